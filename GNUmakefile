@@ -1,0 +1,66 @@
+# Builds that share -trimpath share one build cache, wherever the checkout is.
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+export AWS_EC2_METADATA_DISABLED := true
+export CHECKPOINT_DISABLE := 1
+
+VERSION := $(shell sed -n 's/^const Release = "\(.*\)"/\1/p' internal/version/version.go)
+PLUGIN_DIR ?= $(HOME)/.terraform.d/plugins
+PLATFORM := $(shell go env GOOS)_$(shell go env GOARCH)
+GO_BUILD := go build -ldflags=-s
+
+LINT_VERSION := $(shell sed -n 's/.*golangci-lint\/v2 v\([0-9.]*\).*/\1/p' tools/lint/go.mod)
+CONDA := $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
+GOLANGCI_LINT ?= bin/tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
+
+.PHONY: build test demo bench lint lint-go lint-terraform generate generate-go generate-docs check-generated install
+
+build:
+	$(GO_BUILD) -o bin/joiner ./controller/cmd/joiner
+	$(GO_BUILD) -o bin/terraform-provider-joiner .
+	$(GO_BUILD) -o bin/joiner-sandbox ./internal/sandbox/cmd/joiner-sandbox
+
+test: build
+	bin/joiner-sandbox install
+	JOINER_BIN_DIR=$(CURDIR)/bin go test -timeout 40m ./...
+
+demo: build
+	bin/joiner-sandbox demo
+
+lint: lint-go lint-terraform
+
+lint-go: $(GOLANGCI_LINT)
+	go vet ./...
+	$(GOLANGCI_LINT) run ./...
+
+lint-terraform: build
+	bin/joiner-sandbox tool -- tools/check-terraform
+
+generate: generate-go generate-docs
+
+generate-go: bin/tools/controller-gen
+	PATH="$(CURDIR)/bin/tools:$$PATH" go generate ./...
+
+generate-docs: build bin/tools/tfplugindocs
+	bin/joiner-sandbox tool -- tools/generate-docs
+
+# Compares the tree before and after, so it also works with uncommitted changes.
+check-generated:
+	@before=$$(tools/tree-state) && $(MAKE) generate && after=$$(tools/tree-state) && \
+	if [ "$$before" != "$$after" ]; then \
+		git diff --stat $$before $$after; echo "Generated files were stale; commit what 'make generate' wrote."; exit 1; \
+	fi
+
+install: build
+	mkdir -p "$(PLUGIN_DIR)/terraform.local/joiner/joiner/$(VERSION)/$(PLATFORM)"
+	cp bin/terraform-provider-joiner "$(PLUGIN_DIR)/terraform.local/joiner/joiner/$(VERSION)/$(PLATFORM)/terraform-provider-joiner_v$(VERSION)"
+
+bin/tools/controller-gen bin/tools/tfplugindocs: tools/generate/go.mod
+	go build -C tools/generate -ldflags=-s -o $(CURDIR)/bin/tools/ tool
+	touch bin/tools/controller-gen bin/tools/tfplugindocs
+
+bin/tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint:
+ifneq ($(CONDA),)
+	$(CONDA) create -q -y -p $(CURDIR)/bin/tools/golangci-lint-$(LINT_VERSION) --override-channels -c conda-forge golangci-lint=$(LINT_VERSION)
+else
+	go build -C tools/lint -ldflags=-s -o $(CURDIR)/$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+endif

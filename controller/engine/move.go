@@ -1,0 +1,36 @@
+package engine
+
+// ConsolidationRequest says what a consolidation search may touch.
+type ConsolidationRequest struct {
+	// Candidates names the nodes that may be removed. Blockers and timers are the caller's concern.
+	Candidates []string
+	// Allowance is how many nodes each pool's budgets let go now. A pool that is missing has none.
+	Allowance map[string]int
+	// MinSavingPerEviction is what a move must save, in dollars an hour, for each unit of eviction
+	// cost; an ordinary pod is one unit. See DefaultMinSavingPerEviction.
+	MinSavingPerEviction float64
+	// SpotToSpot lets spot nodes be replaced by other spot nodes.
+	SpotToSpot bool
+}
+
+// DefaultMinSavingPerEviction asks about 3.6 dollars a month of each eviction.
+const DefaultMinSavingPerEviction = 0.005
+
+// Consolidation is the outcome of a search.
+type Consolidation struct {
+	// Moves can all run at once: each was planned on the state that the earlier ones leave.
+	Moves []Move
+	// Kept has a reason for every candidate that no move removes.
+	Kept map[string]Reason
+}
+
+// Move removes nodes after launching others.
+type Move struct {
+	Remove []string
+	// Plan places the movable pods of the removed nodes. It leaves none unschedulable.
+	Plan Plan
+	// HourlySaving is the removed nodes' price less the new nodes'. A replacement may make it negative.
+	HourlySaving float64
+	// Evictions counts the pods that move.
+	Evictions int
+}

@@ -1,0 +1,26 @@
+// Package reference lets tests find outside material that the repository does not contain:
+// Karpenter's CRDs and examples, EC2 records and benchmark scenarios.
+package reference
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+// Variable names the folder of reference material.
+const Variable = "JOINER_REFERENCE_DIR"
+
+// Path returns the path of a reference file, and skips the test when there is no such folder.
+func Path(tb testing.TB, elements ...string) string {
+	tb.Helper()
+	root := os.Getenv(Variable)
+	if root == "" {
+		tb.Skipf("set %s to the folder of reference material to run this test", Variable)
+	}
+	path := filepath.Join(append([]string{root}, elements...)...)
+	if _, err := os.Stat(path); err != nil {
+		tb.Fatalf("%s is set, but the folder is incomplete: %v", Variable, err)
+	}
+	return path
+}
