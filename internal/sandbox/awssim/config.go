@@ -1,0 +1,151 @@
+package awssim
+
+// Config describes one account in one region. The zero value is us-east-1 with the built-in catalog.
+type Config struct {
+	// Region also decides the partition. Default: us-east-1.
+	Region string
+	// Account is the twelve-digit account id. Default: 111122223333.
+	Account string
+	// CatalogFile names a file of instance types, zones and prices. Default: the built-in catalog.
+	CatalogFile string
+	// PageSize shortens every page of every list call, to exercise paging. Default: each call's documented size.
+	PageSize int
+	// Seed drives random faults and the choices that AWS leaves open.
+	Seed   uint64
+	Delays Delays
+	Quotas Quotas
+
+	// The three hooks are called in order from one goroutine, and may call the simulator.
+
+	// OnInstanceStart is called when an instance reaches "running", unless a BootFailure caught it.
+	OnInstanceStart func(Instance)
+	// OnInstanceStop is called once when an instance begins to stop or shut down, started or not.
+	OnInstanceStop func(Instance)
+	// OnClusterChange is called when a cluster becomes active, changes its version or is deleted.
+	OnClusterChange func(Cluster)
+
+	// ControlPlane gives the API server of a cluster that has none of its own, such as one made by CreateCluster.
+	// It must not call the simulator. Default: a closed loopback port.
+	ControlPlane func(cluster string) (endpoint string, caPEM []byte)
+	// VerifyToken identifies a service-account token that did not come from ServiceAccountToken.
+	VerifyToken func(token, audience string) (ServiceAccount, error)
+}
+
+// Delays are AWS's slow transitions and eventual consistency. All default to none.
+type Delays struct {
+	// PendingSeconds is how long an instance is "pending".
+	PendingSeconds float64 `json:"pendingSeconds,omitempty"`
+	// ShutdownSeconds is how long an instance is "shutting-down" or "stopping".
+	ShutdownSeconds float64 `json:"shutdownSeconds,omitempty"`
+	// InstanceSeconds is how long EC2 denies knowing a new instance.
+	InstanceSeconds float64 `json:"instanceSeconds,omitempty"`
+	// RoleSeconds is how long EKS and STS deny knowing a new role.
+	RoleSeconds float64 `json:"roleSeconds,omitempty"`
+	// ProfileSeconds is how long EC2 denies knowing a new instance profile.
+	ProfileSeconds float64 `json:"profileSeconds,omitempty"`
+	// ClusterSeconds is how long EKS takes to create, update or delete a cluster.
+	ClusterSeconds float64 `json:"clusterSeconds,omitempty"`
+}
+
+// Quotas are the account's adjustable limits. Zero means AWS's default, and no limit for vCPUs.
+type Quotas struct {
+	OnDemandVCPUs    int `json:"onDemandVCPUs,omitempty"`
+	SpotVCPUs        int `json:"spotVCPUs,omitempty"`
+	LaunchTemplates  int `json:"launchTemplates,omitempty"`
+	InstanceProfiles int `json:"instanceProfiles,omitempty"`
+	PoliciesPerRole  int `json:"policiesPerRole,omitempty"`
+}
+
+// Credentials sign requests.
+type Credentials struct {
+	AccessKeyID     string `json:"accessKeyID"`
+	SecretAccessKey string `json:"secretAccessKey"`
+	SessionToken    string `json:"sessionToken,omitempty"`
+}
+
+// Cluster is an EKS cluster. AddCluster fills in whatever is left empty.
+type Cluster struct {
+	Name string `json:"name"`
+	// Version is the Kubernetes minor. Default: 1.34.
+	Version string `json:"version,omitempty"`
+	// Endpoint and CAPEM locate the API server. Default: Config.ControlPlane.
+	Endpoint string `json:"endpoint,omitempty"`
+	CAPEM    []byte `json:"caPEM,omitempty"`
+	// ServiceCIDR makes the cluster IPv6 if it is an IPv6 range. Default: 10.100.0.0/16.
+	ServiceCIDR string `json:"serviceCIDR,omitempty"`
+	// Issuer is the OIDC issuer's URL.
+	Issuer string `json:"issuer,omitempty"`
+	// SupportType is EXTENDED (default) or STANDARD.
+	SupportType string `json:"supportType,omitempty"`
+	// AuthenticationMode is API_AND_CONFIG_MAP (default), API or CONFIG_MAP.
+	AuthenticationMode string `json:"authenticationMode,omitempty"`
+	// Addons default to vpc-cni, kube-proxy, coredns and eks-pod-identity-agent when nil.
+	Addons []string `json:"addons,omitempty"`
+	// NodeGroups default to one named "system" when nil.
+	NodeGroups []string `json:"nodeGroups,omitempty"`
+	// FargateNamespaces each get a Fargate profile.
+	FargateNamespaces []string `json:"fargateNamespaces,omitempty"`
+	// ZonalShift registers the cluster with Application Recovery Controller.
+	ZonalShift bool `json:"zonalShift,omitempty"`
+	// Deleted is set only in the last OnClusterChange call for a cluster.
+	Deleted bool `json:"deleted,omitempty"`
+}
+
+// ServiceAccount is the holder of a Kubernetes token.
+type ServiceAccount struct {
+	Cluster   string `json:"cluster"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+// KubernetesUser is who an IAM principal is inside a cluster.
+type KubernetesUser struct {
+	Username string `json:"username"`
+	// Groups include system:masters when the cluster-admin access policy is associated.
+	Groups       []string `json:"groups"`
+	PrincipalARN string   `json:"principalARN"`
+}
+
+// Instance is a copy of what the simulator knows about an EC2 instance.
+type Instance struct {
+	ID   string `json:"id"`
+	Type string `json:"type"`
+	// State is pending, running, shutting-down, terminated, stopping or stopped.
+	State  string `json:"state"`
+	Region string `json:"region"`
+	Zone   string `json:"zone"`
+	ZoneID string `json:"zoneID"`
+	// CapacityType is on-demand, spot or reserved.
+	CapacityType  string  `json:"capacityType"`
+	ReservationID string  `json:"reservationID,omitempty"`
+	HourlyPrice   float64 `json:"hourlyPrice"`
+	// Architecture is x86_64 or arm64.
+	Architecture     string   `json:"architecture"`
+	Image            Image    `json:"image"`
+	SubnetID         string   `json:"subnetID"`
+	SecurityGroupIDs []string `json:"securityGroupIDs"`
+	PrivateIP        string   `json:"privateIP"`
+	IPv6Address      string   `json:"ipv6Address,omitempty"`
+	PrivateDNSName   string   `json:"privateDNSName"`
+	// RoleARN is the role now in the instance's profile, if any.
+	RoleARN string `json:"roleARN,omitempty"`
+	// UserData is decoded.
+	UserData []byte `json:"userData,omitempty"`
+	// VolumesGiB maps device names to sizes.
+	VolumesGiB map[string]int    `json:"volumesGiB"`
+	Tags       map[string]string `json:"tags"`
+	// ClientToken is that of the call that launched it.
+	ClientToken string `json:"clientToken,omitempty"`
+}
+
+// Image is what an instance boots.
+type Image struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Family is AL2023, AL2, Bottlerocket, Windows2019, Windows2022 or Windows2025; empty for a user's own image.
+	Family string `json:"family,omitempty"`
+	// Variant is standard, nvidia or neuron. AL2's nvidia image also serves neuron.
+	Variant string `json:"variant,omitempty"`
+	// KubernetesVersion is the minor of the kubelet in it.
+	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
+}
