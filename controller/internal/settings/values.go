@@ -1,0 +1,111 @@
+package settings
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// choice is a flag that takes one of a few words, in any case.
+type choice struct {
+	words []string
+	get   func() string
+	set   func(word string)
+}
+
+func oneOf(target *string, words ...string) *choice {
+	return &choice{words, func() string { return *target }, func(word string) { *target = word }}
+}
+
+func either(target *bool, off, on string) *choice {
+	get := func() string {
+		if *target {
+			return on
+		}
+		return off
+	}
+	return &choice{[]string{off, on}, get, func(word string) { *target = word == on }}
+}
+
+func (c *choice) String() string { return c.get() }
+func (c *choice) Type() string   { return strings.Join(c.words, "|") }
+
+func (c *choice) Set(value string) error {
+	for _, word := range c.words {
+		if strings.EqualFold(word, value) {
+			c.set(word)
+			return nil
+		}
+	}
+	return fmt.Errorf("use one of %s", strings.Join(c.words, ", "))
+}
+
+// Gates are the features that can be turned on or off.
+type Gates struct {
+	ReservedCapacity        bool
+	SpotToSpotConsolidation bool
+	NodeRepair              bool
+	NodeOverlay             bool
+	StaticCapacity          bool
+	CapacityBuffer          bool
+
+	notes []string
+}
+
+// A feature that does nothing until someone creates an object for it is on, so that the object works.
+func defaultGates() Gates {
+	return Gates{ReservedCapacity: true, NodeRepair: true, NodeOverlay: true, StaticCapacity: true, CapacityBuffer: true}
+}
+
+func (g *Gates) byName() map[string]*bool {
+	return map[string]*bool{
+		"ReservedCapacity":        &g.ReservedCapacity,
+		"SpotToSpotConsolidation": &g.SpotToSpotConsolidation,
+		"NodeRepair":              &g.NodeRepair,
+		"NodeOverlay":             &g.NodeOverlay,
+		"StaticCapacity":          &g.StaticCapacity,
+		"CapacityBuffer":          &g.CapacityBuffer,
+	}
+}
+
+// String lists every gate in the form that Set reads.
+func (g *Gates) String() string {
+	var pairs []string
+	for name, on := range g.byName() {
+		pairs = append(pairs, fmt.Sprintf("%s=%t", name, *on))
+	}
+	slices.Sort(pairs)
+	return strings.Join(pairs, ",")
+}
+
+// Type names the flag's value in help text.
+func (g *Gates) Type() string { return "Name=bool,..." }
+
+// Set changes the gates that the list names.
+func (g *Gates) Set(list string) error {
+	gates := g.byName()
+	for pair := range strings.SplitSeq(list, ",") {
+		if strings.TrimSpace(pair) == "" {
+			continue
+		}
+		name, value, _ := strings.Cut(pair, "=")
+		name = strings.TrimSpace(name)
+		on, err := strconv.ParseBool(strings.TrimSpace(value))
+		switch {
+		case err != nil:
+			return fmt.Errorf("write %s=true or %s=false", name, name)
+		case gates[name] != nil:
+			*gates[name] = on
+		case name == "Drift" && !on:
+			return fmt.Errorf("the Drift gate was removed; to stop drift, give each pool a budget of 0 nodes for the reason Drifted")
+		case name == "Drift":
+			g.notes = append(g.notes, "the feature gate Drift was removed: drift is always on")
+		default:
+			g.notes = append(g.notes, fmt.Sprintf("the feature gate %s is unknown and has no effect; the gates are %s",
+				name, strings.Join(slices.Sorted(maps.Keys(gates)), ", ")))
+		}
+	}
+	return nil
+}
