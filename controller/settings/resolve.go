@@ -39,20 +39,49 @@ var retired = map[string]struct {
 	"WEBHOOK_PORT":                 {false, "there is no webhook"},
 }
 
-// Variable returns the environment variable of a flag.
-func Variable(flag string) string {
-	return strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+func byVariable(flags *pflag.FlagSet) map[string]*pflag.Flag {
+	known := map[string]*pflag.Flag{}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Name != "help" {
+			known[strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))] = flag
+		}
+	})
+	return known
+}
+
+// Names lists the environment variables that are settings, sorted.
+func Names() []string {
+	flags := pflag.NewFlagSet("names", pflag.ContinueOnError)
+	Bind(flags)
+	return slices.Sorted(maps.Keys(byVariable(flags)))
+}
+
+// Check validates environment variables that are meant as settings, and need not be complete. It is
+// stricter than a starting controller: whatever would have no effect is an error.
+func Check(variables map[string]string) error {
+	flags := pflag.NewFlagSet("check", pflag.ContinueOnError)
+	s := Bind(flags)
+	s.ClusterName = "unchecked"
+	known := Names()
+	var environ []string
+	var problems []error
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		environ = append(environ, name+"="+variables[name])
+		if _, isRetired := retired[name]; !isRetired && !slices.Contains(known, name) && nearest(name, known) == "" {
+			problems = append(problems, fmt.Errorf("%s is not a setting; the settings are %s", name, strings.Join(known, ", ")))
+		}
+	}
+	notes, err := s.Resolve(flags, environ)
+	for _, note := range notes {
+		problems = append(problems, errors.New(note))
+	}
+	return errors.Join(append(problems, err)...)
 }
 
 // Resolve fills the flags that the command line left out from environ, in the form of os.Environ,
 // and validates the result. Its notes report what was given and has no effect.
 func (s *Settings) Resolve(flags *pflag.FlagSet, environ []string) (notes []string, err error) {
-	known := map[string]*pflag.Flag{}
-	flags.VisitAll(func(flag *pflag.Flag) {
-		if flag.Name != "help" {
-			known[Variable(flag.Name)] = flag
-		}
-	})
+	known := byVariable(flags)
 	var problems []error
 	for _, entry := range slices.Sorted(slices.Values(environ)) {
 		name, value, _ := strings.Cut(entry, "=")
@@ -104,7 +133,7 @@ func expectation(flag *pflag.Flag, err error) string {
 // nearest finds the setting that a variable misspells. Most variables are other programs' business.
 func nearest(name string, known []string) string {
 	for _, candidate := range known {
-		if len(candidate) > 8 && levenshtein.Distance(strings.ToUpper(name), candidate, nil) <= 2 {
+		if candidate != name && len(candidate) > 8 && levenshtein.Distance(strings.ToUpper(name), candidate, nil) <= 2 {
 			return candidate
 		}
 		if strings.TrimPrefix(name, "KARPENTER_") == candidate || strings.TrimPrefix(name, "JOINER_") == candidate {
@@ -137,6 +166,7 @@ func (s *Settings) validate() []error {
 	require(s.VMMemoryOverheadPercent >= 0 && s.VMMemoryOverheadPercent < 1, "VM_MEMORY_OVERHEAD_PERCENT=%v: use a fraction from 0 to below 1, such as 0.075", s.VMMemoryOverheadPercent)
 	require(s.ReservedENIs >= 0, "RESERVED_ENIS=%d: use 0 or more", s.ReservedENIs)
 	require(s.MinSavingPerEviction >= 0 && !math.IsInf(s.MinSavingPerEviction, 0), "MIN_SAVING_PER_EVICTION=%v: use 0 or more dollars an hour", s.MinSavingPerEviction)
+	require(s.MaxEvictionsPerReplicaHour >= 0, "MAX_EVICTIONS_PER_REPLICA_HOUR=%d: use 0 or more", s.MaxEvictionsPerReplicaHour)
 	require(s.BindAddress == "" || net.ParseIP(s.BindAddress) != nil, "BIND_ADDRESS=%q: use an IP address without a port", s.BindAddress)
 	require(s.MetricsPort > 0 && s.MetricsPort <= math.MaxUint16, "METRICS_PORT=%d: use a port from 1 to 65535", s.MetricsPort)
 	require(s.HealthProbePort > 0 && s.HealthProbePort <= math.MaxUint16, "HEALTH_PROBE_PORT=%d: use a port from 1 to 65535", s.HealthProbePort)

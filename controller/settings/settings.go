@@ -28,8 +28,11 @@ type Settings struct {
 	VMMemoryOverheadPercent float64
 	ReservedENIs            int
 	MinSavingPerEviction    float64
-	Engine                  engine.Settings
-	Gates                   Gates
+	// MaxEvictionsPerReplicaHour caps how often consolidation moves a workload's pods. Zero is no cap.
+	MaxEvictionsPerReplicaHour int
+	DrainOnRebalance           bool
+	Engine                     engine.Settings
+	Gates                      Gates
 	// Observe makes the controller decide and report, and write nothing.
 	Observe bool
 
@@ -80,6 +83,8 @@ func Bind(flags *pflag.FlagSet) *Settings {
 	flags.Float64Var(&s.VMMemoryOverheadPercent, "vm-memory-overhead-percent", 0.075, "fraction of memory assumed lost to the hypervisor until a real node is seen")
 	flags.IntVar(&s.ReservedENIs, "reserved-enis", 0, "network interfaces of each node that carry no pods")
 	flags.Float64Var(&s.MinSavingPerEviction, "min-saving-per-eviction", engine.DefaultMinSavingPerEviction, "dollars an hour that consolidation must save for each pod it evicts")
+	flags.IntVar(&s.MaxEvictionsPerReplicaHour, "max-evictions-per-replica-hour", 3, "evictions an hour, for each replica of a workload, at which consolidation leaves it alone; 0 is no cap")
+	flags.BoolVar(&s.DrainOnRebalance, "drain-on-rebalance", false, "drain a spot node when EC2 recommends rebalancing")
 	flags.Var(&s.Gates, "feature-gates", "features to turn on or off")
 	flags.Var(either(&s.Observe, "active", "observe"), "mode", "observe decides and reports, and writes nothing")
 
