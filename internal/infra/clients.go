@@ -1,0 +1,197 @@
+// Package infra makes, checks and removes what Joiner needs in AWS: IAM roles, the interruption
+// queue and EKS settings. It runs with the credentials of whoever runs Terraform.
+package infra
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eventbridge"
+	"github.com/aws/aws-sdk-go-v2/service/iam"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/aws-sdk-go-v2/service/ssm"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+
+	"joiner.dev/joiner/internal/version"
+)
+
+// Settings say how to reach AWS. What is empty comes from the environment, as it does for the AWS CLI.
+type Settings struct {
+	Region, Profile string
+	AssumeRole      AssumeRole
+	// Endpoints maps names from Services to URLs.
+	Endpoints map[string]string
+}
+
+// AssumeRole is a role to act as. An empty ARN means none.
+type AssumeRole struct{ ARN, SessionName, ExternalID string }
+
+// Services lists the APIs whose endpoints can be set.
+func Services() []string { return []string{"ec2", "eks", "events", "iam", "sqs", "ssm", "sts"} }
+
+// Clients reach one region of one account.
+type Clients struct {
+	// Config carries the credentials and endpoints to any other client that is built from it.
+	Config aws.Config
+	Region string
+
+	EC2         *ec2.Client
+	EKS         *eks.Client
+	EventBridge *eventbridge.Client
+	IAM         *iam.Client
+	SQS         *sqs.Client
+	SSM         *ssm.Client
+	STS         *sts.Client
+
+	mu      sync.Mutex
+	account Account
+}
+
+// Connect builds the clients. It makes no call.
+func Connect(ctx context.Context, settings Settings) (*Clients, error) {
+	cfg, err := config.LoadDefaultConfig(ctx,
+		config.WithRegion(settings.Region),
+		config.WithSharedConfigProfile(settings.Profile),
+		config.WithAppID("terraform-provider-joiner-"+version.Release),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("loading the AWS configuration: %w", err)
+	}
+	if cfg.Region == "" {
+		return nil, errors.New(`no AWS region is set; set region in the provider "joiner" block, or AWS_REGION`)
+	}
+	// IAM throttles hard when a fleet is applied at once, so the SDK's three attempts and retry quota are too few.
+	cfg.Retryer = func() aws.Retryer {
+		return retry.NewStandard(func(o *retry.StandardOptions) {
+			o.MaxAttempts = 7
+			o.RateLimiter = ratelimit.None
+		})
+	}
+	cfg.ServiceOptions = append(cfg.ServiceOptions, overrideEndpoints(settings.Endpoints))
+	if role := settings.AssumeRole; role.ARN != "" {
+		cfg.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), role.ARN, func(o *stscreds.AssumeRoleOptions) {
+			o.RoleSessionName = cmp.Or(role.SessionName, "terraform-provider-joiner")
+			o.ExternalID = optional(role.ExternalID)
+		}))
+	}
+	return NewClients(cfg), nil
+}
+
+// NewClients builds the clients from a finished configuration.
+func NewClients(cfg aws.Config) *Clients {
+	return &Clients{
+		Config:      cfg,
+		Region:      cfg.Region,
+		EC2:         ec2.NewFromConfig(cfg),
+		EKS:         eks.NewFromConfig(cfg),
+		EventBridge: eventbridge.NewFromConfig(cfg),
+		IAM:         iam.NewFromConfig(cfg),
+		SQS:         sqs.NewFromConfig(cfg),
+		SSM:         ssm.NewFromConfig(cfg),
+		STS:         sts.NewFromConfig(cfg),
+	}
+}
+
+func overrideEndpoints(endpoints map[string]string) func(string, any) {
+	set := func(target **string, service string) {
+		if url := endpoints[service]; url != "" {
+			*target = &url
+		}
+	}
+	return func(_ string, options any) {
+		switch o := options.(type) {
+		case *ec2.Options:
+			set(&o.BaseEndpoint, "ec2")
+		case *eks.Options:
+			set(&o.BaseEndpoint, "eks")
+		case *eventbridge.Options:
+			set(&o.BaseEndpoint, "events")
+		case *iam.Options:
+			set(&o.BaseEndpoint, "iam")
+		case *sqs.Options:
+			set(&o.BaseEndpoint, "sqs")
+		case *ssm.Options:
+			set(&o.BaseEndpoint, "ssm")
+		case *sts.Options:
+			set(&o.BaseEndpoint, "sts")
+		}
+	}
+}
+
+// Account is where ARNs point.
+type Account struct{ Partition, Region, ID string }
+
+// Account returns the account of the credentials.
+func (c *Clients) Account(ctx context.Context) (Account, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.account.ID != "" {
+		return c.account, nil
+	}
+	identity, err := c.STS.GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
+	if err != nil {
+		return Account{}, err
+	}
+	caller, err := arn.Parse(aws.ToString(identity.Arn))
+	if err != nil {
+		return Account{}, fmt.Errorf("reading the caller's identity: %w", err)
+	}
+	c.account = Account{Partition: caller.Partition, Region: c.Region, ID: caller.AccountID}
+	return c.account, nil
+}
+
+func (a Account) regional(service, resource string) string {
+	return arn.ARN{Partition: a.Partition, Service: service, Region: a.Region, AccountID: a.ID, Resource: resource}.String()
+}
+
+func (a Account) iam(resource string) string {
+	return arn.ARN{Partition: a.Partition, Service: "iam", AccountID: a.ID, Resource: resource}.String()
+}
+
+func (a Account) awsPolicy(name string) string {
+	return arn.ARN{Partition: a.Partition, Service: "iam", AccountID: "aws", Resource: "policy/" + name}.String()
+}
+
+// ec2Principals are EC2's service principals. China has its own, and accepts the common one too.
+func (a Account) ec2Principals() []string {
+	if a.Partition == "aws-cn" {
+		return []string{"ec2.amazonaws.com", "ec2.amazonaws.com.cn"}
+	}
+	return []string{"ec2.amazonaws.com"}
+}
+
+func optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+type paginator[Page, Options any] interface {
+	HasMorePages() bool
+	NextPage(context.Context, ...func(*Options)) (Page, error)
+}
+
+// collect gathers the items of every page.
+func collect[Page, Options, Item any](ctx context.Context, pages paginator[Page, Options], items func(Page) []Item) ([]Item, error) {
+	var all []Item
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, items(page)...)
+	}
+	return all, nil
+}

@@ -1,0 +1,47 @@
+// Package provider is Joiner's Terraform provider: schemas, plan checks and diagnostics
+// over the packages that do the work.
+package provider
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/provider"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+
+	"joiner.dev/joiner/internal/version"
+)
+
+// New returns the provider.
+func New() provider.Provider { return &joinerProvider{} }
+
+type joinerProvider struct{}
+
+func (*joinerProvider) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
+	resp.TypeName = "joiner"
+	resp.Version = version.Release
+}
+
+func (*joinerProvider) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
+	resp.Schema = providerSchema()
+}
+
+// Configure contacts nothing, so that validation and functions work without credentials.
+func (*joinerProvider) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
+	if !req.Config.Raw.IsFullyKnown() && req.ClientCapabilities.DeferralAllowed {
+		resp.Deferred = &provider.Deferred{Reason: provider.DeferredReasonProviderConfigUnknown}
+		return
+	}
+	data, diags := newProviderData(ctx, req.Config)
+	resp.Diagnostics.Append(diags...)
+	resp.ResourceData = data
+	resp.DataSourceData = data
+}
+
+func (*joinerProvider) Resources(context.Context) []func() resource.Resource {
+	return append([]func() resource.Resource{}, kubernetesResources()...)
+}
+
+func (*joinerProvider) DataSources(context.Context) []func() datasource.DataSource {
+	return []func() datasource.DataSource{}
+}
