@@ -1,0 +1,79 @@
+package userdata
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+)
+
+// AL2023 returns a MIME archive for nodeadm. Our NodeConfig is last, so its values win.
+func AL2023(n Node) (string, error) {
+	if err := n.check(); err != nil {
+		return "", err
+	}
+	parts, err := userParts(n.Custom, func(text string) string {
+		var object map[string]any
+		if yaml.Unmarshal([]byte(text), &object) == nil && (object["apiVersion"] != nil || object["kind"] != nil || object["spec"] != nil) {
+			return nodeConfig
+		}
+		return shellScript
+	})
+	if err != nil {
+		return "", err
+	}
+	spec := map[string]any{
+		"cluster": map[string]string{
+			"name":                 n.ClusterName,
+			"apiServerEndpoint":    n.Endpoint,
+			"certificateAuthority": n.CABundle,
+			"cidr":                 n.ServiceCIDR,
+		},
+		"kubelet": map[string]any{
+			"config": struct {
+				Kubelet
+				Taints []corev1.Taint `json:"registerWithTaints,omitempty"`
+			}{n.Kubelet, n.Taints},
+			"flags": []string{n.labelsFlag()},
+		},
+	}
+	if n.RAID0 {
+		spec["instance"] = map[string]any{"localStorage": map[string]string{"strategy": "RAID0"}}
+	}
+	config, err := yaml.Marshal(map[string]any{"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": spec})
+	if err != nil {
+		return "", err
+	}
+	return archive(append(parts, newPart(nodeConfig, string(config))))
+}
+
+// AL2 returns a MIME archive for cloud-init that ends with a call of the image's bootstrap script.
+func AL2(n Node) (string, error) {
+	if err := n.check(); err != nil {
+		return "", err
+	}
+	parts, err := userParts(n.Custom, func(string) string { return shellScript })
+	if err != nil {
+		return "", err
+	}
+	command := []string{
+		"/etc/eks/bootstrap.sh", shellQuote(n.ClusterName),
+		"--apiserver-endpoint", shellQuote(n.Endpoint),
+		"--b64-cluster-ca", shellQuote(n.CABundle),
+		"--use-max-pods", "false",
+		"--kubelet-extra-args", shellQuote(n.kubeletFlags()),
+	}
+	if len(n.Kubelet.ClusterDNS) > 0 {
+		command = append(command, "--dns-cluster-ip", shellQuote(n.Kubelet.ClusterDNS[0]))
+	}
+	if n.IPv6 {
+		command = append(command, "--ip-family", "ipv6")
+	}
+	if n.RAID0 {
+		command = append(command, "--local-disks", "raid0")
+	}
+	script := "#!/bin/bash\nset -ex\nexec &> >(tee -a /var/log/user-data.log)\n" + strings.Join(command, " ") + "\n"
+	return archive(append(parts, newPart(shellScript, script)))
+}
+
+func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
