@@ -1,9 +1,7 @@
----
+# Code generated from the Go types by go generate. DO NOT EDIT.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  annotations:
-    controller-gen.kubebuilder.io/version: v0.21.0
   name: ec2nodeclasses.karpenter.k8s.aws
 spec:
   group: karpenter.k8s.aws
@@ -37,19 +35,10 @@ spec:
           role, disks and kubelet.'
         properties:
           apiVersion:
-            description: |-
-              APIVersion defines the versioned schema of this representation of an object.
-              Servers should convert recognized schemas to the latest internal value, and
-              may reject unrecognized values.
-              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            description: The group and version of this object's schema.
             type: string
           kind:
-            description: |-
-              Kind is a string value representing the REST resource this object represents.
-              Servers may infer this from the endpoint the client submits requests to.
-              Cannot be updated.
-              In CamelCase.
-              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            description: EC2NodeClass.
             type: string
           metadata:
             type: object
@@ -320,10 +309,17 @@ spec:
                     type: boolean
                   evictionHard:
                     additionalProperties:
+                      pattern: ^((\d{1,2}(\.\d{1,2})?|100(\.0{1,2})?)%||(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?)$
                       type: string
                     description: Amounts or percentages, by signal, below which pods
                       are evicted at once.
                     type: object
+                    x-kubernetes-validations:
+                    - message: the keys must be among imagefs.available, imagefs.inodesFree,
+                        memory.available, nodefs.available, nodefs.inodesFree, pid.available
+                      rule: self.all(key, key in ['imagefs.available', 'imagefs.inodesFree',
+                        'memory.available', 'nodefs.available', 'nodefs.inodesFree',
+                        'pid.available'])
                   evictionMaxPodGracePeriod:
                     description: The most seconds that a pod gets to stop in a soft
                       eviction.
@@ -331,16 +327,29 @@ spec:
                     type: integer
                   evictionSoft:
                     additionalProperties:
+                      pattern: ^((\d{1,2}(\.\d{1,2})?|100(\.0{1,2})?)%||(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?)$
                       type: string
                     description: Amounts or percentages, by signal, below which pods
                       are evicted after a grace period.
                     type: object
+                    x-kubernetes-validations:
+                    - message: the keys must be among imagefs.available, imagefs.inodesFree,
+                        memory.available, nodefs.available, nodefs.inodesFree, pid.available
+                      rule: self.all(key, key in ['imagefs.available', 'imagefs.inodesFree',
+                        'memory.available', 'nodefs.available', 'nodefs.inodesFree',
+                        'pid.available'])
                   evictionSoftGracePeriod:
                     additionalProperties:
                       type: string
                     description: How long each soft threshold may be crossed, such
                       as 1m30s.
                     type: object
+                    x-kubernetes-validations:
+                    - message: the keys must be among imagefs.available, imagefs.inodesFree,
+                        memory.available, nodefs.available, nodefs.inodesFree, pid.available
+                      rule: self.all(key, key in ['imagefs.available', 'imagefs.inodesFree',
+                        'memory.available', 'nodefs.available', 'nodefs.inodesFree',
+                        'pid.available'])
                   imageGCHighThresholdPercent:
                     description: The disk use at which unused images start to be deleted.
                     format: int32
@@ -355,10 +364,18 @@ spec:
                     type: integer
                   kubeReserved:
                     additionalProperties:
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       type: string
                     description: Resources set aside for the kubelet and the container
                       runtime.
                     type: object
+                    x-kubernetes-validations:
+                    - message: the keys must be among cpu, ephemeral-storage, memory,
+                        pid
+                      rule: self.all(key, key in ['cpu', 'ephemeral-storage', 'memory',
+                        'pid'])
+                    - message: a reserved amount cannot be negative
+                      rule: '!self.exists(key, self[key].startsWith(''-''))'
                   maxPods:
                     description: The most pods on a node, instead of the number that
                       its interfaces allow.
@@ -373,9 +390,17 @@ spec:
                     type: integer
                   systemReserved:
                     additionalProperties:
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       type: string
                     description: Resources set aside for the operating system.
                     type: object
+                    x-kubernetes-validations:
+                    - message: the keys must be among cpu, ephemeral-storage, memory,
+                        pid
+                      rule: self.all(key, key in ['cpu', 'ephemeral-storage', 'memory',
+                        'pid'])
+                    - message: a reserved amount cannot be negative
+                      rule: '!self.exists(key, self[key].startsWith(''-''))'
                 type: object
                 x-kubernetes-validations:
                 - message: imageGCLowThresholdPercent must be below imageGCHighThresholdPercent
@@ -615,25 +640,16 @@ spec:
                       description: The labels that an instance type needs to boot
                         it.
                       items:
-                        description: |-
-                          A node selector requirement is a selector that contains values, a key, and an operator
-                          that relates the key and values.
+                        description: A test of one label.
                         properties:
                           key:
-                            description: The label key that the selector applies to.
+                            description: The label.
                             type: string
                           operator:
-                            description: |-
-                              Represents a key's relationship to a set of values.
-                              Valid operators are In, NotIn, Exists, DoesNotExist. Gt, and Lt.
+                            description: How it is tested.
                             type: string
                           values:
-                            description: |-
-                              An array of string values. If the operator is In or NotIn,
-                              the values array must be non-empty. If the operator is Exists or DoesNotExist,
-                              the values array must be empty. If the operator is Gt or Lt, the values
-                              array must have a single element, which will be interpreted as an integer.
-                              This array is replaced during a strategic merge patch.
+                            description: What it is compared with.
                             items:
                               type: string
                             type: array
@@ -706,49 +722,36 @@ spec:
               conditions:
                 description: Whether the class can launch, and if not, why.
                 items:
-                  description: Condition contains details for one aspect of the current
-                    state of this API Resource.
+                  description: One aspect of the object's state.
                   properties:
                     lastTransitionTime:
-                      description: |-
-                        lastTransitionTime is the last time the condition transitioned from one status to another.
-                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      description: When the status last changed.
                       format: date-time
                       type: string
                     message:
-                      description: |-
-                        message is a human readable message indicating details about the transition.
-                        This may be an empty string.
+                      description: The cause, for people.
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: |-
-                        observedGeneration represents the .metadata.generation that the condition was set based upon.
-                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
-                        with respect to the current state of the instance.
+                      description: The generation of the object that was judged.
                       format: int64
                       minimum: 0
                       type: integer
                     reason:
-                      description: |-
-                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
-                        Producers of specific condition types may define expected values and meanings for this field,
-                        and whether the values are considered a guaranteed API.
-                        The value should be a CamelCase string.
-                        This field may not be empty.
+                      description: The cause, as a stable word for programs.
                       maxLength: 1024
                       minLength: 1
                       pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
                       type: string
                     status:
-                      description: status of the condition, one of True, False, Unknown.
+                      description: Whether it holds.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      description: The aspect's name.
                       maxLength: 316
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                       type: string

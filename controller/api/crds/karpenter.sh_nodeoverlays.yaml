@@ -1,9 +1,7 @@
----
+# Code generated from the Go types by go generate. DO NOT EDIT.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  annotations:
-    controller-gen.kubebuilder.io/version: v0.21.0
   name: nodeoverlays.karpenter.sh
 spec:
   group: karpenter.sh
@@ -37,19 +35,10 @@ spec:
           It does not change the machines.
         properties:
           apiVersion:
-            description: |-
-              APIVersion defines the versioned schema of this representation of an object.
-              Servers should convert recognized schemas to the latest internal value, and
-              may reject unrecognized values.
-              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            description: The group and version of this object's schema.
             type: string
           kind:
-            description: |-
-              Kind is a string value representing the REST resource this object represents.
-              Servers may infer this from the endpoint the client submits requests to.
-              Cannot be updated.
-              In CamelCase.
-              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            description: NodeOverlay.
             type: string
           metadata:
             type: object
@@ -88,7 +77,33 @@ spec:
                     key:
                       description: The label that is tested.
                       maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*(\/))?([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]$
                       type: string
+                      x-kubernetes-validations:
+                      - message: kubernetes.io/hostname is set by the node itself;
+                          remove it
+                        rule: self != 'kubernetes.io/hostname'
+                      - message: the domain karpenter.sh is reserved, and this is
+                          not one of its labels that can be used here; check the spelling,
+                          or use a domain of your own
+                        rule: '!self.matches(''^[^/]*karpenter[.]sh(/|$)'') || self
+                          in [''karpenter.sh/capacity-type'', ''karpenter.sh/nodepool'']'
+                      - message: the domain karpenter.k8s.aws is reserved, and this
+                          is not one of its labels that can be used here; check the
+                          spelling, or use a domain of your own
+                        rule: '!self.matches(''^[^/]*karpenter[.]k8s[.]aws(/|$)'')
+                          || self in [''karpenter.k8s.aws/instance-accelerator-count'',
+                          ''karpenter.k8s.aws/instance-accelerator-manufacturer'',
+                          ''karpenter.k8s.aws/instance-accelerator-name'', ''karpenter.k8s.aws/instance-capability-flex'',
+                          ''karpenter.k8s.aws/instance-category'', ''karpenter.k8s.aws/instance-cpu'',
+                          ''karpenter.k8s.aws/instance-cpu-manufacturer'', ''karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz'',
+                          ''karpenter.k8s.aws/instance-ebs-bandwidth'', ''karpenter.k8s.aws/instance-encryption-in-transit-supported'',
+                          ''karpenter.k8s.aws/instance-family'', ''karpenter.k8s.aws/instance-generation'',
+                          ''karpenter.k8s.aws/instance-gpu-count'', ''karpenter.k8s.aws/instance-gpu-manufacturer'',
+                          ''karpenter.k8s.aws/instance-gpu-memory'', ''karpenter.k8s.aws/instance-gpu-name'',
+                          ''karpenter.k8s.aws/instance-hypervisor'', ''karpenter.k8s.aws/instance-local-nvme'',
+                          ''karpenter.k8s.aws/instance-memory'', ''karpenter.k8s.aws/instance-network-bandwidth'',
+                          ''karpenter.k8s.aws/instance-size'', ''karpenter.k8s.aws/ec2nodeclass'']'
                     operator:
                       description: How the label is compared with the values.
                       enum:
@@ -106,6 +121,8 @@ spec:
                         Lt, Gte and Lte.
                       items:
                         type: string
+                      maxLength: 63
+                      pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
                       type: array
                       x-kubernetes-list-type: atomic
                   required:
@@ -119,6 +136,13 @@ spec:
                 - message: NotIn needs at least one value
                   rule: self.all(r, r.operator != 'NotIn' || has(r.values) && size(r.values)
                     > 0)
+                - message: In needs at least one value
+                  rule: self.all(r, r.operator != 'In' || has(r.values) && size(r.values)
+                    > 0)
+                - message: Gt, Lt, Gte and Lte take exactly one whole number, 0 or
+                    more
+                  rule: self.all(r, !(r.operator in ['Gt', 'Lt', 'Gte', 'Lte']) ||
+                    has(r.values) && size(r.values) == 1 && 0 <= int(r.values[0]))
               weight:
                 description: Where overlays change the same thing, the heaviest wins.
                   One without a weight is the lightest.
@@ -138,49 +162,36 @@ spec:
               conditions:
                 description: Whether the overlay is in effect, and if not, why.
                 items:
-                  description: Condition contains details for one aspect of the current
-                    state of this API Resource.
+                  description: One aspect of the object's state.
                   properties:
                     lastTransitionTime:
-                      description: |-
-                        lastTransitionTime is the last time the condition transitioned from one status to another.
-                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      description: When the status last changed.
                       format: date-time
                       type: string
                     message:
-                      description: |-
-                        message is a human readable message indicating details about the transition.
-                        This may be an empty string.
+                      description: The cause, for people.
                       maxLength: 32768
                       type: string
                     observedGeneration:
-                      description: |-
-                        observedGeneration represents the .metadata.generation that the condition was set based upon.
-                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
-                        with respect to the current state of the instance.
+                      description: The generation of the object that was judged.
                       format: int64
                       minimum: 0
                       type: integer
                     reason:
-                      description: |-
-                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
-                        Producers of specific condition types may define expected values and meanings for this field,
-                        and whether the values are considered a guaranteed API.
-                        The value should be a CamelCase string.
-                        This field may not be empty.
+                      description: The cause, as a stable word for programs.
                       maxLength: 1024
                       minLength: 1
                       pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
                       type: string
                     status:
-                      description: status of the condition, one of True, False, Unknown.
+                      description: Whether it holds.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      description: The aspect's name.
                       maxLength: 316
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                       type: string
