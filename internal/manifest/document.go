@@ -1,0 +1,95 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	strictjson "sigs.k8s.io/json"
+
+	"joiner.dev/joiner/controller/api/admission"
+	"joiner.dev/joiner/controller/api/awsv1"
+	"joiner.dev/joiner/controller/api/bufferv1beta1"
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/api/v1alpha1"
+)
+
+// Document is one Kubernetes object, not yet decoded.
+type Document struct {
+	// Source says where the object stands: file, line, document number and place in a list.
+	Source     string
+	APIVersion string
+	Kind       string
+	Namespace  string
+	// Name is the object's name, or else its generateName.
+	Name string
+	JSON []byte
+}
+
+// String identifies the object for a person who must find it.
+func (d Document) String() string {
+	return fmt.Sprintf("%s (%s)", d.Source, strings.TrimSpace(d.Kind+" "+d.Name))
+}
+
+// Decode fills the typed object that into points to, and refuses unknown fields outside status.
+// Joiner's own kinds also get their defaults and validation, and lose their status.
+func (d Document) Decode(into any) error {
+	var err error
+	switch into.(type) {
+	case *v1.NodePool, *v1.NodeClaim, *awsv1.EC2NodeClass, *v1alpha1.NodeOverlay, *bufferv1beta1.CapacityBuffer:
+		err = d.admit(into)
+	default:
+		err = d.decodeStrictly(into)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", d, explain(d.JSON, into, true, err))
+	}
+	return nil
+}
+
+// Invalid reports faults of the object's fields, and is nil when there are none.
+func (d Document) Invalid(faults field.ErrorList) error {
+	if len(faults) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", d, summarize(faults))
+}
+
+func (d Document) admit(into any) error {
+	var object map[string]any
+	if err := strictjson.UnmarshalCaseSensitivePreserveInts(d.JSON, &object); err != nil {
+		return err
+	}
+	object["apiVersion"], object["kind"] = d.APIVersion, d.Kind
+	return summarize(admission.Decode(object, into))
+}
+
+func (d Document) decodeStrictly(into any) error {
+	faults, err := strictjson.UnmarshalStrict(d.JSON, into)
+	if err != nil {
+		return err
+	}
+	// A newer cluster reports status fields that this release has not heard of.
+	return summarize(slices.DeleteFunc(faults, func(fault error) bool {
+		var at strictjson.FieldError
+		return errors.As(fault, &at) && strings.HasPrefix(at.FieldPath(), "status.")
+	}))
+}
+
+// summarize puts the first few faults on a line each.
+func summarize[E error](faults []E) error {
+	const shown = 10
+	if len(faults) == 0 {
+		return nil
+	}
+	var lines []string
+	for _, fault := range faults[:min(shown, len(faults))] {
+		lines = append(lines, fault.Error())
+	}
+	if len(faults) > shown {
+		lines = append(lines, fmt.Sprintf("and %d more", len(faults)-shown))
+	}
+	return errors.New(strings.Join(lines, "\n  "))
+}

@@ -1,0 +1,180 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	strictjson "sigs.k8s.io/json"
+)
+
+// Parse returns the objects in one YAML or JSON text. Errors call the text name.
+func Parse(name string, text []byte) ([]Document, error) {
+	text, err := toUTF8(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	p := &parser{name: name}
+	if values, ok := splitJSON(text); ok {
+		err = p.parseJSON(values)
+	} else {
+		err = p.parseYAML(text)
+	}
+	return p.documents, err
+}
+
+type parser struct {
+	name string
+	// count is the number of documents begun. Empty ones are not numbered.
+	count     int
+	documents []Document
+}
+
+func (p *parser) next(line int) string {
+	p.count++
+	return fmt.Sprintf("%s:%d: document %d", p.name, line, p.count)
+}
+
+type jsonValue struct {
+	text json.RawMessage
+	line int
+}
+
+// splitJSON recognises a sequence of JSON values, which is not YAML unless there is only one.
+func splitJSON(text []byte) ([]jsonValue, bool) {
+	if start := bytes.TrimSpace(text); len(start) == 0 || start[0] != '{' && start[0] != '[' {
+		return nil, false
+	}
+	var values []jsonValue
+	line, counted := 1, 0
+	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
+		var value json.RawMessage
+		if err := decoder.Decode(&value); err != nil {
+			return values, errors.Is(err, io.EOF)
+		}
+		start := int(decoder.InputOffset()) - len(value)
+		line += bytes.Count(text[counted:start], []byte("\n"))
+		counted = start
+		values = append(values, jsonValue{value, line})
+	}
+}
+
+func (p *parser) parseJSON(values []jsonValue) error {
+	for _, value := range values {
+		if err := p.add(p.next(value.line), value.text, header{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *parser) parseYAML(text []byte) error {
+	converter := &converter{aliasRoom: maxAliasedNodes + len(text)}
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var root yaml.Node
+		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("%s: document %d: not valid YAML: %s%s", p.name, p.count+1, strings.TrimPrefix(err.Error(), "yaml: "), syntaxHint(text))
+		}
+		if len(root.Content) == 0 || root.Content[0].ShortTag() == "!!null" {
+			continue
+		}
+		source := p.next(root.Content[0].Line)
+		tree, err := converter.convert(root.Content[0], 0)
+		if err != nil {
+			return fmt.Errorf("%s: %w", source, err)
+		}
+		encoded, err := json.Marshal(tree)
+		if err != nil {
+			return fmt.Errorf("%s: %w", source, err)
+		}
+		if err := p.add(source, encoded, header{}); err != nil {
+			return err
+		}
+	}
+}
+
+func syntaxHint(text []byte) string {
+	switch {
+	case bytes.Contains(text, []byte("\n\t")):
+		return "; indent with spaces, not tabs"
+	case bytes.Contains(text, []byte("{{")):
+		return "; " + renderFirst
+	}
+	return ""
+}
+
+const renderFirst = "if this is a template, render it first, as with helm template"
+
+type header struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Metadata   struct {
+		Name         string `json:"name"`
+		GenerateName string `json:"generateName"`
+		Namespace    string `json:"namespace"`
+	} `json:"metadata"`
+}
+
+// add records an object, or the items of a list. The items of a typed list, such as the API server's
+// PodList, may leave their type implied.
+func (p *parser) add(source string, text []byte, implied header) error {
+	if text[0] == '[' {
+		return p.addItems(source, text, header{})
+	}
+	if text[0] != '{' {
+		return fmt.Errorf("%s: expected a Kubernetes object with apiVersion and kind, but found %.40s", source, text)
+	}
+	head := implied
+	if err := strictjson.UnmarshalCaseSensitivePreserveInts(text, &head); err != nil {
+		return fmt.Errorf("%s: %w", source, explain(text, &head, false, err))
+	}
+	switch {
+	case head.Kind == "":
+		return fmt.Errorf("%s: kind: missing; every Kubernetes object needs apiVersion and kind", source)
+	case head.APIVersion == "":
+		return fmt.Errorf("%s: apiVersion: missing; every Kubernetes object needs apiVersion and kind", source)
+	}
+	if itemKind, isList := strings.CutSuffix(head.Kind, "List"); isList {
+		var list struct {
+			Items json.RawMessage `json:"items"`
+		}
+		if err := strictjson.UnmarshalCaseSensitivePreserveInts(text, &list); err != nil {
+			return fmt.Errorf("%s: %w", source, err)
+		}
+		if itemKind == "" {
+			return p.addItems(source, list.Items, header{})
+		} else if list.Items != nil {
+			return p.addItems(source, list.Items, header{APIVersion: head.APIVersion, Kind: itemKind})
+		}
+	}
+	name := head.Metadata.Name
+	if name == "" {
+		name = strings.TrimRight(head.Metadata.GenerateName, "-.")
+	}
+	p.documents = append(p.documents, Document{
+		Source: source, APIVersion: head.APIVersion, Kind: head.Kind, Namespace: head.Metadata.Namespace, Name: name, JSON: text,
+	})
+	return nil
+}
+
+func (p *parser) addItems(source string, text []byte, implied header) error {
+	var items []json.RawMessage
+	if err := json.Unmarshal(text, &items); err != nil {
+		return fmt.Errorf("%s: items: a List needs a sequence of objects here", source)
+	}
+	for i, item := range items {
+		if string(item) == "null" {
+			continue
+		}
+		if err := p.add(fmt.Sprintf("%s, items[%d]", source, i), item, implied); err != nil {
+			return err
+		}
+	}
+	return nil
+}
