@@ -1,0 +1,34 @@
+package compat
+
+// Severity says whether a finding stops a plan.
+type Severity string
+
+// The severities of a finding.
+const (
+	Warning Severity = "warning"
+	Error   Severity = "error"
+)
+
+// Finding is one reason why a combination of versions and settings will not work.
+type Finding struct {
+	// ID is stable: users name it to override the finding.
+	ID       string
+	Severity Severity
+	Summary  string
+	Detail   string
+	Remedy   string
+}
+
+// The ids of findings about Joiner's controller.
+const (
+	KubernetesUnsupported = "kubernetes-unsupported"
+	ReleaseUnknown        = "release-unknown"
+	CRDsOutdated          = "crds-outdated"
+	RoleLacksActions      = "role-lacks-actions"
+	PodIdentityOnFargate  = "pod-identity-on-fargate"
+)
+
+// ControllerFindings lists the ids that a user can override on the controller.
+func ControllerFindings() []string {
+	return []string{CRDsOutdated, KubernetesUnsupported, PodIdentityOnFargate, ReleaseUnknown, RoleLacksActions}
+}

@@ -1,0 +1,133 @@
+package compat
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	goversion "github.com/hashicorp/go-version"
+
+	"joiner.dev/joiner/internal/version"
+)
+
+// Release is a release of Joiner's controller.
+type Release struct {
+	Version *Version
+	// Oldest and Newest bound the Kubernetes versions that it is tested on.
+	Oldest, Newest Kubernetes
+	// CRDs is the oldest release whose CRDs it works with.
+	CRDs *Version
+}
+
+// Supports reports whether the release is tested on a version of Kubernetes.
+func (r Release) Supports(kubernetes Kubernetes) bool {
+	return r.Oldest.Compare(kubernetes) <= 0 && kubernetes.Compare(r.Newest) <= 0
+}
+
+// Releases is a set of known releases, in any order.
+type Releases []Release
+
+// Current is the version that this source tree builds.
+func Current() *Version { return goversion.Must(goversion.NewSemver(version.Release)) }
+
+// JoinerReleases returns the releases that this build knows.
+func JoinerReleases() Releases {
+	return Releases{{Version: Current(), Oldest: Kubernetes{1, 30}, Newest: Kubernetes{1, 36}, CRDs: Current()}}
+}
+
+// Find returns the release with a version.
+func (rs Releases) Find(version *Version) (Release, bool) {
+	return rs.newest(func(r Release) bool { return r.Version.Equal(version) })
+}
+
+func (rs Releases) newest(wanted func(Release) bool) (best Release, found bool) {
+	for _, r := range rs {
+		if wanted(r) && (!found || r.Version.GreaterThan(best.Version)) {
+			best, found = r, true
+		}
+	}
+	return best, found
+}
+
+// Resolve chooses the version to run; installed is nil on a cluster without a controller. When no release that meets
+// a constraint fits the cluster, it stays with the installed one or else takes the newest, and CheckKubernetes objects.
+func (rs Releases) Resolve(request Request, installed *Version, kubernetes Kubernetes) (*Version, error) {
+	switch {
+	case request.Exact != nil:
+		return request.Exact, nil
+	case request.Constraint == nil && installed != nil:
+		return installed, nil
+	case request.Constraint == nil:
+		return Current(), nil
+	}
+	allowed := func(r Release) bool { return request.Constraint.Check(r.Version) }
+	if best, ok := rs.newest(func(r Release) bool { return allowed(r) && r.Supports(kubernetes) }); ok {
+		// Losing the facts about a newer release is no reason to go back from it.
+		if installed != nil && request.Constraint.Check(installed) && installed.GreaterThan(best.Version) {
+			if _, known := rs.Find(installed); !known {
+				return installed, nil
+			}
+		}
+		return best.Version, nil
+	}
+	if installed != nil && request.Constraint.Check(installed) {
+		return installed, nil
+	}
+	if best, ok := rs.newest(allowed); ok {
+		return best.Version, nil
+	}
+	return nil, fmt.Errorf("no known release meets %q; the known releases are %s", request.Constraint, rs.versions())
+}
+
+func (rs Releases) versions() string {
+	var names []string
+	for _, r := range slices.SortedFunc(slices.Values(rs), func(a, b Release) int { return a.Version.Compare(b.Version) }) {
+		names = append(names, r.Version.String())
+	}
+	return strings.Join(names, ", ")
+}
+
+// CheckKubernetes objects to a release that is unknown, or is not tested on the cluster's version.
+func (rs Releases) CheckKubernetes(version *Version, kubernetes Kubernetes) []Finding {
+	release, known := rs.Find(version)
+	if !known {
+		return []Finding{{
+			ID: ReleaseUnknown, Severity: Error,
+			Summary: fmt.Sprintf("Joiner %s is not a known release", version),
+			Detail:  fmt.Sprintf("This provider cannot tell whether it runs on Kubernetes %s. It knows %s.", kubernetes, rs.versions()),
+			Remedy:  "Choose a known release, or upgrade the provider.",
+		}}
+	}
+	if release.Supports(kubernetes) {
+		return nil
+	}
+	remedy := fmt.Sprintf("Upgrade the provider and the controller to a release that supports Kubernetes %s.", kubernetes)
+	if other, ok := rs.newest(func(r Release) bool { return r.Supports(kubernetes) }); ok {
+		remedy = fmt.Sprintf("Set the controller's version to %s, which supports it.", other.Version)
+	} else if kubernetes.Compare(release.Oldest) < 0 {
+		remedy = fmt.Sprintf("Upgrade the cluster to Kubernetes %s or later first.", release.Oldest)
+	}
+	return []Finding{{
+		ID: KubernetesUnsupported, Severity: Error,
+		Summary: fmt.Sprintf("Joiner %s does not support Kubernetes %s", version, kubernetes),
+		Detail:  fmt.Sprintf("The cluster runs Kubernetes %s, and this release is tested on %s to %s.", kubernetes, release.Oldest, release.Newest),
+		Remedy:  remedy,
+	}}
+}
+
+// CheckCRDs objects to CRDs that are too old for a release. An unknown release is taken to need its own.
+func (rs Releases) CheckCRDs(version, crds *Version) []Finding {
+	needed := version
+	if release, known := rs.Find(version); known {
+		needed = release.CRDs
+	}
+	if !crds.LessThan(needed) {
+		return nil
+	}
+	return []Finding{{
+		ID: CRDsOutdated, Severity: Error,
+		Summary: fmt.Sprintf("The CRDs are too old for Joiner %s", version),
+		Detail:  fmt.Sprintf("The cluster's CRDs are from %s and this release needs those of %s. The API server would drop the fields that they lack.", crds, needed),
+		Remedy:  fmt.Sprintf("Upgrade the provider to %s or later, and set crds_version to the version of joiner_crds so that they move first.", needed),
+	}}
+}

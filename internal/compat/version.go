@@ -1,0 +1,77 @@
+// Package compat holds facts about which releases work with which versions of Kubernetes, and pure rules over them.
+package compat
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	goversion "github.com/hashicorp/go-version"
+)
+
+// Kubernetes is a minor version of Kubernetes. Patch releases never affect compatibility.
+type Kubernetes struct{ Major, Minor int }
+
+var kubernetesForm = regexp.MustCompile(`^v?(\d{1,4})\.(\d{1,4})(\+|\.\d+([-+][0-9A-Za-z.+-]+)?)?$`)
+
+// ParseKubernetes reads a version as people, EKS and the API server write it.
+func ParseKubernetes(text string) (Kubernetes, error) {
+	match := kubernetesForm.FindStringSubmatch(strings.TrimSpace(text))
+	if match == nil {
+		return Kubernetes{}, fmt.Errorf(`%q is not a Kubernetes version; write one like "1.34" or "v1.34.2-eks-b3126f4"`, text)
+	}
+	major, _ := strconv.Atoi(match[1])
+	minor, _ := strconv.Atoi(match[2])
+	return Kubernetes{major, minor}, nil
+}
+
+func (k Kubernetes) String() string { return fmt.Sprintf("%d.%d", k.Major, k.Minor) }
+
+// Compare orders versions as cmp.Compare does.
+func (k Kubernetes) Compare(other Kubernetes) int {
+	return cmp.Or(cmp.Compare(k.Major, other.Major), cmp.Compare(k.Minor, other.Minor))
+}
+
+// Version is the version of a controller release.
+type Version = goversion.Version
+
+var versionForm = regexp.MustCompile(`^v?\d+\.\d+\.\d+(-[0-9A-Za-z.-]+)?$`)
+
+// ParseVersion reads a full release version, alone or as the tag of an image reference.
+func ParseVersion(text string) (*Version, error) {
+	tag, _, _ := strings.Cut(strings.TrimSpace(text), "@")
+	tag = tag[strings.LastIndex(tag, ":")+1:]
+	if versionForm.MatchString(tag) {
+		if version, err := goversion.NewSemver(tag); err == nil {
+			return version, nil
+		}
+	}
+	return nil, fmt.Errorf(`%q is not a release version; write one like "1.1.1", "v1.1.1" or "example.com/controller:1.1.1@sha256:..."`, text)
+}
+
+// Request is what a user asks to run. At most one field is set; the zero Request keeps what is installed.
+type Request struct {
+	Exact      *Version
+	Constraint goversion.Constraints
+}
+
+// ParseRequest reads an exact version, or a constraint in Terraform's syntax. Empty text is the zero Request.
+func ParseRequest(text string) (Request, error) {
+	if text == "" {
+		return Request{}, nil
+	}
+	trimmed := strings.TrimSpace(text)
+	if exact := strings.TrimSpace(strings.TrimPrefix(trimmed, "=")); versionForm.MatchString(exact) {
+		version, err := ParseVersion(exact)
+		return Request{Exact: version}, err
+	}
+	// A bare "0.1" would be read as exactly 0.1.0, which is rarely what its author means.
+	if strings.ContainsAny(trimmed, "<>~!") {
+		if constraint, err := goversion.NewConstraint(trimmed); err == nil {
+			return Request{Constraint: constraint}, nil
+		}
+	}
+	return Request{}, fmt.Errorf(`%q is neither a version nor a constraint; write one like "0.1.0", "~> 0.1.0" or ">= 0.1.0, < 0.3.0"`, text)
+}
