@@ -2,7 +2,6 @@ package infra
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -62,17 +61,12 @@ func converge(ctx context.Context, compare func() ([]step, error)) error {
 func settling(err error) bool {
 	if notFound(err) || hasCode(err, "EntityAlreadyExists", "DeleteConflict", "ConcurrentModification", "ConcurrentModificationException",
 		"EntityTemporarilyUnmodifiable", "ResourceInUseException", "QueueDeletedRecently", "AWS.SimpleQueueService.QueueDeletedRecently") {
-		return !errors.As(err, new(permanent))
+		return true
 	}
 	// EKS reports a role that IAM has not shown it yet as a bad parameter, with no code of its own.
 	text := strings.ToLower(err.Error())
 	return hasCode(err, "InvalidParameterException") && (strings.Contains(text, "principal") || strings.Contains(text, "role"))
 }
-
-// permanent marks an error that waiting will not cure, whatever its code.
-type permanent struct{ error }
-
-func (p permanent) Unwrap() error { return p.error }
 
 // poll calls check, ever less often, until it fails or has nothing left to wait for.
 func poll(ctx context.Context, check func() (waitingFor string, err error)) error {

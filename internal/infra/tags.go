@@ -56,11 +56,11 @@ type Common struct {
 
 // ownership decides what belongs to one resource, and which tags it should carry.
 type ownership struct {
-	Common
+	*Common
 	owner string
 }
 
-func (c *Clients) ownership(kind string, common Common) ownership {
+func (c *Clients) ownership(kind string, common *Common) ownership {
 	return ownership{common, strings.Join([]string{c.Region, common.Cluster, kind, common.Name}, "/")}
 }
 
@@ -75,6 +75,11 @@ func (o ownership) claimedByAnother(tags map[string]string) bool {
 	return o.owns(tags) && o.Claim != "" && tags[claimTag] != "" && tags[claimTag] != o.Claim
 }
 
+// mayDelete is owns for a deletion.
+func (o ownership) mayDelete(tags map[string]string) bool {
+	return o.owns(tags) && !o.claimedByAnother(tags)
+}
+
 func (o ownership) wanted() map[string]string {
 	tags := map[string]string{ownerTag: o.owner, claimTag: o.Claim}
 	maps.Copy(tags, o.Tags)
@@ -84,20 +89,15 @@ func (o ownership) wanted() map[string]string {
 // foreign is the error for an object that has the name we need.
 func (o ownership) foreign(what string, tags map[string]string, fix string) error {
 	if other := tags[ownerTag]; other != "" {
-		return &ConflictError{fmt.Sprintf("%s already exists and belongs to %s; choose another name", what, other)}
+		return fmt.Errorf("%s already exists and belongs to %s; choose another name", what, other)
 	}
-	return &ConflictError{fmt.Sprintf("%s already exists and Joiner did not make it, so it was left alone; %s", what, fix)}
+	return fmt.Errorf("%s already exists and Joiner did not make it, so it is left alone; %s", what, fix)
 }
 
 // handOver is the fix for a foreign object that cannot be imported by itself.
 func (o ownership) handOver() string {
 	return fmt.Sprintf("choose another name, or hand it over by tagging it %s=%s", ownerTag, o.owner)
 }
-
-// ConflictError means that something which is not ours is in the way. Nothing was done to it.
-type ConflictError struct{ message string }
-
-func (e *ConflictError) Error() string { return e.message }
 
 // tagSteps brings an object's tags up to date.
 func (o ownership) tagSteps(what string, live map[string]string, tag func(map[string]string) error, untag func([]string) error) []step {
