@@ -27,6 +27,7 @@ type Settings struct {
 	BatchMaxDuration        time.Duration
 	VMMemoryOverheadPercent float64
 	ReservedENIs            int
+	PriceTable              string
 	MinSavingPerEviction    float64
 	// MaxEvictionsPerReplicaHour caps how often consolidation moves a workload's pods. Zero is no cap.
 	MaxEvictionsPerReplicaHour int
@@ -82,6 +83,7 @@ func Bind(flags *pflag.FlagSet) *Settings {
 	flags.BoolVar(&s.ignoreDRARequests, "ignore-dra-requests", true, "launch no node for pods with resource claims; must be true")
 	flags.Float64Var(&s.VMMemoryOverheadPercent, "vm-memory-overhead-percent", 0.075, "fraction of memory assumed lost to the hypervisor until a real node is seen")
 	flags.IntVar(&s.ReservedENIs, "reserved-enis", 0, "network interfaces of each node that carry no pods")
+	flags.StringVar(&s.PriceTable, "price-table", "", "prices as JSON, for a cluster that cannot reach the pricing service")
 	flags.Float64Var(&s.MinSavingPerEviction, "min-saving-per-eviction", engine.DefaultMinSavingPerEviction, "dollars an hour that consolidation must save for each pod it evicts")
 	flags.IntVar(&s.MaxEvictionsPerReplicaHour, "max-evictions-per-replica-hour", 3, "evictions an hour, for each replica of a workload, at which consolidation leaves it alone; 0 is no cap")
 	flags.BoolVar(&s.DrainOnRebalance, "drain-on-rebalance", false, "drain a spot node when EC2 recommends rebalancing")

@@ -1,0 +1,255 @@
+// Package cluster turns Kubernetes objects into the engine's snapshot. Build does so from plain lists;
+// State keeps those lists current from informers and adds what only a running controller knows.
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"joiner.dev/joiner/controller/api/awsv1"
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/engine/permit"
+)
+
+// Objects are the parts of a cluster that decisions depend on, in any order.
+type Objects struct {
+	Pools          []*v1.NodePool
+	Classes        []*awsv1.EC2NodeClass
+	Claims         []*v1.NodeClaim
+	Nodes          []*corev1.Node
+	Pods           []*corev1.Pod
+	DaemonSets     []*appsv1.DaemonSet
+	Namespaces     []*corev1.Namespace
+	VolumeClaims   []*corev1.PersistentVolumeClaim
+	Volumes        []*corev1.PersistentVolume
+	StorageClasses []*storagev1.StorageClass
+	CSINodes       []*storagev1.CSINode
+	Budgets        []*policyv1.PodDisruptionBudget
+}
+
+// Machines says what a class can launch, by filling a Pool's InstanceTypes, Choices and Unusable.
+type Machines func(class *awsv1.EC2NodeClass) engine.Pool
+
+// Build makes a snapshot that shares the objects. Their order does not change it.
+func Build(objects Objects, machines Machines, now time.Time) *engine.Snapshot {
+	return build(objects, machines, now, nil)
+}
+
+func build(objects Objects, machines Machines, now time.Time, marked sets.Set[string]) *engine.Snapshot {
+	snapshot := &engine.Snapshot{
+		Pools:           buildPools(objects, machines),
+		Nodes:           buildNodes(objects, marked),
+		Daemons:         buildDaemons(objects),
+		NamespaceLabels: make(map[string]map[string]string, len(objects.Namespaces)),
+		Storage:         buildStorage(objects),
+	}
+	for _, namespace := range objects.Namespaces {
+		snapshot.NamespaceLabels[namespace.Name] = namespace.Labels
+	}
+	for _, pod := range objects.Pods {
+		if Waiting(pod) {
+			snapshot.Pending = append(snapshot.Pending, pod)
+		}
+	}
+	budgets := permit.NewPDBs(objects.Budgets)
+	for _, node := range snapshot.Nodes {
+		if !node.Removing {
+			continue
+		}
+		for _, pod := range node.Pods {
+			if engine.Movable(pod) && !budgets.Stuck(pod, now) {
+				snapshot.Pending = append(snapshot.Pending, pod)
+			}
+		}
+	}
+	slices.SortFunc(snapshot.Pending, byName)
+	return snapshot
+}
+
+// Waiting reports whether the scheduler found no node for a pod that a new node could help.
+func Waiting(pod *corev1.Pod) bool {
+	if pod.Spec.NodeName != "" || pod.Status.NominatedNodeName != "" || pod.DeletionTimestamp != nil || !engine.Movable(pod) {
+		return false
+	}
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable
+	})
+}
+
+func buildPools(objects Objects, machines Machines) []engine.Pool {
+	classes := make(map[string]*awsv1.EC2NodeClass, len(objects.Classes))
+	for _, class := range objects.Classes {
+		classes[class.Name] = class
+	}
+	var pools []engine.Pool
+	for _, nodePool := range sorted(objects.Pools) {
+		reference := nodePool.Spec.Template.Spec.NodeClassRef
+		if !reference.IsEC2NodeClass() {
+			continue
+		}
+		var pool engine.Pool
+		class := classes[reference.Name]
+		if class != nil {
+			pool = machines(class)
+		}
+		pool.NodePool = nodePool
+		pool.Unusable = cmp.Or(poolProblem(nodePool), ClassProblem(reference.Name, class), pool.Unusable)
+		pools = append(pools, pool)
+	}
+	return pools
+}
+
+// poolProblem does not read the pool's conditions, which lag behind both the pool and its class.
+func poolProblem(pool *v1.NodePool) string {
+	if pool.DeletionTimestamp != nil {
+		return "it is being deleted"
+	}
+	if faults := pool.Validate(); len(faults) > 0 {
+		return "it is invalid: " + faults.ToAggregate().Error()
+	}
+	return ""
+}
+
+// ClassProblem says why the named class, which is nil when missing, cannot launch, or returns "".
+func ClassProblem(name string, class *awsv1.EC2NodeClass) string {
+	if class == nil {
+		return fmt.Sprintf("its node class %s does not exist", name)
+	}
+	ready := meta.FindStatusCondition(class.Status.Conditions, v1.ConditionReady)
+	switch {
+	case class.DeletionTimestamp != nil:
+		return fmt.Sprintf("its node class %s is being deleted", name)
+	case ready == nil || ready.Status == metav1.ConditionUnknown || ready.ObservedGeneration != class.Generation:
+		return fmt.Sprintf("its node class %s is still being resolved", name)
+	case ready.Status == metav1.ConditionFalse:
+		return fmt.Sprintf("its node class %s is not ready: %s", name, Cause(class.Status.Conditions).Message)
+	}
+	return ""
+}
+
+// Cause returns the condition that explains a Ready that is False. Ready must be among them.
+func Cause(conditions []metav1.Condition) metav1.Condition {
+	for _, c := range conditions {
+		if c.Type != v1.ConditionReady && c.Status == metav1.ConditionFalse && c.Reason != "DependenciesNotReady" {
+			return c
+		}
+	}
+	return *meta.FindStatusCondition(conditions, v1.ConditionReady)
+}
+
+func buildNodes(objects Objects, marked sets.Set[string]) []engine.Node {
+	nodes := make([]engine.Node, 0, len(objects.Nodes))
+	claimed := map[string]int{}
+	for _, claim := range objects.Claims {
+		if !claim.Spec.NodeClassRef.IsEC2NodeClass() {
+			continue
+		}
+		if id := claim.Status.ProviderID; id != "" {
+			claimed[id] = len(nodes)
+		}
+		nodes = append(nodes, engine.Node{Name: claim.Name, Claim: claim, Removing: claim.DeletionTimestamp != nil})
+	}
+	joined := make(map[string]int, len(objects.Nodes))
+	for _, node := range sorted(objects.Nodes) {
+		i, ok := claimed[node.Spec.ProviderID]
+		if !ok || nodes[i].Node != nil {
+			i = len(nodes)
+			nodes = append(nodes, engine.Node{Name: node.Name})
+		}
+		nodes[i].Node = node
+		nodes[i].Removing = nodes[i].Removing || node.DeletionTimestamp != nil
+		joined[node.Name] = i
+	}
+	for _, pod := range objects.Pods {
+		if i, ok := joined[pod.Spec.NodeName]; ok {
+			nodes[i].Pods = append(nodes[i].Pods, pod)
+		}
+	}
+	for _, csiNode := range objects.CSINodes {
+		if i, ok := joined[csiNode.Name]; ok {
+			nodes[i].VolumeLimits = volumeLimits(csiNode)
+		}
+	}
+	for i := range nodes {
+		slices.SortFunc(nodes[i].Pods, byName)
+		nodes[i].Removing = nodes[i].Removing || marked.Has(nodes[i].Name)
+	}
+	slices.SortFunc(nodes, func(a, b engine.Node) int { return cmp.Compare(a.Name, b.Name) })
+	return nodes
+}
+
+func volumeLimits(node *storagev1.CSINode) map[string]int {
+	limits := map[string]int{}
+	for _, driver := range node.Spec.Drivers {
+		if driver.Allocatable != nil && driver.Allocatable.Count != nil {
+			limits[driver.Name] = int(*driver.Allocatable.Count)
+		}
+	}
+	return limits
+}
+
+// buildDaemons prefers each DaemonSet's newest pod, which shows what admission adds to the template.
+func buildDaemons(objects Objects) []*corev1.Pod {
+	newest := map[types.UID]*corev1.Pod{}
+	for _, pod := range objects.Pods {
+		owner := metav1.GetControllerOfNoCopy(pod)
+		if owner == nil || owner.Kind != "DaemonSet" {
+			continue
+		}
+		if best := newest[owner.UID]; best == nil || cmp.Or(pod.CreationTimestamp.Compare(best.CreationTimestamp.Time), byName(pod, best)) > 0 {
+			newest[owner.UID] = pod
+		}
+	}
+	var daemons []*corev1.Pod
+	for _, set := range sorted(objects.DaemonSets) {
+		if set.DeletionTimestamp == nil {
+			daemons = append(daemons, engine.DaemonPod(set, newest[set.UID]))
+		}
+	}
+	return daemons
+}
+
+func buildStorage(objects Objects) engine.Storage {
+	storage := engine.Storage{
+		Claims:  make(map[types.NamespacedName]*corev1.PersistentVolumeClaim, len(objects.VolumeClaims)),
+		Volumes: make(map[string]*corev1.PersistentVolume, len(objects.Volumes)),
+		Classes: make(map[string]*storagev1.StorageClass, len(objects.StorageClasses)),
+	}
+	for _, claim := range objects.VolumeClaims {
+		storage.Claims[keyOf(claim)] = claim
+	}
+	for _, volume := range objects.Volumes {
+		storage.Volumes[volume.Name] = volume
+	}
+	for _, class := range objects.StorageClasses {
+		storage.Classes[class.Name] = class
+	}
+	return storage
+}
+
+func keyOf(object metav1.Object) types.NamespacedName {
+	return types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+func byName[T metav1.Object](a, b T) int {
+	if order := cmp.Compare(a.GetNamespace(), b.GetNamespace()); order != 0 {
+		return order
+	}
+	return cmp.Compare(a.GetName(), b.GetName())
+}
+
+func sorted[T metav1.Object](objects []T) []T {
+	return slices.SortedFunc(slices.Values(objects), byName[T])
+}

@@ -1,0 +1,255 @@
+package provisioning
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"joiner.dev/joiner/controller/api/condition"
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine"
+)
+
+const (
+	reasonNotScheduled engine.ReasonCode = "NotScheduled"
+	reasonPaused       engine.ReasonCode = "LaunchesPaused"
+)
+
+const (
+	// The scheduler retries a pod within ten seconds of a node coming up. It gets schedulerPatience,
+	// and up to queuePatience for as long as it keeps binding other pods that waited.
+	schedulerPatience = time.Minute
+	queuePatience     = 10 * time.Minute
+	queueActivity     = 10 * time.Second
+	// startupPatience is how long a node that has joined may take to initialize.
+	startupPatience = 30 * time.Minute
+
+	// After maxStrikes nodes that were no use to it, a pod waits strikePause for the next, then twice that.
+	maxStrikes  = 3
+	strikePause = time.Hour
+	// A pod whose nodes were taken by others, or vanished, is not at fault, so it gets many more.
+	freeLaunches = 8
+	launchPause  = time.Minute
+
+	// A type must be this much larger than one that proved too small.
+	largerBy = 1.1
+)
+
+// setbacks is what has gone wrong for a pod.
+type setbacks struct {
+	launches, strikes int
+	cause             string
+	pausedUntil       time.Time
+	avoidNodes        []string
+	avoidTypes        []string
+}
+
+func (s *setbacks) pause(now time.Time, base time.Duration, doublings int) {
+	if doublings < 0 {
+		return
+	}
+	if until := now.Add(base << min(doublings, 12)); until.After(s.pausedUntil) {
+		s.pausedUntil = until
+	}
+}
+
+func (s *setbacks) pauseReason() engine.Reason {
+	cause := s.cause
+	if s.strikes < maxStrikes {
+		cause = "other pods took them, or they were removed"
+	}
+	return engine.Reason{Code: reasonPaused, Message: fmt.Sprintf(
+		"%d nodes were launched for it and it runs on none: %s. It gets no more before %s, unless its workload, a pool or a node class is edited",
+		s.launches, cause, s.pausedUntil.UTC().Format(time.RFC3339))}
+}
+
+// judge finds the pods for which launching is not working. It tells them from the ordinary case of a
+// pod that lost its place to another, which needs nothing but the next plan.
+type judge struct {
+	snapshot      *engine.Snapshot
+	nodes         map[string]*engine.Node
+	settings      engine.Settings
+	now, lastBind time.Time
+	up, stalled   []string
+	misfits       map[trial]*misfit
+}
+
+// trial is a node and the pods of one owner, which are alike.
+type trial struct {
+	node  string
+	owner types.UID
+}
+
+// misfit says why a node could not take a pod even if it were empty.
+type misfit struct {
+	cause string
+	types []string
+}
+
+func newJudge(snapshot *engine.Snapshot, nodes map[string]*engine.Node, settings engine.Settings, now, lastBind time.Time) *judge {
+	j := &judge{snapshot: snapshot, nodes: nodes, settings: settings, now: now, lastBind: lastBind, misfits: map[trial]*misfit{}}
+	for i := range snapshot.Nodes {
+		node := &snapshot.Nodes[i]
+		if isUp(node) {
+			j.up = append(j.up, node.Name)
+		} else if node.Node != nil && now.Sub(node.Node.CreationTimestamp.Time) > startupPatience {
+			j.stalled = append(j.stalled, node.Name)
+		}
+	}
+	return j
+}
+
+func (j *judge) avoided(r *record) []string {
+	if len(j.stalled) == 0 {
+		return r.avoidNodes
+	}
+	if len(r.avoidNodes) == 0 {
+		return j.stalled
+	}
+	return slices.Concat(r.avoidNodes, j.stalled)
+}
+
+// examine updates a pod's setbacks, and describes a new one.
+func (j *judge) examine(pod *corev1.Pod, r *record) string {
+	bought := j.nodes[r.bought]
+	if bought != nil && !r.counted && bought.Claim.Status.ProviderID != "" {
+		r.counted = true
+		r.launches++
+		r.pause(j.now, launchPause, r.launches-freeLaunches)
+	}
+	expected := j.nodes[r.node]
+	if expected != nil && isUp(expected) && r.fitsSince.IsZero() {
+		r.fitsSince = j.now
+	}
+	if r.wave.inFlight(j.now) {
+		return ""
+	}
+
+	var unfit *misfit
+	if bought != nil && bought.Node != nil && !bought.Removing {
+		unfit = j.misfit(pod, r, bought)
+	}
+	switch {
+	case unfit != nil:
+		r.cause = unfit.cause
+		r.avoidTypes = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.avoidTypes, unfit.types))))
+	case expected != nil && slices.Contains(j.stalled, r.node):
+		r.cause = fmt.Sprintf("node %s has not initialized in %s (%s)", expected.Node.Name, startupPatience, progress(expected.Claim))
+	case r.moving || imaginary(pod):
+		// The scheduler has no say about these, so a node that holds them has done its job.
+		if expected != nil && expected == bought && isUp(expected) && j.now.Sub(r.fitsSince) > schedulerPatience {
+			r.bought, r.setbacks = "", setbacks{}
+		}
+		return ""
+	case expected != nil && j.spurned(r):
+		r.cause = fmt.Sprintf("the scheduler did not use node %s, where the pod seems to fit (it says: %s)", expected.Node.Name, verdict(pod))
+		// It had every other node to choose from too.
+		r.avoidNodes = j.up
+	default:
+		return ""
+	}
+	if r.bought != "" {
+		r.strikes++
+		r.pause(j.now, strikePause, r.strikes-maxStrikes)
+	}
+	r.bought = ""
+	r.unassign()
+	return r.cause
+}
+
+func (j *judge) spurned(r *record) bool {
+	if r.fitsSince.IsZero() || r.wave != nil && j.now.Sub(r.wave.progress) < schedulerPatience {
+		return false
+	}
+	if j.now.Sub(j.lastBind) <= queueActivity {
+		return j.now.Sub(r.fitsSince) >= queuePatience
+	}
+	return j.now.Sub(r.fitsSince) >= schedulerPatience
+}
+
+func (j *judge) misfit(pod *corev1.Pod, r *record, node *engine.Node) *misfit {
+	key := trial{node: node.Name, owner: r.owner}
+	if known, ok := j.misfits[key]; ok && r.owner != "" {
+		return known
+	}
+	found := j.findMisfit(pod, node)
+	j.misfits[key] = found
+	return found
+}
+
+func (j *judge) findMisfit(pod *corev1.Pod, node *engine.Node) *misfit {
+	if j.fitsAlone(pod, node, node.Node) {
+		return nil
+	}
+	requests := engine.PodRequests(pod)
+	var short corev1.ResourceName
+	var tightest float64
+	for name, predicted := range node.Claim.Status.Allocatable {
+		actual, requested := node.Node.Status.Allocatable[name], requests[name]
+		if share := requested.AsApproximateFloat64() / max(actual.AsApproximateFloat64(), 1e-3); actual.Cmp(predicted) < 0 && share > tightest {
+			short, tightest = name, share
+		}
+	}
+	asPredicted := *node.Node
+	asPredicted.Status.Allocatable = node.Claim.Status.Allocatable
+	if short == "" || !j.fitsAlone(pod, node, &asPredicted) {
+		return &misfit{cause: fmt.Sprintf("node %s came up with taints, labels or daemons that leave no place for the pod (the scheduler says: %s)", node.Node.Name, verdict(pod))}
+	}
+
+	actual, predicted := node.Node.Status.Allocatable[short], node.Claim.Status.Allocatable[short]
+	found := &misfit{cause: fmt.Sprintf("node %s (%s) has %s of %s to allocate instead of the expected %s",
+		node.Node.Name, node.Claim.Labels[corev1.LabelInstanceTypeStable], actual.String(), short, predicted.String())}
+	// Types of the same size would fall short in the same way.
+	size := node.Claim.Status.Capacity[short]
+	for _, pool := range j.snapshot.Pools {
+		if pool.NodePool.Name != node.Claim.Labels[v1.LabelNodePool] {
+			continue
+		}
+		for _, instanceType := range pool.InstanceTypes {
+			if other := instanceType.Capacity[short]; other.AsApproximateFloat64() < size.AsApproximateFloat64()*largerBy {
+				found.types = append(found.types, instanceType.Name)
+			}
+		}
+	}
+	return found
+}
+
+// fitsAlone asks the engine whether the pod would fit on the node with only its daemons. Rules about
+// other pods are left out, since those pods are.
+func (j *judge) fitsAlone(pod *corev1.Pod, node *engine.Node, as *corev1.Node) bool {
+	empty := *node
+	empty.Node = as
+	empty.Pods = slices.DeleteFunc(slices.Clone(node.Pods), engine.Movable)
+	alone := *pod
+	alone.Spec.NodeName, alone.Spec.TopologySpreadConstraints = "", nil
+	if pod.Spec.Affinity != nil {
+		alone.Spec.Affinity = &corev1.Affinity{NodeAffinity: pod.Spec.Affinity.NodeAffinity}
+	}
+	plan := engine.Provision(&engine.Snapshot{
+		Nodes: []engine.Node{empty}, Pending: []*corev1.Pod{&alone},
+		Daemons: j.snapshot.Daemons, NamespaceLabels: j.snapshot.NamespaceLabels, Storage: j.snapshot.Storage,
+	}, j.settings)
+	return len(plan.Placements) == 1
+}
+
+// verdict is the scheduler's own account of why the pod waits.
+func verdict(pod *corev1.Pod) string {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled && c.Message != "" {
+			message, _, _ := strings.Cut(c.Message, " preemption:")
+			return message
+		}
+	}
+	return "nothing"
+}
+
+func progress(claim *v1.NodeClaim) string {
+	if initialized := condition.Get(claim, v1.ConditionInitialized); initialized != nil {
+		return initialized.Message
+	}
+	return "it has not registered"
+}

@@ -1,0 +1,76 @@
+package provisioning
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/cluster"
+	"joiner.dev/joiner/controller/engine"
+)
+
+// headroom is the last check of pools' limits. The engine keeps to them too, but its plan may be old.
+type headroom struct {
+	fleet *engine.Snapshot
+	used  map[string]corev1.ResourceList
+}
+
+func newHeadroom(fleet *engine.Snapshot) *headroom {
+	return &headroom{fleet: fleet, used: map[string]corev1.ResourceList{}}
+}
+
+// take charges a node to its pool, unless the largest of its options would overshoot a limit.
+func (h *headroom) take(node *engine.NewNode) error {
+	name := node.Pool.Name
+	i := slices.IndexFunc(h.fleet.Pools, func(pool engine.Pool) bool { return pool.NodePool.Name == name })
+	if i < 0 || h.fleet.Pools[i].NodePool.UID != node.Pool.UID || h.fleet.Pools[i].NodePool.DeletionTimestamp != nil {
+		return fmt.Errorf("pool %s has been deleted", name)
+	}
+	pool := h.fleet.Pools[i]
+	limits := pool.NodePool.Spec.Limits
+	if len(limits) == 0 {
+		return nil
+	}
+	if h.used[name] == nil {
+		h.used[name] = h.committed(pool)
+	}
+	charge := largest(node.Options)
+	charge[v1.ResourceNodes] = *resource.NewQuantity(1, resource.DecimalSI)
+	after := h.used[name].DeepCopy()
+	cluster.Add(after, charge)
+	for _, limited := range slices.Sorted(maps.Keys(limits)) {
+		if limit, total, added := limits[limited], after[limited], charge[limited]; !added.IsZero() && total.Cmp(limit) > 0 {
+			return fmt.Errorf("another node would take pool %s past its limit of %s %s", name, limit.String(), limited)
+		}
+	}
+	h.used[name] = after
+	return nil
+}
+
+// committed is the pool's usage if each claim that has yet to launch gets its largest option.
+func (h *headroom) committed(pool engine.Pool) corev1.ResourceList {
+	used := cluster.Usage(h.fleet, pool.NodePool.Name)
+	for _, node := range h.fleet.Nodes {
+		claim := node.Claim
+		if claim != nil && !node.Removing && claim.Labels[v1.LabelNodePool] == pool.NodePool.Name && len(claim.Status.Capacity) == 0 {
+			cluster.Add(used, largest(engine.LaunchOptions(claim, pool.InstanceTypes)))
+		}
+	}
+	return used
+}
+
+func largest(options []engine.Option) corev1.ResourceList {
+	most := corev1.ResourceList{}
+	for _, option := range options {
+		for name, quantity := range option.InstanceType.Capacity {
+			if quantity.Cmp(most[name]) > 0 {
+				most[name] = quantity
+			}
+		}
+	}
+	return most
+}

@@ -1,0 +1,227 @@
+package provisioning
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"joiner.dev/joiner/controller/engine"
+)
+
+// memory follows each pending pod from round to round.
+type memory struct {
+	settings engine.Settings
+	// lookup returns the live pod of a name, or nil.
+	lookup func(types.NamespacedName) *corev1.Pod
+
+	pods map[types.NamespacedName]*record
+	// heirs holds, by owner, the records of pods that went away without a node. The owner's next pod
+	// takes one over, with its planned place and its failures.
+	heirs map[types.UID][]*record
+	// known names the nodes of the last review. It is nil before the first.
+	known sets.Set[string]
+	// lastBind is when the scheduler last bound a pod that had been waiting.
+	lastBind time.Time
+}
+
+const inheritanceWindow = 5 * time.Minute
+
+// record is what is known of one pending pod.
+type record struct {
+	uid, owner types.UID
+	// moving is set for a pod that still runs on a node that is being removed.
+	moving bool
+	left   time.Time
+
+	// node is where the pod is expected, and wave holds that node if it was booting.
+	node string
+	wave *wave
+	// fitsSince is since when the pod has been expected on nodes that are up.
+	fitsSince time.Time
+	// bought is the last node launched for the pod, until it has been judged.
+	bought  string
+	counted bool
+
+	setbacks
+}
+
+// review is what one round needs to know beyond its snapshot.
+type review struct {
+	hints map[types.NamespacedName]engine.Hint
+	// held pods keep their planned place, but must not cause a launch yet.
+	held sets.Set[*corev1.Pod]
+	// paused pods get no more nodes for now, for the given reason.
+	paused []engine.Unschedulable
+	// disagreements are pods that a node was expected to take and did not.
+	disagreements []engine.Unschedulable
+	// awaited names the nodes on which real pods are expected.
+	awaited sets.Set[string]
+}
+
+func newMemory(settings engine.Settings, lookup func(types.NamespacedName) *corev1.Pod) *memory {
+	return &memory{settings: settings, lookup: lookup, pods: map[types.NamespacedName]*record{}, heirs: map[types.UID][]*record{}}
+}
+
+// forgive gives every pod a fresh start, because a pool or class has changed.
+func (m *memory) forgive() {
+	for _, r := range m.pods {
+		r.setbacks = setbacks{}
+	}
+	clear(m.heirs)
+}
+
+// review brings the memory up to date with a snapshot, whose hints say where pods were last planned.
+func (m *memory) review(snapshot *engine.Snapshot, now time.Time) review {
+	nodes := make(map[string]*engine.Node, len(snapshot.Nodes))
+	for i := range snapshot.Nodes {
+		nodes[snapshot.Nodes[i].Name] = &snapshot.Nodes[i]
+	}
+	m.noteDepartures(snapshot.Pending, now)
+	fresh := newWave(now)
+	for _, pod := range snapshot.Pending {
+		r := m.recordOf(pod)
+		if planned := snapshot.Hints[client.ObjectKeyFromObject(pod)].Node; planned != "" && planned != r.node {
+			m.assign(r, nodes[planned], fresh)
+		}
+	}
+	if m.known == nil {
+		m.resume(snapshot)
+	}
+	m.known = sets.KeySet(nodes)
+
+	result := review{hints: map[types.NamespacedName]engine.Hint{}, held: sets.New[*corev1.Pod](), awaited: sets.New[string]()}
+	j := newJudge(snapshot, nodes, m.settings, now, m.lastBind)
+	updated := sets.New[*wave]()
+	for _, pod := range snapshot.Pending {
+		key := client.ObjectKeyFromObject(pod)
+		r := m.pods[key]
+		if r.wave != nil && !updated.Has(r.wave) {
+			updated.Insert(r.wave)
+			r.wave.update(nodes, now)
+		}
+		if node := nodes[r.node]; r.node != "" && (node == nil || node.Removing) {
+			r.unassign()
+		}
+		if finding := j.examine(pod, r); finding != "" {
+			result.disagreements = append(result.disagreements, engine.Unschedulable{Pod: pod, Reason: engine.Reason{Code: reasonNotScheduled, Message: finding}})
+		}
+		paused := now.Before(r.pausedUntil)
+		switch {
+		case r.wave.inFlight(now), paused && r.node != "" && !isUp(nodes[r.node]):
+			result.held.Insert(pod)
+		case paused:
+			r.unassign()
+			result.paused = append(result.paused, engine.Unschedulable{Pod: pod, Reason: r.pauseReason()})
+		}
+		if r.node != "" && !imaginary(pod) {
+			result.awaited.Insert(r.node)
+		}
+		if avoid := j.avoided(r); r.node != "" || len(avoid)+len(r.avoidTypes) > 0 {
+			result.hints[key] = engine.Hint{Node: r.node, AvoidNodes: avoid, AvoidInstanceTypes: r.avoidTypes}
+		}
+	}
+	return result
+}
+
+func (m *memory) noteDepartures(pending []*corev1.Pod, now time.Time) {
+	present := make(map[types.NamespacedName]types.UID, len(pending))
+	for _, pod := range pending {
+		present[client.ObjectKeyFromObject(pod)] = pod.UID
+	}
+	for key, r := range m.pods {
+		if uid, ok := present[key]; ok && uid == r.uid {
+			continue
+		}
+		pod := m.lookup(key)
+		alive := pod != nil && pod.UID == r.uid && pod.DeletionTimestamp == nil
+		switch {
+		case alive && pod.Spec.NodeName == "" && pod.Status.Phase == corev1.PodPending:
+			continue // It is preempting others, and may be back.
+		case alive && pod.Spec.NodeName != "" && !r.moving:
+			m.lastBind = now
+			if r.wave != nil {
+				r.wave.progress = now
+			}
+		case r.owner != "":
+			r.left = now
+			m.heirs[r.owner] = append(m.heirs[r.owner], r)
+		}
+		delete(m.pods, key)
+	}
+	for owner, records := range m.heirs {
+		m.heirs[owner] = slices.DeleteFunc(records, func(r *record) bool { return now.Sub(r.left) > inheritanceWindow })
+	}
+	maps.DeleteFunc(m.heirs, func(_ types.UID, records []*record) bool { return len(records) == 0 })
+}
+
+func (m *memory) recordOf(pod *corev1.Pod) *record {
+	key := client.ObjectKeyFromObject(pod)
+	r := m.pods[key]
+	if r == nil {
+		r = &record{}
+		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+			if records := m.heirs[owner.UID]; len(records) > 0 {
+				r, m.heirs[owner.UID] = records[len(records)-1], records[:len(records)-1]
+				r.fitsSince = time.Time{}
+			}
+			r.owner = owner.UID
+		}
+		m.pods[key] = r
+	}
+	r.uid, r.moving = pod.UID, pod.Spec.NodeName != ""
+	return r
+}
+
+func (m *memory) assign(r *record, node *engine.Node, fresh *wave) {
+	if node == nil {
+		r.unassign()
+		return
+	}
+	r.node = node.Name
+	if m.known != nil && !m.known.Has(node.Name) && node.Claim != nil {
+		r.bought, r.counted = node.Name, false
+	}
+	if (!isUp(node) || r.bought == node.Name) && !r.wave.has(node.Name) {
+		r.wave, r.fitsSince = fresh, time.Time{}
+		fresh.nodes[node.Name] = false
+	}
+}
+
+func (r *record) unassign() {
+	r.node, r.wave, r.fitsSince = "", nil, time.Time{}
+}
+
+// unplaced notes that the last plan had no place for the pod.
+func (m *memory) unplaced(pod *corev1.Pod) {
+	if r := m.pods[client.ObjectKeyFromObject(pod)]; r != nil {
+		r.unassign()
+	}
+}
+
+// resume stands in for the memory of an earlier leader: nodes that are booting were probably launched
+// for the pods that are older, in a packing that a new plan might not find again.
+func (m *memory) resume(snapshot *engine.Snapshot) {
+	inherited := newWave(time.Time{})
+	for i := range snapshot.Nodes {
+		if node := &snapshot.Nodes[i]; !isUp(node) && !node.Removing {
+			inherited.nodes[node.Name] = false
+			if node.Claim.CreationTimestamp.After(inherited.progress) {
+				inherited.progress = node.Claim.CreationTimestamp.Time
+			}
+		}
+	}
+	for _, pod := range snapshot.Pending {
+		if r := m.pods[client.ObjectKeyFromObject(pod)]; len(inherited.nodes) > 0 && r.wave == nil && !pod.CreationTimestamp.After(inherited.progress) {
+			r.wave = inherited
+		}
+	}
+}
+
+// imaginary recognises the pods that stand for a capacity buffer, which no scheduler will ever bind.
+func imaginary(pod *corev1.Pod) bool { return pod.UID == "" }

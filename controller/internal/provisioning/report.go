@@ -1,0 +1,152 @@
+package provisioning
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/engine/permit"
+	"joiner.dev/joiner/controller/internal/events"
+	"joiner.dev/joiner/controller/internal/metrics"
+	"joiner.dev/joiner/controller/internal/services"
+)
+
+var (
+	schedulingDuration = metrics.Histogram("karpenter_scheduler_scheduling_duration_seconds", "Time taken to plan nodes for pending pods.", "controller")
+	queueDepth         = metrics.Gauge("karpenter_scheduler_queue_depth", "Pods in the plan that is being made now.", "controller")
+	unschedulablePods  = metrics.Gauge("karpenter_scheduler_unschedulable_pods_count", "Pods for which the last plan found no place.", "controller")
+	pausedPods         = metrics.Gauge("joiner_scheduler_paused_pods", "Pods that get no more nodes for now, because those launched for them did not help.")
+	plannedNodes       = metrics.Gauge("joiner_scheduler_planned_nodes", "New nodes in the last plan. Observe mode does not launch them.")
+	plannedCost        = metrics.Gauge("joiner_scheduler_planned_hourly_cost", "Dollars an hour that the new nodes of the last plan cost.")
+)
+
+// reporter tells people what the provisioner decided, in events, logs and metrics.
+type reporter struct {
+	svc         *services.Services
+	nominations *rate.Limiter
+	// observed is the last plan logged in observe mode, where the same one comes back every round.
+	observed string
+}
+
+func newReporter(svc *services.Services) *reporter {
+	return &reporter{svc: svc, nominations: rate.NewLimiter(5, 10)}
+}
+
+func (r *reporter) planned(ctx context.Context, snapshot *engine.Snapshot, plan engine.Plan, paused []engine.Unschedulable, took time.Duration) {
+	left := slices.DeleteFunc(slices.Concat(plan.Unschedulable, paused), func(pod engine.Unschedulable) bool {
+		return imaginary(pod.Pod) || pod.Reason.Code == engine.ReasonOptedOut || pod.Reason.Code == engine.ReasonAwaitingReservation
+	})
+	unschedulablePods.WithLabelValues(name).Set(float64(len(left)))
+	pausedPods.WithLabelValues().Set(float64(len(paused)))
+	plannedNodes.WithLabelValues().Set(float64(len(plan.NewNodes)))
+	plannedCost.WithLabelValues().Set(plan.HourlyCost())
+	r.unschedulable(ctx, left)
+	if len(left) > 0 {
+		r.emptyPools(snapshot)
+	}
+
+	var pods []*corev1.Pod
+	for _, node := range plan.NewNodes {
+		pods = append(pods, node.Pods...)
+	}
+	names := sample(pods, func(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name })
+	summary := fmt.Sprint(names, len(plan.NewNodes))
+	repeat := r.svc.Settings.Observe && summary == r.observed
+	r.observed = summary
+	if len(pods) == 0 || repeat {
+		return
+	}
+	logger := log.FromContext(ctx)
+	logger.Info("found provisionable pod(s)", "Pods", names, "duration", took.String())
+	logger.Info("computed new nodeclaim(s) to fit pod(s)", "nodeclaims", len(plan.NewNodes), "pods", len(pods), "hourly-cost", fmt.Sprintf("%.4f", plan.HourlyCost()))
+	if r.svc.Settings.Observe {
+		for _, node := range plan.NewNodes {
+			logger.Info("would create nodeclaim", "NodePool", klog.KObj(node.Pool), "requests", node.Requests, "instance-types", instanceTypes(node))
+		}
+	}
+}
+
+// emptyPools points out the pools that could launch nothing for any pod.
+func (r *reporter) emptyPools(snapshot *engine.Snapshot) {
+	for _, pool := range snapshot.Pools {
+		if pool.Unusable != "" || pool.NodePool.IsStatic() {
+			continue
+		}
+		anything := &v1.NodeClaim{Spec: v1.NodeClaimSpec{Requirements: pool.NodePool.Spec.Template.Spec.Requirements}}
+		if len(engine.LaunchOptions(anything, pool.InstanceTypes)) == 0 {
+			r.svc.Events.Publish(events.Event{
+				Object: pool.NodePool, Warning: true, Reason: "NoCompatibleInstanceTypes", Every: time.Minute,
+				Message: "No available instance type meets the pool's requirements; widen them, or the zones of its node class's subnets",
+			})
+		}
+	}
+}
+
+func (r *reporter) unschedulable(ctx context.Context, pods []engine.Unschedulable) {
+	r.byWorkload(ctx, pods, "FailedScheduling", "could not schedule pod", "No node can be launched for")
+}
+
+func (r *reporter) disagreements(ctx context.Context, pods []engine.Unschedulable) {
+	r.byWorkload(ctx, pods, "NominationFailed", "pod did not run where it was planned", "The planned node did not work out for")
+}
+
+// byWorkload speaks once for all the pods of a workload that have the same kind of trouble.
+func (r *reporter) byWorkload(ctx context.Context, pods []engine.Unschedulable, reason, logged, lead string) {
+	type group struct {
+		workload permit.Workload
+		code     engine.ReasonCode
+	}
+	counts := map[group]int{}
+	for _, pod := range pods {
+		counts[group{permit.WorkloadOf(pod.Pod), pod.Reason.Code}]++
+	}
+	for _, pod := range pods {
+		key := group{permit.WorkloadOf(pod.Pod), pod.Reason.Code}
+		count := counts[key]
+		if count == 0 || imaginary(pod.Pod) {
+			continue
+		}
+		delete(counts, key)
+		subject := "this pod"
+		if count > 1 {
+			subject = fmt.Sprintf("this pod and %d more of %s", count-1, key.workload)
+		}
+		// The UID makes the event move to another pod once this one is gone.
+		event := events.Event{
+			Object: pod.Pod, Warning: true, Reason: reason, Message: fmt.Sprintf("%s %s: %s", lead, subject, pod.Reason.Message),
+			Key: fmt.Sprint(pod.Pod.UID, key.code), Every: 5 * time.Minute,
+		}
+		if r.svc.Events.Publish(event) {
+			log.FromContext(ctx).Info(logged, "Pod", klog.KObj(pod.Pod), "pods", count, "reason", string(key.code), "error", pod.Reason.Message)
+		}
+	}
+}
+
+// nominated tells pods of a new destination. A large burst gets only a sample of these events.
+func (r *reporter) nominated(snapshot *engine.Snapshot, placements []engine.Placement) {
+	for _, placement := range placements {
+		if imaginary(placement.Pod) || snapshot.Hints[client.ObjectKeyFromObject(placement.Pod)].Node == placement.Node {
+			continue
+		}
+		if !r.nominations.AllowN(r.svc.Clock.Now(), 1) {
+			return
+		}
+		destination := "node/" + placement.Node
+		if claim := r.svc.Cluster.Claim(placement.Node); claim != nil {
+			destination = "nodeclaim/" + claim.Name
+			if claim.Status.NodeName != "" {
+				destination += ", node/" + claim.Status.NodeName
+			}
+		}
+		r.svc.Events.Normal(placement.Pod, "Nominated", "The pod is expected on %s", destination)
+	}
+}

@@ -1,0 +1,174 @@
+package provisioning
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/engine/permit"
+	"joiner.dev/joiner/controller/internal/metrics"
+	"joiner.dev/joiner/controller/internal/services"
+)
+
+const (
+	staticInterval = time.Minute
+	// staticStep bounds the claims made while other decisions wait.
+	staticStep = 100
+)
+
+// staticPools keeps each static pool at its number of replicas.
+type staticPools struct {
+	svc *services.Services
+}
+
+func setupStatic(mgr manager.Manager, svc *services.Services) error {
+	if !svc.Settings.Gates.StaticCapacity {
+		return nil
+	}
+	changes := svc.Changes(func(before, after client.Object) []string {
+		var name string
+		switch object := cmp.Or(after, before).(type) {
+		case *v1.NodePool:
+			if before == nil || after == nil || before.GetGeneration() != after.GetGeneration() {
+				name = object.Name
+			}
+		case *v1.NodeClaim:
+			if before == nil || after == nil || !before.GetDeletionTimestamp().Equal(after.GetDeletionTimestamp()) {
+				name = object.Labels[v1.LabelNodePool]
+			}
+		}
+		if pool := svc.Cluster.Pool(name); pool == nil || !pool.IsStatic() {
+			return nil
+		}
+		return []string{name}
+	})
+	return svc.Controller(mgr, "static.provisioning", 1).WatchesRawSource(changes).Complete(&staticPools{svc: svc})
+}
+
+func (s *staticPools) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	var result reconcile.Result
+	err := s.svc.Cluster.Decide(func() error {
+		snapshot := s.svc.Cluster.Snapshot()
+		i := slices.IndexFunc(snapshot.Pools, func(pool engine.Pool) bool { return pool.NodePool.Name == request.Name })
+		if i < 0 || !snapshot.Pools[i].NodePool.IsStatic() || snapshot.Pools[i].NodePool.DeletionTimestamp != nil {
+			return nil
+		}
+		pool := &snapshot.Pools[i]
+		var active []*engine.Node
+		leaving := 0
+		for i := range snapshot.Nodes {
+			switch node := &snapshot.Nodes[i]; {
+			case node.Claim == nil || node.Claim.Labels[v1.LabelNodePool] != request.Name:
+			case node.Removing:
+				leaving++
+			default:
+				active = append(active, node)
+			}
+		}
+		missing := int(*pool.NodePool.Spec.Replicas) - len(active)
+		result.RequeueAfter = staticInterval
+		if missing <= 0 {
+			return s.shrink(ctx, active, -missing)
+		}
+		result.RequeueAfter = retryInterval
+		// A static pool's limit bounds its surge, so nodes on their way out count.
+		if limit, ok := pool.NodePool.Spec.Limits[v1.ResourceNodes]; ok {
+			missing = min(missing, int(limit.Value())-len(active)-leaving)
+			if missing <= 0 {
+				s.svc.Events.Warning(pool.NodePool, "FailedScaling", "The pool is short of its replicas, but at its limit of %s nodes", limit.String())
+			}
+		}
+		return s.grow(ctx, snapshot, pool, min(missing, staticStep))
+	})
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return result, nil
+}
+
+func (s *staticPools) grow(ctx context.Context, snapshot *engine.Snapshot, pool *engine.Pool, count int) error {
+	var plan engine.Plan
+	for i := range count {
+		node, reason := engine.StaticNode(snapshot, pool, s.svc.Settings.Engine)
+		if reason != nil {
+			s.svc.Events.Warning(pool.NodePool, "FailedScaling", "The pool is short of its replicas: %s", reason.Message)
+			break
+		}
+		plan.NewNodes = append(plan.NewNodes, node)
+		// The next node is planned with this one in view.
+		claim := node.NodeClaim()
+		claim.Name = fmt.Sprintf("%s-planned-%d", pool.NodePool.Name, i)
+		snapshot.Nodes = append(snapshot.Nodes, engine.Node{Name: claim.Name, Claim: claim})
+	}
+	_, err := Launch(ctx, s.svc, reasonProvisioned, plan)
+	return err
+}
+
+func (s *staticPools) shrink(ctx context.Context, nodes []*engine.Node, count int) error {
+	if count == 0 {
+		return nil
+	}
+	var failures []error
+	for _, node := range leastNeeded(nodes, s.svc.Clock.Now())[:count] {
+		err := s.svc.Client.Delete(ctx, node.Claim.DeepCopy())
+		if client.IgnoreNotFound(err) != nil {
+			failures = append(failures, fmt.Errorf("deleting claim %s: %w", node.Name, err))
+			continue
+		}
+		s.svc.Cluster.MarkRemoving(node.Name)
+		metrics.ClaimDisrupted(node.Claim, "scaled_down")
+		log.FromContext(ctx).Info("deleted nodeclaim beyond the pool's replicas", "NodeClaim", klog.KObj(node.Claim))
+	}
+	return errors.Join(failures...)
+}
+
+// leastNeeded sorts nodes by how little their removal disturbs.
+func leastNeeded(nodes []*engine.Node, now time.Time) []*engine.Node {
+	const (
+		unlaunched = iota
+		empty
+		occupied
+		protected
+	)
+	type rank struct {
+		tier int
+		cost float64
+	}
+	ranks := make(map[*engine.Node]rank, len(nodes))
+	for _, node := range nodes {
+		r := rank{tier: empty}
+		if node.Claim.Status.ProviderID == "" {
+			r.tier = unlaunched
+		}
+		for _, pod := range node.Pods {
+			if engine.Movable(pod) {
+				r.tier = max(r.tier, occupied)
+				r.cost += engine.EvictionCost(pod)
+			}
+			if permit.DoNotDisrupt(pod, now) != nil {
+				r.tier = protected
+			}
+		}
+		if node.Node != nil && node.Node.Annotations[v1.AnnotationDoNotDisrupt] == "true" {
+			r.tier = protected
+		}
+		if lifetime, finite := node.Claim.Spec.ExpireAfter.Value(); finite && lifetime > 0 {
+			r.cost *= max(0, 1-now.Sub(node.Claim.CreationTimestamp.Time).Seconds()/lifetime.Seconds())
+		}
+		ranks[node] = r
+	}
+	return slices.SortedStableFunc(slices.Values(nodes), func(a, b *engine.Node) int {
+		return cmp.Or(cmp.Compare(ranks[a].tier, ranks[b].tier), cmp.Compare(ranks[a].cost, ranks[b].cost))
+	})
+}
