@@ -89,15 +89,7 @@ func (s *Services) Controller(mgr manager.Manager, name string, workers int) *bu
 	return builder.ControllerManagedBy(mgr).Named(name).WithOptions(controller.Options{
 		MaxConcurrentReconciles: s.Settings.Workers(workers),
 		ReconciliationTimeout:   roundTimeout,
+		NewQueue:                s.newQueue,
 		RateLimiter:             jittered{workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Second, 40*time.Second)},
 	})
-}
-
-// jittered keeps requests that were throttled together from retrying together.
-type jittered struct {
-	workqueue.TypedRateLimiter[reconcile.Request]
-}
-
-func (j jittered) When(request reconcile.Request) time.Duration {
-	return wait.Jitter(j.TypedRateLimiter.When(request), 0.5)
 }
