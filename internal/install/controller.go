@@ -1,0 +1,204 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
+)
+
+var leaseKind = coordinationv1.SchemeGroupVersion.WithKind("Lease")
+
+func (c Controller) lease() *Object {
+	env := c.environment()
+	return Named(leaseKind, env["LEADER_ELECTION_NAMESPACE"], env["LEADER_ELECTION_NAME"])
+}
+
+// Installed returns the Record of the controller that is in the cluster, or "" if there is none.
+func (c *Cluster) Installed(ctx context.Context) (record string, err error) {
+	deployments, err := c.list(ctx, deploymentKind, ourSelector)
+	for _, deployment := range deployments {
+		if record = deployment.GetAnnotations()[recordAnnotation]; record != "" {
+			break
+		}
+	}
+	return record, err
+}
+
+// OtherControllers describes each Karpenter controller in the cluster, running or not.
+func (c *Cluster) OtherControllers(ctx context.Context) ([]string, error) {
+	var found []string
+	deployments := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return c.Typed.AppsV1().Deployments("").List(ctx, options)
+	})
+	err := deployments.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+		deployment := object.(*appsv1.Deployment)
+		if image, ok := karpenterImage(deployment); ok {
+			found = append(found, fmt.Sprintf("Deployment %s/%s (image %s%s)", deployment.Namespace, deployment.Name, image, helmRelease(deployment)))
+		}
+		return nil
+	})
+	return found, c.explain(err)
+}
+
+// karpenterImage recognises Karpenter under any name and from any registry.
+func karpenterImage(deployment *appsv1.Deployment) (string, bool) {
+	if deployment.Labels[nameLabel] == appName {
+		return "", false
+	}
+	for _, container := range deployment.Spec.Template.Spec.Containers {
+		chartSetting := slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "KARPENTER_SERVICE" })
+		if chartSetting || deployment.Labels[nameLabel] == "karpenter" || strings.Contains(container.Image, "karpenter/controller") {
+			return container.Image, true
+		}
+	}
+	return "", false
+}
+
+func helmRelease(object metav1.Object) string {
+	if release := object.GetAnnotations()["meta.helm.sh/release-name"]; release != "" {
+		return fmt.Sprintf(", Helm release %q", release)
+	}
+	return ""
+}
+
+// controllerRunning reports whether Joiner or Karpenter has a ready pod, and so will act on what is written.
+func (c *Cluster) controllerRunning(ctx context.Context) (bool, error) {
+	deployments, err := c.Typed.AppsV1().Deployments("").List(ctx, metav1.ListOptions{LabelSelector: nameLabel + " in (" + appName + ",karpenter)"})
+	if err != nil {
+		return false, err
+	}
+	return slices.ContainsFunc(deployments.Items, func(d appsv1.Deployment) bool { return d.Status.ReadyReplicas > 0 }), nil
+}
+
+// Outcome is how far InstallController got.
+type Outcome struct {
+	// Restored means that the new controller failed and the previous one was put back.
+	Restored bool
+	// Rewritten lists the differences that admission webhooks made, which no apply can remove.
+	Rewritten []string
+	// Shortfall explains why fewer replicas run than were asked for.
+	Shortfall string
+}
+
+// InstallController applies a controller and waits until it is ready. If previous is not nil it is what ran before:
+// its leftovers are removed after a success, and it is put back after a failure. Nodes are never touched.
+func (c *Cluster) InstallController(ctx context.Context, wanted Controller, previous *Controller) (Outcome, error) {
+	outcome, err := c.switchController(ctx, wanted, previous)
+	if err == nil || previous == nil {
+		return outcome, err
+	}
+	// The failure may be that ctx ran out.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
+	defer cancel()
+	_, restoring := c.applyController(ctx, *previous, &wanted)
+	if restoring == nil {
+		restoring = c.prune(ctx, wanted, *previous)
+	}
+	if restoring != nil {
+		return Outcome{}, errors.Join(err, fmt.Errorf("putting the previous controller back: %w", restoring))
+	}
+	return Outcome{Restored: true}, err
+}
+
+func (c *Cluster) switchController(ctx context.Context, wanted Controller, previous *Controller) (outcome Outcome, err error) {
+	if outcome.Rewritten, err = c.applyController(ctx, wanted, previous); err != nil {
+		return outcome, err
+	}
+	if outcome.Shortfall, err = c.awaitRollout(ctx, wanted); err != nil || previous == nil {
+		return outcome, err
+	}
+	return outcome, c.prune(ctx, *previous, wanted)
+}
+
+func (c *Cluster) applyController(ctx context.Context, wanted Controller, previous *Controller) (rewritten []string, err error) {
+	objects, err := wanted.Manifests()
+	if err != nil {
+		return nil, err
+	}
+	if err := c.ensureNamespace(ctx, wanted.Namespace); err != nil {
+		return nil, err
+	}
+	// Controllers that hold different leases would act at once.
+	if previous != nil && (previous.Namespace != wanted.Namespace || Title(previous.lease()) != Title(wanted.lease())) {
+		if err := c.stopController(ctx, previous.Namespace); err != nil {
+			return nil, err
+		}
+	}
+	for _, object := range objects {
+		live, err := c.Apply(ctx, object)
+		if err != nil {
+			return nil, err
+		}
+		rewritten = append(rewritten, Differences(object, live)...)
+	}
+	return rewritten, nil
+}
+
+// ensureNamespace makes a namespace that is missing. Nothing removes it again, as it may come to hold other things.
+func (c *Cluster) ensureNamespace(ctx context.Context, name string) error {
+	namespace := Named(corev1.SchemeGroupVersion.WithKind("Namespace"), "", name)
+	live, err := c.Get(ctx, namespace)
+	if err == nil && live == nil {
+		_, err = c.Apply(ctx, namespace)
+	}
+	return err
+}
+
+// prune deletes the objects of old that current does not have.
+func (c *Cluster) prune(ctx context.Context, old, current Controller) error {
+	stale, errOld := old.Manifests()
+	kept, errCurrent := current.Manifests()
+	if err := errors.Join(errOld, errCurrent); err != nil {
+		return err
+	}
+	kept = append(kept, current.lease())
+	return c.Delete(ctx, slices.DeleteFunc(append(stale, old.lease()), func(object *Object) bool {
+		return slices.ContainsFunc(kept, func(other *Object) bool { return Title(other) == Title(object) })
+	})...)
+}
+
+// UninstallController stops the controller and removes its objects. Nodes keep running.
+func (c *Cluster) UninstallController(ctx context.Context, controller Controller) error {
+	objects, err := controller.Manifests()
+	if err != nil {
+		return err
+	}
+	if err := c.stopController(ctx, controller.Namespace); err != nil {
+		return err
+	}
+	return c.Delete(ctx, append(objects, controller.lease())...)
+}
+
+// stopController returns when no pod of the controller can launch anything any more.
+func (c *Cluster) stopController(ctx context.Context, namespace string) error {
+	if err := c.Delete(ctx, Named(deploymentKind, namespace, appName)); err != nil {
+		return err
+	}
+	return c.await(ctx, func() (string, error) {
+		pods, err := c.Typed.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: ourSelector})
+		if err != nil {
+			return "", err
+		}
+		for i := range pods.Items {
+			if pod := &pods.Items[i]; !abandoned(pod, time.Now()) {
+				return fmt.Sprintf("pod %s/%s to stop", pod.Namespace, pod.Name), nil
+			}
+		}
+		return "", nil
+	})
+}
+
+// abandoned is true of a pod so far past its grace period that its kubelet must be gone.
+func abandoned(pod *corev1.Pod, now time.Time) bool {
+	return pod.DeletionTimestamp != nil && now.Sub(pod.DeletionTimestamp.Time) > time.Minute
+}

@@ -1,0 +1,131 @@
+package install
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
+
+	"joiner.dev/joiner/internal/infra"
+)
+
+var nodeKind = corev1.SchemeGroupVersion.WithKind("Node")
+
+// Fleet is what goes when a pool, a class or the whole installation is removed.
+type Fleet struct {
+	Pools, Classes, Claims, Nodes []*Object
+	// Pods are those on Nodes that a drain has to move.
+	Pods []*corev1.Pod
+
+	// poolClass is the class of every pool in the cluster, in scope or not.
+	poolClass map[string]string
+}
+
+// Survey reads the fleet of a scope.
+func (c *Cluster) Survey(ctx context.Context, scope infra.Scope) (Fleet, error) {
+	var all Fleet
+	var err error
+	if all.Pools, err = c.list(ctx, NodePool, ""); err != nil {
+		return all, err
+	}
+	if all.Classes, err = c.list(ctx, NodeClass, ""); err != nil {
+		return all, err
+	}
+	if all.Claims, err = c.list(ctx, NodeClaim, ""); err != nil {
+		return all, err
+	}
+	if all.Nodes, err = c.list(ctx, nodeKind, ""); err != nil {
+		return all, err
+	}
+	fleet := all.within(scope)
+	fleet.Pods, err = c.podsToMove(ctx, fleet.Nodes)
+	return fleet, err
+}
+
+func (f Fleet) within(scope infra.Scope) Fleet {
+	covers := func(pool, class string) bool {
+		return (scope.NodePool == "" || scope.NodePool == pool) && (scope.NodeClass == "" || scope.NodeClass == class)
+	}
+	part := Fleet{poolClass: map[string]string{}}
+	for _, pool := range f.Pools {
+		part.poolClass[pool.GetName()] = text(pool, "spec", "template", "spec", "nodeClassRef", "name")
+		if covers(pool.GetName(), "") {
+			part.Pools = append(part.Pools, pool)
+		}
+	}
+	for _, class := range f.Classes {
+		if covers("", class.GetName()) {
+			part.Classes = append(part.Classes, class)
+		}
+	}
+	claimed := map[string]bool{}
+	for _, claim := range f.Claims {
+		if covers(claim.GetLabels()[poolLabel], claimClass(claim)) {
+			part.Claims = append(part.Claims, claim)
+			if id := text(claim, "status", "providerID"); id != "" {
+				claimed[id] = true
+			}
+		}
+	}
+	for _, node := range f.Nodes {
+		// The pool label alone proves nothing: EKS Auto Mode's nodes have it too.
+		labels := node.GetLabels()
+		if claimed[text(node, "spec", "providerID")] || labels[classLabel] != "" && covers(labels[poolLabel], labels[classLabel]) {
+			part.Nodes = append(part.Nodes, node)
+		}
+	}
+	return part
+}
+
+// objects are in the order in which they can be let go.
+func (f Fleet) objects() []*Object { return slices.Concat(f.Nodes, f.Claims, f.Pools, f.Classes) }
+
+func claimClass(claim *Object) string { return text(claim, "spec", "nodeClassRef", "name") }
+
+func text(object *Object, path ...string) string {
+	value, _, _ := unstructured.NestedString(object.Object, path...)
+	return value
+}
+
+func (c *Cluster) podsToMove(ctx context.Context, nodes []*Object) ([]*corev1.Pod, error) {
+	names := map[string]bool{}
+	var selectors []string
+	for _, node := range nodes {
+		names[node.GetName()] = true
+		selectors = append(selectors, "spec.nodeName="+node.GetName())
+	}
+	// Past a few nodes, one paged list is cheaper than a request for each.
+	if len(nodes) > 20 {
+		selectors = []string{"spec.nodeName!="}
+	}
+	list := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return c.Typed.CoreV1().Pods("").List(ctx, options)
+	})
+	var pods []*corev1.Pod
+	for _, selector := range selectors {
+		err := list.EachListItemWithAlloc(ctx, metav1.ListOptions{FieldSelector: selector}, func(object runtime.Object) error {
+			if pod := object.(*corev1.Pod); names[pod.Spec.NodeName] && mustMove(pod, time.Now()) {
+				pods = append(pods, pod)
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, c.explain(err)
+		}
+	}
+	return pods, nil
+}
+
+// mustMove leaves out pods that are finished, belong to the node, or would come straight back to it.
+func mustMove(pod *corev1.Pod, now time.Time) bool {
+	if owner := metav1.GetControllerOf(pod); owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node") {
+		return false
+	}
+	return pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed && !abandoned(pod, now) &&
+		!tolerates(pod, corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule})
+}

@@ -1,0 +1,213 @@
+package install
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/utils/ptr"
+)
+
+// FieldManager owns every field that the provider writes.
+const FieldManager = "terraform-provider-joiner"
+
+// Object is a Kubernetes object of any kind.
+type Object = unstructured.Unstructured
+
+// The kinds of Joiner's API.
+var (
+	NodePool       = schema.GroupVersionKind{Group: "karpenter.sh", Version: "v1", Kind: "NodePool"}
+	NodeClaim      = schema.GroupVersionKind{Group: "karpenter.sh", Version: "v1", Kind: "NodeClaim"}
+	NodeClass      = schema.GroupVersionKind{Group: "karpenter.k8s.aws", Version: "v1", Kind: "EC2NodeClass"}
+	NodeOverlay    = schema.GroupVersionKind{Group: "karpenter.sh", Version: "v1alpha1", Kind: "NodeOverlay"}
+	CapacityBuffer = schema.GroupVersionKind{Group: "autoscaling.x-k8s.io", Version: "v1beta1", Kind: "CapacityBuffer"}
+)
+
+// Named returns an object that has only an identity.
+func Named(kind schema.GroupVersionKind, namespace, name string) *Object {
+	object := &Object{}
+	object.SetGroupVersionKind(kind)
+	object.SetNamespace(namespace)
+	object.SetName(name)
+	return object
+}
+
+// Title names an object for a person.
+func Title(object *Object) string {
+	return object.GetKind() + " " + strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/")
+}
+
+// plural saves a discovery request for each kind.
+func plural(kind schema.GroupVersionKind) schema.GroupVersionResource {
+	resource := strings.ToLower(kind.Kind)
+	if strings.HasSuffix(resource, "s") {
+		resource += "e"
+	}
+	return kind.GroupVersion().WithResource(resource + "s")
+}
+
+func (c *Cluster) resource(kind schema.GroupVersionKind, namespace string) dynamic.ResourceInterface {
+	return c.Dynamic.Resource(plural(kind)).Namespace(namespace)
+}
+
+func (c *Cluster) resourceOf(object *Object) dynamic.ResourceInterface {
+	return c.resource(object.GroupVersionKind(), object.GetNamespace())
+}
+
+// Get returns the live form of an object, or nil if neither it nor its kind exists.
+func (c *Cluster) Get(ctx context.Context, object *Object) (*Object, error) {
+	live, err := c.resourceOf(object).Get(ctx, object.GetName(), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return live, c.failed("reading", object, err)
+}
+
+// list returns nothing for a kind that does not exist.
+func (c *Cluster) list(ctx context.Context, kind schema.GroupVersionKind, selector string) ([]*Object, error) {
+	var objects []*Object
+	options := metav1.ListOptions{LabelSelector: selector, Limit: pageSize}
+	for {
+		page, err := c.resource(kind, "").List(ctx, options)
+		if err != nil {
+			return nil, c.explain(ignoreNotFound(err))
+		}
+		for i := range page.Items {
+			objects = append(objects, &page.Items[i])
+		}
+		if options.Continue = page.GetContinue(); options.Continue == "" {
+			return objects, nil
+		}
+	}
+}
+
+const pageSize = 500
+
+// Apply writes an object server-side, taking back any of its fields that someone else changed.
+func (c *Cluster) Apply(ctx context.Context, object *Object) (*Object, error) {
+	live, err := c.resourceOf(object).Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: FieldManager, Force: true})
+	return live, c.failed("applying", object, err)
+}
+
+// Change is Apply for an object that was last applied as before. Apply alone keeps a dropped field if anyone else has
+// written it, as is so for every field of an imported object. Such fields are removed in the same write as the other
+// changes, because the API may accept the one only with the other.
+func (c *Cluster) Change(ctx context.Context, before, after *Object) (*Object, error) {
+	patch := after.DeepCopy().Object
+	dropped := false
+	for _, path := range [][]string{{"spec"}, {"metadata", "labels"}, {"metadata", "annotations"}} {
+		old, _, _ := unstructured.NestedMap(before.Object, path...)
+		fields, _, _ := unstructured.NestedMap(patch, path...)
+		if fields == nil {
+			fields = map[string]any{}
+		}
+		if markDropped(old, fields) {
+			dropped = true
+			if err := unstructured.SetNestedField(patch, fields, path...); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if dropped {
+		if err := c.mergePatch(ctx, after, patch); err != nil {
+			return nil, err
+		}
+	}
+	return c.Apply(ctx, after)
+}
+
+// markDropped sets to null in after each field that only before has.
+func markDropped(before, after map[string]any) (dropped bool) {
+	for key, old := range before {
+		kept, ok := after[key]
+		oldFields, _ := old.(map[string]any)
+		if !ok {
+			after[key], dropped = nil, true
+		} else if fields, isMap := kept.(map[string]any); isMap && markDropped(oldFields, fields) {
+			dropped = true
+		}
+	}
+	return dropped
+}
+
+// mergePatch does nothing to an object that is gone.
+func (c *Cluster) mergePatch(ctx context.Context, object *Object, patch map[string]any) error {
+	body, err := json.Marshal(patch)
+	if err == nil {
+		_, err = c.resourceOf(object).Patch(ctx, object.GetName(), types.MergePatchType, body, metav1.PatchOptions{FieldManager: FieldManager})
+	}
+	return c.failed("changing", object, ignoreNotFound(err))
+}
+
+// startDeleting asks for an object's deletion, unless it is gone or going.
+func (c *Cluster) startDeleting(ctx context.Context, object *Object) error {
+	if object.GetDeletionTimestamp() != nil {
+		return nil
+	}
+	err := c.resourceOf(object).Delete(ctx, object.GetName(), metav1.DeleteOptions{PropagationPolicy: ptr.To(metav1.DeletePropagationBackground)})
+	return c.failed("deleting", object, ignoreNotFound(err))
+}
+
+// Delete removes objects and waits until they are gone.
+func (c *Cluster) Delete(ctx context.Context, objects ...*Object) error {
+	return c.await(ctx, func() (string, error) {
+		var left []string
+		for _, object := range objects {
+			if err := c.startDeleting(ctx, object); err != nil {
+				return "", err
+			}
+			live, err := c.Get(ctx, object)
+			if err != nil {
+				return "", err
+			}
+			if live != nil {
+				left = append(left, heldBy(live))
+			}
+		}
+		return Some(left), nil
+	})
+}
+
+func heldBy(object *Object) string {
+	return fmt.Sprintf("%s to go (finalizers: %v)", Title(object), object.GetFinalizers())
+}
+
+func (c *Cluster) failed(doing string, object *Object, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %s: %w", doing, Title(object), c.explain(err))
+}
+
+// AppliedFields returns the tree of fields that the provider last applied to an object, with keys as in managedFields
+// ("f:spec"), or nil if it never applied any.
+func AppliedFields(object *Object) map[string]any {
+	for _, entry := range object.GetManagedFields() {
+		var fields map[string]any
+		if entry.Manager == FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply &&
+			entry.FieldsV1 != nil && json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil {
+			return fields
+		}
+	}
+	return nil
+}
+
+// manifest turns a typed object into what is applied: the fields that were set, and no status.
+func manifest(kind schema.GroupVersionKind, typed any) (*Object, error) {
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+	if err != nil {
+		return nil, fmt.Errorf("encoding a %s: %w", kind.Kind, err)
+	}
+	delete(fields, "status")
+	object := &Object{Object: fields}
+	object.SetGroupVersionKind(kind)
+	return object, nil
+}

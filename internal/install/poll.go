@@ -1,0 +1,83 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// pause waits between two looks at the cluster, and reports whether there is time for another.
+func pause(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(time.Second):
+		return true
+	}
+}
+
+// errTimeout marks a wait that ran out of time.
+var errTimeout = errors.New("timed out")
+
+// await calls look until it has nothing left to wait for. It rides out an API server that is briefly away, and on
+// timeout names what it was still waiting for.
+func (c *Cluster) await(ctx context.Context, look func() (waitingFor string, err error)) error {
+	last := "the API server"
+	for {
+		waitingFor, err := look()
+		switch err = c.explain(err); {
+		case err == nil && waitingFor == "":
+			return nil
+		case err == nil:
+			last = waitingFor
+		case ctx.Err() != nil, outOfTime(ctx):
+		case errors.Is(err, ErrUnreachable), errors.Is(err, ErrForbidden):
+			if _, gone := describe(ctx, c.aws, c.Name); errors.Is(gone, ErrNoCluster) {
+				return gone
+			}
+			if errors.Is(err, ErrForbidden) {
+				return err
+			}
+			last = fmt.Sprintf("the API server (%v)", err)
+		case apierrors.IsConflict(err), apierrors.IsTooManyRequests(err), apierrors.IsInternalError(err):
+			last = fmt.Sprintf("the API server (%v)", err)
+		default:
+			return err
+		}
+		if !pause(ctx) {
+			return fmt.Errorf("%w waiting for %s", errTimeout, last)
+		}
+	}
+}
+
+// outOfTime is true just before the deadline, when client-go's rate limiter already refuses requests.
+func outOfTime(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ok && time.Until(deadline) < 100*time.Millisecond
+}
+
+// deniedByRBAC tells a missing permission from admission control, which also answers 403.
+func deniedByRBAC(err error) bool {
+	text := err.Error()
+	return strings.Contains(text, `" cannot `) || strings.Contains(text, "RBAC permissions")
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// Some joins the first few items for a message.
+func Some(items []string) string {
+	const shown = 5
+	if len(items) <= shown {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
+}

@@ -1,0 +1,79 @@
+package install
+
+import (
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func rule(group string, resources []string, verbs ...string) rbacv1.PolicyRule {
+	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: resources, Verbs: verbs}
+}
+
+func read(group string, resources ...string) rbacv1.PolicyRule {
+	return rule(group, resources, "get", "list", "watch")
+}
+
+func edit(group string, resources ...string) rbacv1.PolicyRule {
+	return rule(group, resources, "update", "patch")
+}
+
+func only(name string, r rbacv1.PolicyRule) rbacv1.PolicyRule {
+	r.ResourceNames = []string{name}
+	return r
+}
+
+// clusterRules grant nothing on secrets or CRDs, and do not let the controller create nodes.
+func clusterRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{
+		read(NodePool.Group, "nodepools", "nodeclaims", "nodeoverlays"),
+		read(NodeClass.Group, "ec2nodeclasses"),
+		read(CapacityBuffer.Group, "capacitybuffers"),
+		read("", "pods", "podtemplates", "nodes", "namespaces", "events", "persistentvolumes", "persistentvolumeclaims", "replicationcontrollers"),
+		read("storage.k8s.io", "storageclasses", "csinodes", "volumeattachments"),
+		read("apps", "daemonsets", "deployments", "replicasets", "statefulsets"),
+		read("policy", "poddisruptionbudgets"),
+
+		rule(NodeClaim.Group, []string{"nodeclaims"}, "create", "delete", "update", "patch"),
+		edit(NodePool.Group, "nodepools", "nodepools/status", "nodepools/finalizers", "nodeclaims/status", "nodeclaims/finalizers", "nodeoverlays/status"),
+		edit(NodeClass.Group, "ec2nodeclasses", "ec2nodeclasses/status"),
+		edit(CapacityBuffer.Group, "capacitybuffers/status"),
+		rule("", []string{"nodes"}, "update", "patch", "delete"),
+		rule("", []string{"pods"}, "delete"),
+		rule("", []string{"pods/eviction"}, "create"),
+		rule("", []string{"events"}, "create", "patch"),
+	}
+}
+
+func (c Controller) rbac() []typedObject {
+	kind := rbacv1.SchemeGroupVersion.WithKind
+	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: c.Namespace, Name: c.ServiceAccount}}
+	role := func(namespace, name string, rules ...rbacv1.PolicyRule) []typedObject {
+		return []typedObject{
+			{kind("Role"), &rbacv1.Role{ObjectMeta: c.meta(namespace, name), Rules: rules}},
+			{kind("RoleBinding"), &rbacv1.RoleBinding{
+				ObjectMeta: c.meta(namespace, name), Subjects: subjects, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
+			}},
+		}
+	}
+
+	everything := []string{"get", "list", "watch", "create", "update", "patch", "delete"}
+	admin := &rbacv1.ClusterRole{ObjectMeta: c.meta("", appName+"-admin"), Rules: []rbacv1.PolicyRule{
+		rule(NodePool.Group, []string{"nodepools", "nodeclaims"}, everything...),
+		rule(NodeClass.Group, []string{"ec2nodeclasses"}, everything...),
+	}}
+	admin.Labels["rbac.authorization.k8s.io/aggregate-to-admin"] = "true"
+
+	objects := []typedObject{
+		{kind("ClusterRole"), admin},
+		{kind("ClusterRole"), &rbacv1.ClusterRole{ObjectMeta: c.meta("", appName), Rules: clusterRules()}},
+		{kind("ClusterRoleBinding"), &rbacv1.ClusterRoleBinding{
+			ObjectMeta: c.meta("", appName), Subjects: subjects, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: appName},
+		}},
+	}
+	lease := c.lease()
+	objects = append(objects, role(lease.GetNamespace(), appName,
+		// RBAC cannot limit creation by name.
+		rule(leaseKind.Group, []string{"leases"}, "get", "watch", "create"),
+		only(lease.GetName(), edit(leaseKind.Group, "leases")))...)
+	return append(objects, role(metav1.NamespaceSystem, appName+"-dns", only("kube-dns", rule("", []string{"services"}, "get")))...)
+}

@@ -1,0 +1,154 @@
+package shape
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+)
+
+// ownership says which live fields belong in the state although the prior state lacks them.
+type ownership struct {
+	// everything is so inside an atomic value, and for an imported object that someone else made.
+	everything bool
+	// applied is this level of the tree of fields that we applied.
+	applied map[string]any
+}
+
+func (o ownership) at(path ...string) (inner ownership, explicit bool) {
+	inner = o
+	for _, key := range path {
+		inner.applied, explicit = inner.applied["f:"+key].(map[string]any)
+	}
+	return inner, explicit
+}
+
+// Refresh returns the prior state with each attribute that it sets brought up to date. A value keeps its spelling
+// unless its meaning changed, and fields that only others have set stay out.
+func (s *Shape) Refresh(prior tftypes.Value, live map[string]any) tftypes.Value {
+	return s.root.decodeFields(prior, live, ownership{})
+}
+
+// Import fills a state's attributes from a live object. If applied, a tree as in managedFields, is not nil, it takes
+// those fields; otherwise it takes every field that differs from its default.
+func (s *Shape) Import(state tftypes.Value, live, applied map[string]any) tftypes.Value {
+	return s.root.decodeFields(state, live, ownership{everything: applied == nil, applied: applied})
+}
+
+func (f *field) decodeFields(prior tftypes.Value, live any, owned ownership) tftypes.Value {
+	attributes := members(prior)
+	for _, child := range f.fields {
+		before, now := attributes[child.name], lookUp(live, child.path)
+		inner, explicit := owned.at(child.path...)
+		if !before.IsNull() {
+			attributes[child.name] = child.decode(before, now, inner)
+			continue
+		}
+		// What a new list item must have is shown even when it equals the default.
+		explicit = explicit || owned.everything && prior.IsNull() && child.required && child.fallback == nil
+		changed := (owned.everything || child.fallback != nil) && !child.isUnset(now)
+		if now == nil || !explicit && !changed {
+			continue
+		}
+		if value := child.decode(before, now, inner); !isEmpty(Plain(value)) || child.meansSomethingEmpty(explicit) {
+			attributes[child.name] = value
+		}
+	}
+	return tftypes.NewValue(prior.Type(), attributes)
+}
+
+// meansSomethingEmpty is false where an empty value is only an artefact of how the object was written.
+func (f *field) meansSomethingEmpty(explicit bool) bool {
+	overridesDefault := f.kind == kindObjects && f.serverDefault != nil
+	return overridesDefault || f.fallback == nil && (f.required || explicit)
+}
+
+func (f *field) isUnset(live any) bool {
+	text, isText := live.(string)
+	if unset, ok := f.unset().(string); ok && isText {
+		return f.meaning.same(text, unset)
+	}
+	return sameJSON(live, f.unset())
+}
+
+func (f *field) decode(prior tftypes.Value, live any, owned ownership) tftypes.Value {
+	of := prior.Type()
+	if live == nil {
+		// Clients that rewrite an object leave out empty values.
+		if zero := Plain(prior); isEmpty(zero) || zero == "" || zero == false {
+			return prior
+		}
+		return null(of)
+	}
+	if f.atomic {
+		owned = ownership{everything: true}
+	}
+	items, _ := live.([]any)
+	values := []tftypes.Value{}
+	switch f.kind {
+	case kindString:
+		return f.decodeText(prior, live)
+	case kindObject:
+		return f.decodeFields(prior, live, owned)
+	case kindMap:
+		return f.decodeMap(prior, live, owned)
+	case kindStrings:
+		for i, item := range items {
+			values = append(values, f.decodeText(elementOr(prior, i), item))
+		}
+		return tftypes.NewValue(of, values)
+	case kindObjects:
+		for i, item := range items {
+			values = append(values, f.decodeFields(elementOr(prior, i), item, owned))
+		}
+		return tftypes.NewValue(of, values)
+	}
+	if tftypes.ValidateValue(of, live) != nil {
+		return null(of)
+	}
+	return tftypes.NewValue(of, live)
+}
+
+func (f *field) decodeText(prior tftypes.Value, live any) tftypes.Value {
+	// A quantity may be stored as a number.
+	text := fmt.Sprint(live)
+	if before, ok := Plain(prior).(string); ok && f.meaning.same(before, text) {
+		return prior
+	}
+	return tftypes.NewValue(tftypes.String, text)
+}
+
+func (f *field) decodeMap(prior tftypes.Value, live any, owned ownership) tftypes.Value {
+	entries, before := map[string]tftypes.Value{}, members(prior)
+	for key, value := range before {
+		if value.IsNull() {
+			entries[key] = value
+		}
+	}
+	fields, _ := live.(map[string]any)
+	for key, value := range fields {
+		if old, ok := before[key]; ok && !old.IsNull() {
+			entries[key] = f.decodeText(old, value)
+		} else if _, explicit := owned.at(key); explicit || owned.everything {
+			entries[key] = f.decodeText(null(tftypes.String), value)
+		}
+	}
+	return tftypes.NewValue(prior.Type(), entries)
+}
+
+func isEmpty(value any) bool {
+	switch value := value.(type) {
+	case map[string]any:
+		return len(value) == 0
+	case []any:
+		return len(value) == 0
+	}
+	return false
+}
+
+// sameJSON is blind to whether a number was decoded as an integer or as a float.
+func sameJSON(a, b any) bool {
+	x, errX := json.Marshal(a)
+	y, errY := json.Marshal(b)
+	return errX == nil && errY == nil && string(x) == string(y)
+}

@@ -1,0 +1,66 @@
+package shape
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+)
+
+// Attributes returns the shape's part of a resource schema. None is computed: what is not set stays null, whatever
+// the API server or anyone else puts there.
+func (s *Shape) Attributes() map[string]schema.Attribute { return s.attributes(s.root) }
+
+func (s *Shape) attributes(parent *field) map[string]schema.Attribute {
+	attributes := map[string]schema.Attribute{}
+	for _, f := range parent.fields {
+		attributes[f.name] = s.attribute(f)
+	}
+	return attributes
+}
+
+func (s *Shape) attribute(f *field) schema.Attribute {
+	required := f.required && f.serverDefault == nil && f.fallback == nil
+	text := s.describe(f)
+	noNulls := []validator.List{listvalidator.NoNullValues()}
+	switch f.kind {
+	case kindBool:
+		return schema.BoolAttribute{Required: required, Optional: !required, MarkdownDescription: text}
+	case kindInteger:
+		return schema.Int64Attribute{Required: required, Optional: !required, MarkdownDescription: text}
+	case kindStrings:
+		return schema.ListAttribute{Required: required, Optional: !required, MarkdownDescription: text, ElementType: types.StringType, Validators: noNulls}
+	case kindMap:
+		return schema.MapAttribute{Required: required, Optional: !required, MarkdownDescription: text, ElementType: types.StringType}
+	case kindObject:
+		return schema.SingleNestedAttribute{Required: required, Optional: !required, MarkdownDescription: text, Attributes: s.attributes(f)}
+	case kindObjects:
+		return schema.ListNestedAttribute{
+			Required: required, Optional: !required, MarkdownDescription: text, Validators: noNulls,
+			NestedObject: schema.NestedAttributeObject{Attributes: s.attributes(f)},
+		}
+	}
+	return schema.StringAttribute{Required: required, Optional: !required, MarkdownDescription: text}
+}
+
+func (s *Shape) describe(f *field) string {
+	text := s.Reword(strings.Join(strings.Fields(f.description), " "))
+	if len(f.choices) > 0 {
+		text += " Values: `" + strings.Join(f.choices, "`, `") + "`."
+	}
+	if f.kind <= kindInteger && f.unset() != nil {
+		text += fmt.Sprintf(" Default: `%v`.", f.unset())
+	}
+	return text
+}
+
+// unset is the value that a field has when the attribute is null.
+func (f *field) unset() any {
+	if f.fallback != nil {
+		return f.fallback
+	}
+	return f.serverDefault
+}

@@ -1,0 +1,154 @@
+package provider
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"joiner.dev/joiner/controller/api"
+	"joiner.dev/joiner/internal/infra"
+	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/provider/internal/shape"
+)
+
+// objectKind is all that sets one of the typed resources apart from the others.
+type objectKind struct {
+	typeName, description string
+	gvk                   schema.GroupVersionKind
+	namespaced            bool
+	options               shape.Options
+	// fleet, if set, selects the nodes that go when an object is deleted.
+	fleet func(cluster, name string) infra.Scope
+	// complete, if set, adds the fields that have no attribute.
+	complete func(*install.Object)
+	// modeAttribute, if set, names an attribute that the API does not let be added or removed.
+	modeAttribute string
+
+	once    sync.Once
+	derived *shape.Shape
+}
+
+var nodeClassKind = &objectKind{
+	typeName: "node_class",
+	description: "An EC2NodeClass: the images, network, identity and disks of nodes. Creating or changing it waits until the controller has resolved it, " +
+		"and fails if a selector matches nothing. Changing anything but `tags`, `labels` or `annotations` may replace its nodes, within their pools' budgets.\n\n" +
+		"~> **Destroying a class drains and terminates its nodes.** To rename one, set `create_before_destroy`, so that pools move to the new class first.",
+	gvk: install.NodeClass,
+	options: shape.Options{Meanings: map[string]shape.Meaning{
+		"spec.blockDeviceMappings.ebs.volumeSize": shape.Quantity,
+		"spec.kubelet.evictionHard":               shape.Quantity,
+		"spec.kubelet.evictionSoft":               shape.Quantity,
+		"spec.kubelet.evictionSoftGracePeriod":    shape.Duration,
+		"spec.kubelet.kubeReserved":               shape.Quantity,
+		"spec.kubelet.systemReserved":             shape.Quantity,
+	}},
+	fleet: func(cluster, name string) infra.Scope { return infra.Scope{Cluster: cluster, NodeClass: name} },
+}
+
+var nodePoolKind = &objectKind{
+	typeName: "node_pool",
+	description: "A NodePool: which nodes may be launched, how many, and when they may be removed. Changing `template` may replace its nodes, within the budgets.\n\n" +
+		"~> **Destroying a pool drains and terminates its nodes.** So does renaming it, or adding or removing `replicas`.",
+	gvk: install.NodePool,
+	options: shape.Options{
+		Flatten: []string{"spec.template.spec", "spec.template.metadata"},
+		References: map[string]shape.Reference{
+			"spec.template.spec.nodeClassRef": {Attribute: "node_class", Description: "Name of the node class."},
+		},
+		Meanings: map[string]shape.Meaning{
+			"spec.limits":                               shape.Quantity,
+			"spec.disruption.consolidateAfter":          shape.Duration,
+			"spec.disruption.budgets.duration":          shape.Duration,
+			"spec.template.spec.expireAfter":            shape.Duration,
+			"spec.template.spec.terminationGracePeriod": shape.Duration,
+		},
+		Fallbacks: map[string]any{"spec.disruption.consolidateAfter": "0s", "spec.template.spec.requirements": []any{}},
+	},
+	fleet: func(cluster, name string) infra.Scope { return infra.Scope{Cluster: cluster, NodePool: name} },
+	complete: func(pool *install.Object) {
+		found, _, _ := unstructured.NestedFieldNoCopy(pool.Object, "spec", "template", "spec", "nodeClassRef")
+		if reference, ok := found.(map[string]any); ok {
+			reference["group"], reference["kind"] = install.NodeClass.Group, install.NodeClass.Kind
+		}
+	},
+	modeAttribute: "replicas",
+}
+
+var nodeOverlayKind = &objectKind{
+	typeName:    "node_overlay",
+	description: "A NodeOverlay: a price or extra resources that the controller assumes for matching instance types. It changes decisions, not the nodes themselves.",
+	gvk:         install.NodeOverlay,
+	options: shape.Options{
+		Meanings:  map[string]shape.Meaning{"spec.capacity": shape.Quantity, "spec.price": shape.Decimal},
+		Fallbacks: map[string]any{"spec.requirements": []any{}},
+	},
+}
+
+var capacityBufferKind = &objectKind{
+	typeName:    "capacity_buffer",
+	description: "A CapacityBuffer: spare room that the controller keeps for pods that do not exist yet.",
+	gvk:         install.CapacityBuffer,
+	namespaced:  true,
+	options:     shape.Options{Meanings: map[string]shape.Meaning{"spec.limits": shape.Quantity}},
+}
+
+func (k *objectKind) resource() resource.Resource { return &objectResource{kind: k} }
+
+var embeddedCRDs = sync.OnceValue(api.CRDs)
+
+// shape panics only if the CRDs compiled into the provider are at fault, which any test of its schema shows.
+func (k *objectKind) shape() *shape.Shape {
+	k.once.Do(func() {
+		err := errors.New("there is no such CRD")
+		for _, crd := range embeddedCRDs() {
+			if crd.Name == install.CRDName(k.gvk) {
+				k.derived, err = shape.New(crd.Spec.Versions[0].Schema.OpenAPIV3Schema, k.options)
+			}
+		}
+		if err != nil {
+			panic(fmt.Errorf("deriving the attributes of %s: %w", k.gvk.Kind, err))
+		}
+	})
+	return k.derived
+}
+
+// object returns what a configuration, plan or state stands for.
+func (k *objectKind) object(attributes tftypes.Value) *install.Object {
+	object := &install.Object{Object: k.shape().Encode(attributes)}
+	object.SetGroupVersionKind(k.gvk)
+	object.SetName(stringAttribute(attributes, "name"))
+	object.SetNamespace(stringAttribute(attributes, "namespace"))
+	if k.complete != nil {
+		k.complete(object)
+	}
+	return object
+}
+
+// identity lists the attributes that make up the id.
+func (k *objectKind) identity() []string {
+	if k.namespaced {
+		return []string{"cluster_name", "namespace", "name"}
+	}
+	return []string{"cluster_name", "name"}
+}
+
+func (k *objectKind) idForm() string { return "<" + strings.Join(k.identity(), ">/<") + ">" }
+
+func (k *objectKind) id(attributes tftypes.Value) string {
+	var parts []string
+	for _, name := range k.identity() {
+		parts = append(parts, stringAttribute(attributes, name))
+	}
+	return strings.Join(parts, "/")
+}
+
+// scope is for kinds that have a fleet.
+func (k *objectKind) scope(attributes tftypes.Value) infra.Scope {
+	return k.fleet(stringAttribute(attributes, "cluster_name"), stringAttribute(attributes, "name"))
+}

@@ -1,0 +1,165 @@
+package provider
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/mapvalidator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/setvalidator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/int64default"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringdefault"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+	quantity "k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"joiner.dev/joiner/internal/compat"
+	"joiner.dev/joiner/internal/install"
+)
+
+func (*controllerResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	attributes := map[string]schema.Attribute{
+		"id":           importIDAttribute("<cluster_name>"),
+		"cluster_name": clusterNameAttribute(),
+		"drift":        clusterDriftAttribute(),
+		"timeouts":     clusterTimeoutsAttribute(ctx),
+	}
+	for _, group := range []map[string]schema.Attribute{releaseAttributes(), behaviourAttributes(), podAttributes()} {
+		maps.Copy(attributes, group)
+	}
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "The controller: its Deployment, service account, RBAC, Service and PodDisruptionBudget. " +
+			"The plan fails if the release does not support the cluster's Kubernetes version, or if Karpenter is installed. " +
+			"A change that does not become ready is rolled back. Changing, replacing or destroying this resource never removes a node.",
+		Attributes: attributes,
+	}
+}
+
+func textOption(description string, validators ...validator.String) schema.StringAttribute {
+	return schema.StringAttribute{Optional: true, MarkdownDescription: description, Validators: validators}
+}
+
+func textWithDefault(fallback, description string, validators ...validator.String) schema.StringAttribute {
+	attribute := textOption(fmt.Sprintf("%s Default: `%s`.", description, fallback), validators...)
+	attribute.Computed, attribute.Default = true, stringdefault.StaticString(fallback)
+	return attribute
+}
+
+func textMapOption(description string, validators ...validator.Map) schema.MapAttribute {
+	return schema.MapAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: description, Validators: validators}
+}
+
+// parsedBy validates a string with the function that will read it.
+func parsedBy[T any](what string, parse func(string) (T, error)) validator.String {
+	return stringCheck{"must be " + what, func(text string) string {
+		if _, err := parse(text); err != nil {
+			return fmt.Sprintf("This must be %s: %v.", what, err)
+		}
+		return ""
+	}}
+}
+
+func releaseAttributes() map[string]schema.Attribute {
+	return map[string]schema.Attribute{
+		"image_repository": schema.StringAttribute{
+			Required:            true,
+			MarkdownDescription: "Repository of the controller's image, without a tag. The tag is the release's version.",
+			Validators: []validator.String{matches(`^([A-Za-z0-9.-]+(:\d+)?/)?[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*$`,
+				"must be a repository without a scheme, tag or digest, such as registry.example.com/joiner; set version and image_digest for those")},
+		},
+		"version": textOption("The release to run. An exact version such as `0.1.0` never moves. A constraint such as `~> 0.1.0` resolves at each plan "+
+			"to the newest known release that supports the cluster. Unset, the provider's own release is installed and then kept, even when the provider is upgraded.",
+			parsedBy("a version or a constraint", compat.ParseRequest)),
+		"image_digest": textOption("Digest that pins the image. It must be that of the release in `version`, which then cannot be a constraint.",
+			matches(`^sha256:[0-9a-f]{64}$`, `must be "sha256:" and 64 hexadecimal digits`)),
+		"image_pull_policy": textWithDefault("IfNotPresent", "`IfNotPresent`, `Always` or `Never`.", stringvalidator.OneOf("IfNotPresent", "Always", "Never")),
+		"image_pull_secrets": schema.ListAttribute{
+			Optional: true, ElementType: types.StringType, MarkdownDescription: "Names of the Secrets with which to pull the image.",
+			Validators: []validator.List{listvalidator.UniqueValues(), listvalidator.ValueStringsAre(kubernetesName(validation.IsDNS1123Subdomain))},
+		},
+		"crds_version": textOption("Set this to the `version` of `joiner_crds`. The CRDs then move before the controller and are destroyed after it, "+
+			"and the plan checks the release against what they will be.", parsedBy("a version", compat.ParseVersion)),
+		"allow_findings": schema.SetAttribute{
+			Optional: true, ElementType: types.StringType,
+			MarkdownDescription: "Findings that warn instead of failing the plan: `" + strings.Join(compat.ControllerFindings(), "`, `") + "`.",
+			Validators:          []validator.Set{setvalidator.ValueStringsAre(stringvalidator.OneOf(compat.ControllerFindings()...))},
+		},
+		"resolved_version": schema.StringAttribute{Computed: true, MarkdownDescription: "The release that runs."},
+		"image":            schema.StringAttribute{Computed: true, MarkdownDescription: "The full image reference."},
+	}
+}
+
+func behaviourAttributes() map[string]schema.Attribute {
+	return map[string]schema.Attribute{
+		"namespace": textWithDefault("kube-system", "Namespace of the controller. It is created if missing and never deleted. "+
+			"A change stops the old controller before the new one starts.", kubernetesName(validation.IsDNS1123Label)),
+		"service_account": textWithDefault("karpenter", "Name of the service account to create.", kubernetesName(validation.IsDNS1123Subdomain)),
+		"identity": textWithDefault(identityPod, "How the controller gets its role: `pod_identity`, or `irsa`, which annotates the service account with `role_arn`.",
+			stringvalidator.OneOf(identityPod, identityIRSA)),
+		"role_arn": textOption("The controller's IAM role. Required with IRSA. A role that Joiner does not manage is checked for the actions that the controller needs.",
+			roleARN()),
+		"interruption_queue": textOption("Name of the queue of interruption notices. Unset, spot interruptions and scheduled maintenance are not handled.",
+			matches(`^[\w-]{1,80}$`, "must be the name of a queue, not its URL or ARN")),
+		"settings": textMapOption("Settings of the controller: `" + strings.Join(settingKeys(), "`, `") + "`."),
+		"feature_gates": schema.MapAttribute{
+			Optional: true, ElementType: types.BoolType,
+			MarkdownDescription: "Feature gates by Karpenter's names, such as `SpotToSpotConsolidation`.",
+		},
+		"env": textMapOption("Other environment variables, such as `HTTPS_PROXY`. Anyone who can read the Deployment can read them.",
+			mapvalidator.KeysAre(kubernetesName(validation.IsEnvVarName))),
+	}
+}
+
+func podAttributes() map[string]schema.Attribute {
+	labels := []validator.Map{
+		mapvalidator.KeysAre(kubernetesName(validation.IsQualifiedName), stringvalidator.NoneOf(install.ReservedLabels()...)),
+		mapvalidator.ValueStringsAre(kubernetesName(validation.IsValidLabelValue)),
+	}
+	quantities := []validator.Map{
+		mapvalidator.KeysAre(stringvalidator.OneOf("cpu", "memory", "ephemeral-storage")),
+		mapvalidator.ValueStringsAre(parsedBy(`a quantity such as "500m" or "1Gi"`, quantity.ParseQuantity)),
+	}
+	return map[string]schema.Attribute{
+		"replicas": schema.Int64Attribute{
+			Optional: true, Computed: true, Default: int64default.StaticInt64(2),
+			MarkdownDescription: "Number of pods, each on a node of its own. One leads and the others stand by; `0` pauses Joiner and keeps its nodes. Default: `2`.",
+			Validators:          []validator.Int64{int64validator.Between(0, 100)},
+		},
+		"resources": schema.SingleNestedAttribute{
+			Optional: true, MarkdownDescription: "The container's resources. None are set by default.",
+			Attributes: map[string]schema.Attribute{
+				"requests": textMapOption("Requests, such as `{ cpu = \"1\", memory = \"1Gi\" }`.", quantities...),
+				"limits":   textMapOption("Limits. The memory limit also sets Go's soft limit.", quantities...),
+			},
+		},
+		"node_selector": textMapOption("Labels that the controller's nodes must have, besides `kubernetes.io/os=linux`.", labels...),
+		"tolerations": schema.ListNestedAttribute{
+			Optional: true, MarkdownDescription: "Tolerations. They replace the default, which tolerates `CriticalAddonsOnly`.",
+			NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
+				"key":                textOption("The taint's key. Unset, with `Exists`, it matches every taint."),
+				"operator":           textOption("`Equal`, the default, or `Exists`.", stringvalidator.OneOf("Equal", "Exists")),
+				"value":              textOption("The taint's value, for `Equal`."),
+				"effect":             textOption("The taint's effect. Unset, it matches all.", stringvalidator.OneOf("NoSchedule", "PreferNoSchedule", "NoExecute")),
+				"toleration_seconds": schema.Int64Attribute{Optional: true, MarkdownDescription: "How long a pod stays on a node with a `NoExecute` taint."},
+			}},
+		},
+		"affinity": textOption("A pod's `affinity`, as JSON or YAML. Unless it has a required node affinity, the controller keeps off Joiner's own nodes; "+
+			"unless it has a pod anti-affinity, replicas keep apart.", parsedBy("a pod's affinity", parseAffinity)),
+		"topology_spread_constraints": textOption("A pod's `topologySpreadConstraints`, as JSON or YAML. A constraint without a selector selects the controller. "+
+			"They replace the default, which spreads replicas over zones; `[]` removes it.", parsedBy("a list of topology spread constraints", parseSpread)),
+		"priority_class_name": textWithDefault("system-cluster-critical", "Priority class of the pods."),
+		"dns_policy": textWithDefault("Default", "`Default` uses the VPC's DNS, so the controller starts before CoreDNS has a node. The others are `ClusterFirst` and `ClusterFirstWithHostNet`.",
+			stringvalidator.OneOf("Default", "ClusterFirst", "ClusterFirstWithHostNet")),
+		"host_network":    schema.BoolAttribute{Optional: true, MarkdownDescription: "Whether the pods use their node's network. Default: `false`."},
+		"labels":          textMapOption("Labels of every object and pod.", labels...),
+		"pod_labels":      textMapOption("Labels of the pods only.", labels...),
+		"pod_annotations": textMapOption("Annotations of the pods.", mapvalidator.KeysAre(kubernetesName(validation.IsQualifiedName))),
+	}
+}

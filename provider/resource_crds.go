@@ -1,0 +1,208 @@
+package provider
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"joiner.dev/joiner/internal/compat"
+	"joiner.dev/joiner/internal/infra"
+	"joiner.dev/joiner/internal/install"
+)
+
+var (
+	_ resource.ResourceWithModifyPlan  = (*crdsResource)(nil)
+	_ resource.ResourceWithImportState = (*crdsResource)(nil)
+)
+
+type crdsResource struct{ configured }
+
+func (*crdsResource) Metadata(_ context.Context, req resource.MetadataRequest, resp *resource.MetadataResponse) {
+	resp.TypeName = req.ProviderTypeName + "_crds"
+}
+
+func (*crdsResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "The CustomResourceDefinitions of pools, claims, classes, overlays and buffers. They follow the provider's release and never move back.\n\n" +
+			"~> **Destroying this resource drains and terminates every node that Joiner launched**, and deletes all pools and classes, " +
+			"those made with kubectl too. Replacing it within a cluster removes nothing.",
+		Attributes: map[string]schema.Attribute{
+			"id":            importIDAttribute("<cluster_name>"),
+			"cluster_name":  clusterNameAttribute(),
+			"drain_timeout": drainTimeoutAttribute(),
+			"version": schema.StringAttribute{
+				Computed:            true,
+				MarkdownDescription: "The release that the CRDs are from. Pass it to the controller's `crds_version`.",
+			},
+			"names":    schema.ListAttribute{Computed: true, ElementType: types.StringType, MarkdownDescription: "The names of the CRDs."},
+			"drift":    clusterDriftAttribute(),
+			"timeouts": clusterTimeoutsAttribute(ctx),
+		},
+	}
+}
+
+func (r *crdsResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	ctx, cancel := context.WithTimeout(ctx, timeAllowed(req.State.Raw, "read"))
+	defer cancel()
+	noteSuccessor(ctx, req, resp)
+	before, name := stringAttribute(req.State.Raw, "cluster_name"), stringAttribute(req.Plan.Raw, "cluster_name")
+	if before != "" && before != name {
+		r.provider.warnOfDrain(ctx, "Removing Joiner from cluster "+before, infra.Scope{Cluster: before}, req.State.Raw, &resp.Diagnostics)
+	}
+	if req.Plan.Raw.IsNull() || before != "" && before != name {
+		return
+	}
+
+	planned := map[string]any{"drift": []string{}, "names": install.CRDNames()}
+	if before != "" {
+		installed, _ := compat.ParseVersion(stringAttribute(req.State.Raw, "version"))
+		planned["version"] = crdsAfterApply(installed).String()
+	} else if cluster := r.provider.clusterAtPlan(ctx, name, &resp.Diagnostics); cluster != nil {
+		// A cluster that cannot be read now is checked at apply.
+		if state, err := cluster.ReadCRDs(ctx); err == nil {
+			planned["version"] = crdsAfterApply(state.Release).String()
+			refuseKarpenter(ctx, cluster, state.Foreign, refusesPlan(true), &resp.Diagnostics)
+		}
+	}
+	setAttributes(ctx, &resp.Plan, planned, &resp.Diagnostics)
+}
+
+func crdsAfterApply(installed *compat.Version) *compat.Version {
+	if installed != nil && installed.GreaterThan(compat.Current()) {
+		return installed
+	}
+	return compat.Current()
+}
+
+// refuseKarpenter objects to another installation, of which the caller may already have found some parts.
+func refuseKarpenter(ctx context.Context, cluster *install.Cluster, found []string, isError bool, diags *diag.Diagnostics) {
+	controllers, err := cluster.OtherControllers(ctx)
+	if err != nil {
+		addErrorOrWarning(diags, isError, "Cannot look for Karpenter in cluster "+cluster.Name, err.Error())
+	} else if found = slices.Concat(controllers, found); len(found) > 0 {
+		addErrorOrWarning(diags, isError, "Karpenter is already installed in cluster "+cluster.Name,
+			"Found:\n  - "+strings.Join(found, "\n  - ")+"\n\nTwo autoscalers would fight over the same pods and nodes, so nothing was changed. "+
+				"Remove that installation first: delete its NodePools, wait until its nodes are gone, then uninstall it and its CRDs.")
+	}
+}
+
+func (r *crdsResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	r.apply(ctx, "create", req.Plan, &resp.State, &resp.Diagnostics)
+}
+
+func (r *crdsResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	r.apply(ctx, "update", req.Plan, &resp.State, &resp.Diagnostics)
+}
+
+func (r *crdsResource) apply(ctx context.Context, operation string, plan tfsdk.Plan, state *tfsdk.State, diags *diag.Diagnostics) {
+	ctx, cancel := context.WithTimeout(ctx, timeAllowed(plan.Raw, operation))
+	defer cancel()
+	name := stringAttribute(plan.Raw, "cluster_name")
+	cluster, err := r.provider.clusterWhenReady(ctx, name)
+	if err != nil {
+		addError(diags, "Cannot connect to cluster "+name, err)
+		return
+	}
+	found, err := cluster.ReadCRDs(ctx)
+	if err != nil {
+		addError(diags, "Cannot read the CRDs", err)
+		return
+	}
+	// CRDs that are in the state are ours even if an outside edit removed our mark.
+	if operation == "update" {
+		found.Foreign = nil
+	}
+	if len(found.Drift) > 0 || operation == "create" {
+		if refuseKarpenter(ctx, cluster, found.Foreign, true, diags); diags.HasError() {
+			return
+		}
+	}
+	if err = cluster.InstallCRDs(ctx); err != nil {
+		addError(diags, "Cannot install the CRDs", err)
+	}
+	// A creation that fails halfway is saved, so that a destroy removes what it wrote.
+	if err == nil || operation == "create" {
+		state.Raw = plan.Raw
+		release := cmp.Or(stringAttribute(plan.Raw, "version"), crdsAfterApply(found.Release).String())
+		setAttributes(ctx, state, map[string]any{"id": name, "version": release, "names": install.CRDNames(), "drift": []string{}}, diags)
+	}
+}
+
+func (r *crdsResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	ctx, cancel := context.WithTimeout(ctx, timeAllowed(req.State.Raw, "read"))
+	defer cancel()
+	name := stringAttribute(req.State.Raw, "cluster_name")
+	cluster, gone := r.provider.clusterToRefresh(ctx, name, &resp.Diagnostics)
+	if gone {
+		// Instances outlive their cluster. The resource stays in the state so that its Delete can terminate them.
+		setAttributes(ctx, &resp.State, map[string]any{"drift": []string{fmt.Sprintf("cluster %s does not exist", name)}}, &resp.Diagnostics)
+	}
+	if cluster == nil {
+		return
+	}
+	state, err := cluster.ReadCRDs(ctx)
+	if err != nil {
+		addError(&resp.Diagnostics, "Cannot read the CRDs", err)
+		return
+	}
+	values := map[string]any{"drift": state.Drift, "names": install.CRDNames()}
+	if state.Release != nil {
+		values["version"] = state.Release.String()
+	}
+	setAttributes(ctx, &resp.State, values, &resp.Diagnostics)
+}
+
+func (r *crdsResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	if hasSuccessor(ctx, req) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeAllowed(req.State.Raw, "delete"))
+	defer cancel()
+	name := stringAttribute(req.State.Raw, "cluster_name")
+	cluster, ok := r.provider.clusterToClear(ctx, name, &resp.Diagnostics)
+	if !ok {
+		return
+	}
+	if cluster != nil {
+		if err := cluster.RequireNoController(ctx); errors.Is(err, install.ErrNoCluster) {
+			cluster = nil
+		} else if err != nil {
+			addError(&resp.Diagnostics, "A controller is still installed", err)
+			return
+		}
+	}
+	r.provider.clearFleet(ctx, cluster, infra.Scope{Cluster: name}, req.State.Raw, &resp.Diagnostics)
+	if cluster == nil || resp.Diagnostics.HasError() {
+		return
+	}
+	if err := cluster.UninstallCRDs(ctx); err != nil && !errors.Is(err, install.ErrNoCluster) {
+		addError(&resp.Diagnostics, "Cannot remove the CRDs", err)
+	}
+}
+
+func (r *crdsResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	var state install.CRDState
+	cluster, err := r.provider.cluster(ctx, req.ID)
+	if err == nil {
+		state, err = cluster.ReadCRDs(ctx)
+	}
+	switch {
+	case err != nil:
+		addError(&resp.Diagnostics, "Cannot import the CRDs of cluster "+req.ID, err)
+	case len(state.Foreign) > 0:
+		refuseKarpenter(ctx, cluster, state.Foreign, true, &resp.Diagnostics)
+	case state.Release == nil:
+		resp.Diagnostics.AddError("Nothing to import", fmt.Sprintf("Cluster %q has none of Joiner's CRDs.", req.ID))
+	default:
+		setAttributes(ctx, &resp.State, map[string]any{"id": req.ID, "cluster_name": req.ID}, &resp.Diagnostics)
+	}
+}
