@@ -74,7 +74,7 @@ func (r *controllerResource) ModifyPlan(ctx context.Context, req resource.Modify
 	}
 	// With the controller unchanged, this may be the very plan that repairs its role or removes Karpenter.
 	check.refuses = check.refuses && changes
-	if known("interruption_queue", "settings") {
+	if known("interruption_queue") {
 		check.role(ctx)
 	}
 	if changes {
@@ -161,7 +161,21 @@ func (c controllerCheck) crds(ctx context.Context, planned string) {
 }
 
 func (c controllerCheck) role(ctx context.Context) {
-	_, _ = ctx, strings.Join
+	clients, err := c.provider.clients(ctx)
+	if c.config.RoleARN == "" || err != nil {
+		return
+	}
+	missing, err := clients.MissingActions(ctx, c.config.RoleARN, infra.ControllerAccess{Cluster: c.cluster.Name, Queue: c.config.InterruptionQueue})
+	if err != nil {
+		c.skipped("the controller's role", err)
+	} else if len(missing) > 0 {
+		c.report(compat.Finding{
+			ID: compat.RoleLacksActions, Severity: compat.Error,
+			Summary: "The controller's role lacks actions that it needs",
+			Detail:  fmt.Sprintf("%s is not allowed %s.", c.config.RoleARN, strings.Join(missing, ", ")),
+			Remedy:  "Grant them first; the joiner_controller_policy data source has the documents.",
+		})
+	}
 }
 
 func (c controllerCheck) placement(ctx context.Context) {

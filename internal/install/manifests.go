@@ -39,25 +39,25 @@ type Controller struct {
 	Namespace      string
 	ServiceAccount string
 	// IRSARole is the role that the service account assumes by web identity. It is empty with Pod Identity.
-	IRSARole         string  
-	Version          string  
-	Image            string  
-	ImagePullPolicy  string  
+	IRSARole         string
+	Version          string
+	Image            string
+	ImagePullPolicy  string
 	ImagePullSecrets []string
 
-	Replicas  int32                      
+	Replicas  int32
 	Resources corev1.ResourceRequirements
 	// Env is added to the environment that every installation has, and wins over it.
 	Env map[string]string
 
 	NodeSelector map[string]string
 	// Tolerations, Affinity and Spread replace the defaults unless they are nil.
-	Tolerations   []corev1.Toleration              
-	Affinity      *corev1.Affinity                 
+	Tolerations   []corev1.Toleration
+	Affinity      *corev1.Affinity
 	Spread        []corev1.TopologySpreadConstraint
-	PriorityClass string                           
-	DNSPolicy     string                           
-	HostNetwork   bool                             
+	PriorityClass string
+	DNSPolicy     string
+	HostNetwork   bool
 
 	Labels         map[string]string
 	PodLabels      map[string]string
