@@ -75,9 +75,17 @@ func (c stringCheck) ValidateString(_ context.Context, req validator.StringReque
 
 // addError reports err, with the fix where it is a known kind of AWS failure.
 func addError(diags *diag.Diagnostics, summary string, err error) {
+	diags.AddError(summary, explained(err))
+}
+
+// explained turns an error into the detail of a diagnostic. It capitalises a plain first word, but not a name.
+func explained(err error) string {
 	detail := infra.Explain(err)
-	if first, rest, _ := strings.Cut(detail, " "); strings.Trim(first, "abcdefghijklmnopqrstuvwxyz") == "" && first != "" {
-		detail = strings.ToUpper(first[:1]) + first[1:] + " " + rest
+	if first, _, _ := strings.Cut(detail, " "); first != "" && strings.Trim(first, "abcdefghijklmnopqrstuvwxyz") == "" {
+		detail = strings.ToUpper(detail[:1]) + detail[1:]
 	}
-	diags.AddError(summary, detail)
+	if !strings.HasSuffix(detail, ".") {
+		detail += "."
+	}
+	return detail
 }

@@ -39,9 +39,15 @@ func (*joinerProvider) Configure(ctx context.Context, req provider.ConfigureRequ
 }
 
 func (*joinerProvider) Resources(context.Context) []func() resource.Resource {
-	return append([]func() resource.Resource{}, kubernetesResources()...)
+	return append([]func() resource.Resource{
+		newNodeRoleResource,
+		newControllerRoleResource,
+		newInterruptionQueueResource,
+	}, kubernetesResources()...)
 }
 
 func (*joinerProvider) DataSources(context.Context) []func() datasource.DataSource {
-	return []func() datasource.DataSource{}
+	return []func() datasource.DataSource{
+		newControllerPolicyDataSource,
+	}
 }

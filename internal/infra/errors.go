@@ -35,6 +35,9 @@ func Denied(err error) bool {
 	return hasCode(err, "AccessDenied", "AccessDeniedException", "UnauthorizedOperation")
 }
 
+// FromAWS reports whether an error is that of a call to AWS, rather than a finding of ours.
+func FromAWS(err error) bool { return errors.As(err, new(*smithy.OperationError)) }
+
 // Explain returns an error's text and, for the failures that any AWS call can meet, what to do about it.
 func Explain(err error) string {
 	var (

@@ -18,10 +18,19 @@ type NodeRole struct {
 	// CNIPolicy lets the VPC CNI use the node's credentials, for the cluster's IP family.
 	CNIPolicy bool
 	SSMPolicy bool
-	// InstanceProfile makes a profile called Name.
+	// InstanceProfile makes a profile; see ProfileName.
 	InstanceProfile bool
 	AccessEntry     bool
 	AccessEntryType string
+}
+
+// ProfileName is the name of the instance profile. A role that is managed elsewhere may serve
+// several clusters, and may have a profile of its own name already.
+func (r *NodeRole) ProfileName() string {
+	if r.ExistingARN != "" {
+		return fit(r.Name+"-"+r.Cluster, 128)
+	}
+	return r.Name
 }
 
 // AccessEntryTypes lists the kinds of node that an access entry can admit.
@@ -49,7 +58,7 @@ func (r *NodeRole) load(s scene) (view, error) {
 		return nil, err
 	}
 	v := nodeRoleView{roleView: role, node: r}
-	if v.profile, err = s.findProfile(s.ctx, r.Name); err != nil {
+	if v.profile, err = s.findProfile(s.ctx, r.ProfileName()); err != nil {
 		return nil, err
 	}
 	if s.cluster == nil || v.usesConfigMapOnly() {
@@ -148,7 +157,7 @@ func (v nodeRoleView) changes() ([]step, error) {
 }
 
 func (v nodeRoleView) profileSteps() ([]step, error) {
-	name, tags := &v.node.Name, v.profileTags()
+	name, tags := aws.String(v.node.ProfileName()), v.profileTags()
 	what := "the instance profile " + *name
 	addRole := step{what + " does not hold " + v.what(), func() error {
 		err := failed(v.IAM.AddRoleToInstanceProfile(v.ctx, &iam.AddRoleToInstanceProfileInput{InstanceProfileName: name, RoleName: v.name}))
@@ -167,7 +176,7 @@ func (v nodeRoleView) profileSteps() ([]step, error) {
 			return failed(v.IAM.CreateInstanceProfile(v.ctx, &iam.CreateInstanceProfileInput{InstanceProfileName: name, Path: &v.spec.Path, Tags: toIAMTags(v.own.wanted())}))
 		}}, addRole}, nil
 	case !v.own.owns(tags):
-		return nil, v.own.foreign(what, tags, "set create_instance_profile = false, "+v.own.handOver())
+		return nil, v.own.foreign(what, tags, "set create_instance_profile = false, or "+v.own.handOver())
 	}
 	steps := v.own.tagSteps(what, tags,
 		func(tags map[string]string) error {

@@ -12,7 +12,8 @@ import (
 // A Resource is a group of AWS objects that are made and removed together:
 // a *NodeRole, a *ControllerRole or a *Queue.
 type Resource interface {
-	common() *Common
+	// Base returns the fields that every resource has.
+	Base() *Common
 	kind() string
 	load(scene) (view, error)
 }
@@ -72,15 +73,15 @@ func (c *Clients) scene(ctx context.Context, r Resource, thorough bool) (scene, 
 	if err != nil {
 		return scene{}, err
 	}
-	cluster, err := c.findCluster(ctx, r.common().Cluster)
-	return scene{c, ctx, c.ownership(r.kind(), r.common()), account, cluster, thorough}, err
+	cluster, err := c.findCluster(ctx, r.Base().Cluster)
+	return scene{c, ctx, c.ownership(r.kind(), r.Base()), account, cluster, thorough}, err
 }
 
 // sceneWithCluster fails for a cluster that does not exist.
 func (c *Clients) sceneWithCluster(ctx context.Context, r Resource, thorough bool) (scene, error) {
 	s, err := c.scene(ctx, r, thorough)
 	if err == nil && s.cluster == nil {
-		s.cluster, err = c.Cluster(ctx, r.common().Cluster)
+		s.cluster, err = c.Cluster(ctx, r.Base().Cluster)
 	}
 	return s, err
 }
@@ -89,8 +90,8 @@ func (c *Clients) sceneWithCluster(ctx context.Context, r Resource, thorough boo
 // writes, and can be repeated after a failure at any point. It sets the resource's Claim if that is empty.
 func (c *Clients) Apply(ctx context.Context, r Resource) (Outcome, error) {
 	var outcome Outcome
-	if r.common().Claim == "" {
-		r.common().Claim = uuid.NewString()
+	if r.Base().Claim == "" {
+		r.Base().Claim = uuid.NewString()
 	}
 	s, err := c.sceneWithCluster(ctx, r, true)
 	if err != nil {
@@ -145,8 +146,8 @@ func (c *Clients) Refresh(ctx context.Context, r Resource, importing bool) (Stat
 	}
 	if importing {
 		v.observe(true)
-		if r.common().Claim = v.status().Claim; r.common().Claim == "" {
-			r.common().Claim = uuid.NewString()
+		if r.Base().Claim = v.status().Claim; r.Base().Claim == "" {
+			r.Base().Claim = uuid.NewString()
 		}
 		if v, err = r.load(s); err != nil {
 			return Status{}, err
@@ -154,7 +155,7 @@ func (c *Clients) Refresh(ctx context.Context, r Resource, importing bool) (Stat
 	}
 	status := v.status()
 	if s.cluster == nil {
-		status.Drift = []string{fmt.Sprintf("the cluster %s does not exist", r.common().Cluster)}
+		status.Drift = []string{fmt.Sprintf("the cluster %s does not exist", r.Base().Cluster)}
 	} else {
 		status.Drift = drift(v.changes())
 	}
@@ -178,7 +179,7 @@ func (c *Clients) Delete(ctx context.Context, r Resource) (Removed, error) {
 	}
 	// The in-cluster resources went with the cluster, so this is the last chance to stop its instances billing.
 	if _, isQueue := r.(*Queue); s.cluster == nil && !isQueue {
-		if removed.Swept, err = c.Sweep(ctx, Scope{Cluster: r.common().Cluster}); err != nil {
+		if removed.Swept, err = c.Sweep(ctx, Scope{Cluster: r.Base().Cluster}); err != nil {
 			return removed, err
 		}
 	}
@@ -188,13 +189,14 @@ func (c *Clients) Delete(ctx context.Context, r Resource) (Removed, error) {
 			return nil, err
 		}
 		claim := v.status().Claim
-		removed.ClaimedByAnother = claim != "" && claim != r.common().Claim
+		removed.ClaimedByAnother = claim != "" && r.Base().Claim != "" && claim != r.Base().Claim
 		return v.removal()
 	})
 	return removed, err
 }
 
-func (c *Common) common() *Common { return c }
+// Base implements part of Resource.
+func (c *Common) Base() *Common { return c }
 
 // note records one of the resource's objects in its status.
 func (s scene) note(status *Status, tags map[string]string) {

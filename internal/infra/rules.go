@@ -81,7 +81,7 @@ func (v ruleView) changes() ([]step, error) {
 	}
 	// PutRule overwrites, so this check is all that protects someone else's rule.
 	if !v.own.owns(v.tags) {
-		return nil, v.own.foreign(v.what(), v.tags, "set rule_name_prefix to "+v.own.handOver())
+		return nil, v.own.foreign(v.what(), v.tags, "choose another rule_name_prefix, or "+v.own.handOver())
 	}
 	steps := v.own.tagSteps(v.what(), v.tags,
 		func(tags map[string]string) error {

@@ -96,7 +96,7 @@ func (o ownership) foreign(what string, tags map[string]string, fix string) erro
 
 // handOver is the fix for a foreign object that cannot be imported by itself.
 func (o ownership) handOver() string {
-	return fmt.Sprintf("choose another name, or hand it over by tagging it %s=%s", ownerTag, o.owner)
+	return fmt.Sprintf("hand it over by tagging it %s=%s", ownerTag, o.owner)
 }
 
 // tagSteps brings an object's tags up to date.

@@ -1,0 +1,235 @@
+package provider
+
+import (
+	"context"
+	"fmt"
+	"maps"
+
+	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
+	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/booldefault"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringplanmodifier"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"joiner.dev/joiner/internal/infra"
+)
+
+// awsBase holds the attributes that the roles and the queue share.
+type awsBase struct {
+	ID          types.String   `tfsdk:"id"`
+	ClusterName types.String   `tfsdk:"cluster_name"`
+	Name        types.String   `tfsdk:"name"`
+	Tags        types.Map      `tfsdk:"tags"`
+	TagsAll     types.Map      `tfsdk:"tags_all"`
+	ARN         types.String   `tfsdk:"arn"`
+	UniqueID    types.String   `tfsdk:"unique_id"`
+	Drift       types.List     `tfsdk:"drift"`
+	Timeouts    timeouts.Value `tfsdk:"timeouts"`
+}
+
+// awsAttributes returns the shared attributes, less name, together with a resource's own.
+func awsAttributes(ctx context.Context, object string, own map[string]schema.Attribute) map[string]schema.Attribute {
+	attributes := map[string]schema.Attribute{
+		"id":           stableOutput("The import id: `<cluster_name>/<name>`."),
+		"cluster_name": clusterNameAttribute(),
+		"arn":          stableOutput("ARN of the " + object + "."),
+		"tags": schema.MapAttribute{
+			Optional: true, ElementType: types.StringType, Validators: tagValidators(),
+			MarkdownDescription: "Tags for every object that this resource makes. Tags that others add are left alone.",
+		},
+		"tags_all": schema.MapAttribute{
+			Computed: true, ElementType: types.StringType,
+			MarkdownDescription: "`tags` together with the provider's `default_tags`.",
+		},
+		"drift": schema.ListAttribute{
+			Computed: true, ElementType: types.StringType,
+			MarkdownDescription: "What the last refresh found changed outside Terraform. An apply repairs it and empties the list.",
+		},
+		"timeouts": timeouts.Attributes(ctx, timeouts.Opts{
+			Create: true, Read: true, Update: true, Delete: true,
+			CreateDescription: "How long creation may take, such as `15m`. Defaults to `10m`.",
+			ReadDescription:   "How long a refresh may take. Defaults to `5m`.",
+			UpdateDescription: "How long an update may take. Defaults to `10m`.",
+			DeleteDescription: "How long deletion may take. Defaults to `10m`.",
+		}),
+	}
+	maps.Copy(attributes, own)
+	return attributes
+}
+
+func (b *awsBase) base() *awsBase { return b }
+
+func (b *awsBase) common(prior *awsBase) infra.Common {
+	return infra.Common{
+		Cluster: b.ClusterName.ValueString(), Name: b.Name.ValueString(),
+		Tags: textsByKey(b.TagsAll), FormerTags: textsByKey(prior.TagsAll),
+		UniqueID: prior.UniqueID.ValueString(),
+	}
+}
+
+func (b *awsBase) plan(ctx context.Context, provider *providerData) error {
+	b.Drift = textList(nil)
+	if provider == nil || !known(ctx, b.Tags, provider.defaultTags) {
+		b.TagsAll = types.MapUnknown(types.StringType)
+		return nil
+	}
+	tags := textsByKey(provider.defaultTags)
+	maps.Copy(tags, textsByKey(b.Tags))
+	b.TagsAll = textMap(tags)
+	if len(tags) > infra.MaxTags {
+		return fmt.Errorf("tags and default_tags come to %d tags, and AWS leaves room for %d beside Joiner's own; remove some", len(tags), infra.MaxTags)
+	}
+	return nil
+}
+
+func (b *awsBase) reportBase(status infra.Status) {
+	b.ID = types.StringValue(b.ClusterName.ValueString() + "/" + b.Name.ValueString())
+	b.ARN, b.UniqueID = textOrNull(status.ARN), textOrNull(status.UniqueID)
+}
+
+func (b *awsBase) observeTags(live map[string]string, provider *providerData, importing bool) {
+	b.TagsAll = textMap(live)
+	own, configured, defaults := maps.Clone(live), b.Tags.Elements(), textsByKey(provider.defaultTags)
+	maps.DeleteFunc(own, func(key, value string) bool {
+		if importing {
+			byDefault, ok := defaults[key]
+			return ok && byDefault == value
+		}
+		return configured[key] == nil
+	})
+	if len(own) > 0 || !b.Tags.IsNull() {
+		b.Tags = textMap(own)
+	}
+}
+
+// stableOutput is a computed attribute that only replacement changes.
+func stableOutput(description string) schema.StringAttribute {
+	return schema.StringAttribute{
+		Computed: true, MarkdownDescription: description,
+		PlanModifiers: []planmodifier.String{stringplanmodifier.UseStateForUnknown()},
+	}
+}
+
+func computedText(description string) schema.StringAttribute {
+	return schema.StringAttribute{Computed: true, MarkdownDescription: description}
+}
+
+func switchAttribute(byDefault bool, description string, validators ...validator.Bool) schema.BoolAttribute {
+	return schema.BoolAttribute{
+		Optional: true, Computed: true, Default: booldefault.StaticBool(byDefault), Validators: validators,
+		MarkdownDescription: fmt.Sprintf("%s Defaults to `%t`.", description, byDefault),
+	}
+}
+
+// derivedName is a name whose default follows from other arguments, and whose change replaces the resource.
+func derivedName(description string, byDefault func(context.Context, tfsdk.Config) types.String, validators ...validator.String) schema.StringAttribute {
+	return schema.StringAttribute{
+		Optional: true, Computed: true, Validators: validators,
+		MarkdownDescription: description + " A change replaces the resource.",
+		PlanModifiers:       []planmodifier.String{defaultFrom(byDefault), stringplanmodifier.RequiresReplace()},
+	}
+}
+
+type defaultFrom func(context.Context, tfsdk.Config) types.String
+
+func (defaultFrom) Description(context.Context) string {
+	return "defaults to a value derived from other arguments"
+}
+
+func (d defaultFrom) MarkdownDescription(ctx context.Context) string { return d.Description(ctx) }
+
+func (d defaultFrom) PlanModifyString(ctx context.Context, req planmodifier.StringRequest, resp *planmodifier.StringResponse) {
+	if req.ConfigValue.IsNull() {
+		resp.PlanValue = d(ctx, req.Config)
+	}
+}
+
+// fromArgument applies derive to a string argument. A null or unknown one is returned as it is.
+func fromArgument(ctx context.Context, config tfsdk.Config, name string, derive func(string) string) types.String {
+	var value types.String
+	if config.GetAttribute(ctx, path.Root(name), &value).HasError() || value.IsNull() || value.IsUnknown() {
+		return value
+	}
+	return types.StringValue(derive(value.ValueString()))
+}
+
+func policyDocumentCheck() validator.String {
+	return stringCheck{"must be an IAM policy document", func(text string) string {
+		if err := infra.CheckPolicy(text); err != nil {
+			return explained(err)
+		}
+		return ""
+	}}
+}
+
+// onByDefault reads a switch whose default is true. It is null only during an import.
+func onByDefault(value types.Bool) bool { return value.IsNull() || value.ValueBool() }
+
+func textOrNull(text string) types.String {
+	if text == "" {
+		return types.StringNull()
+	}
+	return types.StringValue(text)
+}
+
+// keepText returns the observed text, or the prior value if it means the same: null and "" both mean none.
+func keepText(prior types.String, text string) types.String {
+	if prior.ValueString() == text {
+		return prior
+	}
+	return textOrNull(text)
+}
+
+func textValues(texts []string) []attr.Value {
+	values := make([]attr.Value, len(texts))
+	for i, text := range texts {
+		values[i] = types.StringValue(text)
+	}
+	return values
+}
+
+func textList(texts []string) types.List {
+	return types.ListValueMust(types.StringType, textValues(texts))
+}
+
+// keepSet returns the observed texts, and keeps a null set null while there are none.
+func keepSet(prior types.Set, texts []string) types.Set {
+	if prior.IsNull() && len(texts) == 0 {
+		return types.SetNull(types.StringType)
+	}
+	return types.SetValueMust(types.StringType, textValues(texts))
+}
+
+func textMap(texts map[string]string) types.Map {
+	values := map[string]attr.Value{}
+	for key, text := range texts {
+		values[key] = types.StringValue(text)
+	}
+	return types.MapValueMust(types.StringType, values)
+}
+
+// textsIn returns the known strings of a set.
+func textsIn(set types.Set) []string {
+	var texts []string
+	for _, element := range set.Elements() {
+		if text, ok := element.(types.String); ok && !text.IsUnknown() {
+			texts = append(texts, text.ValueString())
+		}
+	}
+	return texts
+}
+
+func textsByKey(values types.Map) map[string]string {
+	texts := map[string]string{}
+	for key, element := range values.Elements() {
+		if text, ok := element.(types.String); ok {
+			texts[key] = text.ValueString()
+		}
+	}
+	return texts
+}

@@ -1,0 +1,348 @@
+package provider
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"joiner.dev/joiner/internal/infra"
+)
+
+const (
+	awsWriteTimeout = 10 * time.Minute
+	awsReadTimeout  = 5 * time.Minute
+)
+
+// awsModel is the state of a resource that package infra manages. M is the model's struct.
+type awsModel[M any] interface {
+	*M
+	base() *awsBase
+	// wanted describes the resource to infra. prior is the state before this change, and is empty on create.
+	wanted(prior *M) infra.Resource
+	// observe copies back what a refresh found in the resource that wanted returned.
+	observe(infra.Resource)
+	// derive sets the attributes that follow from the configuration. account is nil while it is not known.
+	derive(ctx context.Context, account *infra.Account) error
+	// report sets the attributes that only AWS can tell.
+	report(infra.Status)
+}
+
+// awsResource is the life cycle that the roles and the queue share.
+type awsResource[M any, P awsModel[M]] struct {
+	configured
+	typeName string
+	// noun names the resource in diagnostics.
+	noun   string
+	schema func(context.Context) schema.Schema
+	// reported maps each attribute that AWS may change while repairing to the arguments that change it too.
+	reported map[string][]string
+	// review adds a resource's own checks to a plan whose arguments are known.
+	review func(context.Context, *infra.Clients, infra.Resource) diag.Diagnostics
+}
+
+var _ interface {
+	resource.ResourceWithConfigure
+	resource.ResourceWithModifyPlan
+	resource.ResourceWithImportState
+} = (*awsResource[nodeRoleModel, *nodeRoleModel])(nil)
+
+func (r *awsResource[M, P]) Metadata(_ context.Context, req resource.MetadataRequest, resp *resource.MetadataResponse) {
+	resp.TypeName = req.ProviderTypeName + "_" + r.typeName
+}
+
+func (r *awsResource[M, P]) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	resp.Schema = r.schema(ctx)
+}
+
+func (r *awsResource[M, P]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if req.Plan.Raw.IsNull() {
+		return
+	}
+	plan, prior := P(new(M)), P(new(M))
+	creating := req.State.Raw.IsNull()
+	resp.Diagnostics.Append(req.Plan.Get(ctx, plan)...)
+	if !creating {
+		resp.Diagnostics.Append(req.State.Get(ctx, prior)...)
+	}
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	var clients *infra.Clients
+	var account *infra.Account
+	var err error
+	if !r.provider.unknown() {
+		clients, account, err = r.connect(ctx)
+	}
+	if err == nil {
+		err = errors.Join(plan.base().plan(ctx, r.provider), plan.derive(ctx, account))
+	}
+	if err != nil {
+		addError(&resp.Diagnostics, "Cannot plan the "+r.noun, err)
+		return
+	}
+	resp.Diagnostics.Append(resp.Plan.Set(ctx, plan)...)
+	if !creating {
+		resp.Plan.Raw = r.planReported(resp.Plan.Raw, req.State.Raw, len(prior.base().Drift.Elements()) > 0)
+	}
+	if clients == nil || !req.Config.Raw.IsFullyKnown() {
+		return
+	}
+	wanted := plan.wanted(prior)
+	if creating {
+		resp.Diagnostics.Append(r.foresee(ctx, clients, wanted)...)
+	}
+	if r.review != nil && !resp.Diagnostics.HasError() {
+		resp.Diagnostics.Append(r.review(ctx, clients, wanted)...)
+	}
+}
+
+func (r *awsResource[M, P]) connect(ctx context.Context) (*infra.Clients, *infra.Account, error) {
+	clients, err := r.provider.clients(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	account, err := clients.Account(ctx)
+	return clients, &account, err
+}
+
+// planReported keeps ids known across an update that cannot change them, so that nothing downstream is replaced.
+func (r *awsResource[M, P]) planReported(plan, state tftypes.Value, drifted bool) tftypes.Value {
+	planned, prior := topLevel(plan), topLevel(state)
+	for name, causes := range r.reported {
+		changes := drifted
+		for _, cause := range causes {
+			changes = changes || !planned[cause].Equal(prior[cause])
+		}
+		if planned[name] = prior[name]; changes {
+			planned[name] = tftypes.NewValue(prior[name].Type(), tftypes.UnknownValue)
+		}
+	}
+	return tftypes.NewValue(plan.Type(), planned)
+}
+
+// foresee warns of what would stop a create. It cannot fail the plan: the same apply may yet remove the cause.
+func (r *awsResource[M, P]) foresee(ctx context.Context, clients *infra.Clients, wanted infra.Resource) (diags diag.Diagnostics) {
+	switch err := clients.Obstacle(ctx, wanted); {
+	case err == nil:
+	case errors.Is(err, infra.ErrClusterNotFound):
+		diags.AddAttributeWarning(path.Root("cluster_name"), "The cluster does not exist yet",
+			explained(err)+"\n\nIf this apply creates the cluster, all is well: the checks run then, before anything is written.")
+	case infra.FromAWS(err):
+		addError(&diags, "Cannot plan the "+r.noun, err)
+	default:
+		diags.AddWarning("The "+r.noun+" cannot be created as things stand", explained(err)+"\n\nUnless this apply changes that first, it stops here.")
+	}
+	return diags
+}
+
+func (r *awsResource[M, P]) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	plan := P(new(M))
+	resp.Diagnostics.Append(req.Plan.Get(ctx, plan)...)
+	timeout, diags := plan.base().Timeouts.Create(ctx, awsWriteTimeout)
+	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
+		return
+	}
+	wanted := plan.wanted(new(M))
+	outcome, err := r.apply(ctx, timeout, wanted)
+	if err != nil {
+		addError(&resp.Diagnostics, "Cannot create the "+r.noun, err)
+		// State with an error is tainted, and the next apply deletes it first. That suits what this
+		// call made, which a destroy must be able to find, but not what was there and may be in use.
+		if !outcome.Wrote || outcome.Found {
+			return
+		}
+	} else if outcome.Found {
+		resp.Diagnostics.AddWarning("Resumed an existing "+r.noun, fmt.Sprintf("%s was already there, tagged as Joiner's for the cluster %s, "+
+			"as it is after an interrupted apply. This resource manages it from now on. If another Terraform state does too, remove it from one of them.",
+			plan.base().Name.ValueString(), plan.base().ClusterName.ValueString()))
+	}
+	resp.Diagnostics.Append(r.save(ctx, plan, outcome.Status, req.Plan, &resp.State)...)
+	resp.Diagnostics.Append(saveClaim(ctx, resp.Private, wanted)...)
+}
+
+func (r *awsResource[M, P]) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	plan, prior := P(new(M)), P(new(M))
+	resp.Diagnostics.Append(req.Plan.Get(ctx, plan)...)
+	resp.Diagnostics.Append(req.State.Get(ctx, prior)...)
+	timeout, diags := plan.base().Timeouts.Update(ctx, awsWriteTimeout)
+	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
+		return
+	}
+	wanted := plan.wanted(prior)
+	resp.Diagnostics.Append(loadClaim(ctx, req.Private, wanted)...)
+	outcome, err := r.apply(ctx, timeout, wanted)
+	if err != nil {
+		// The prior state stays, and the next refresh finds whatever did take effect.
+		addError(&resp.Diagnostics, "Cannot update the "+r.noun, err)
+		return
+	}
+	resp.Diagnostics.Append(r.save(ctx, plan, outcome.Status, req.Plan, &resp.State)...)
+	resp.Diagnostics.Append(saveClaim(ctx, resp.Private, wanted)...)
+}
+
+func (r *awsResource[M, P]) apply(ctx context.Context, timeout time.Duration, wanted infra.Resource) (infra.Outcome, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	clients, err := r.provider.clients(ctx)
+	if err != nil {
+		return infra.Outcome{}, err
+	}
+	return clients.Apply(ctx, wanted)
+}
+
+// save stores the plan, with AWS's answers for the values that it left unknown.
+func (r *awsResource[M, P]) save(ctx context.Context, model P, status infra.Status, plan tfsdk.Plan, state *tfsdk.State) diag.Diagnostics {
+	model.report(status)
+	diags := state.Set(ctx, model)
+	values := topLevel(state.Raw)
+	for name, planned := range topLevel(plan.Raw) {
+		if planned.IsFullyKnown() {
+			values[name] = planned
+		}
+	}
+	state.Raw = tftypes.NewValue(state.Raw.Type(), values)
+	return diags
+}
+
+func (r *awsResource[M, P]) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	if r.provider.unknown() {
+		resp.Diagnostics.AddWarning("Not refreshed", explained(errConfigurationUnknown))
+		return
+	}
+	state := P(new(M))
+	resp.Diagnostics.Append(req.State.Get(ctx, state)...)
+	timeout, diags := state.base().Timeouts.Read(ctx, awsReadTimeout)
+	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+
+	importing := state.base().Drift.IsNull()
+	wanted := state.wanted(state)
+	resp.Diagnostics.Append(loadClaim(ctx, req.Private, wanted)...)
+	var status infra.Status
+	clients, account, err := r.connect(ctx)
+	if err == nil && importing {
+		_, err = clients.Cluster(ctx, state.base().ClusterName.ValueString())
+	}
+	if err == nil {
+		status, err = clients.Refresh(ctx, wanted, importing)
+	}
+	if err != nil {
+		addError(&resp.Diagnostics, "Cannot read the "+r.noun, err)
+		return
+	}
+	// A role that is managed elsewhere has an id without being ours, and may need no object of ours at all.
+	if !status.Exists && status.UniqueID == "" {
+		if importing && len(status.Drift) == 1 {
+			resp.Diagnostics.AddError("Cannot import the "+r.noun, explained(errors.New(status.Drift[0])))
+		}
+		resp.State.RemoveResource(ctx)
+		return
+	}
+	state.observe(wanted)
+	state.base().observeTags(wanted.Base().Tags, r.provider, importing)
+	state.base().Drift = textList(status.Drift)
+	state.report(status)
+	if importing {
+		if err := state.derive(ctx, account); err != nil {
+			addError(&resp.Diagnostics, "Cannot import the "+r.noun, err)
+		}
+		resp.Diagnostics.Append(saveClaim(ctx, resp.Private, wanted)...)
+	}
+	resp.Diagnostics.Append(resp.State.Set(ctx, state)...)
+}
+
+func (r *awsResource[M, P]) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	state := P(new(M))
+	resp.Diagnostics.Append(req.State.Get(ctx, state)...)
+	timeout, diags := state.base().Timeouts.Delete(ctx, awsWriteTimeout)
+	wanted := state.wanted(state)
+	resp.Diagnostics.Append(loadClaim(ctx, req.Private, wanted)...)
+	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+
+	var removed infra.Removed
+	clients, err := r.provider.clients(ctx)
+	if err == nil {
+		removed, err = clients.Delete(ctx, wanted)
+	}
+	if err != nil {
+		addError(&resp.Diagnostics, "Cannot delete the "+r.noun, err)
+	}
+	if removed.ClaimedByAnother {
+		resp.Diagnostics.AddWarning("The "+r.noun+" was left in place", fmt.Sprintf("Another Terraform resource has managed %s since this one last did, "+
+			"as happens under create_before_destroy. If no such resource exists, import it and destroy it again.", state.base().Name.ValueString()))
+	}
+	if ids := removed.Swept.Instances; len(ids) > 0 {
+		resp.Diagnostics.AddWarning("Terminated the instances of a deleted cluster", fmt.Sprintf("The cluster %s no longer exists, and these were still running: %s.",
+			state.base().ClusterName.ValueString(), strings.Join(ids, ", ")))
+	}
+	if ids := removed.Swept.ForeignInterfaces; len(ids) > 0 {
+		resp.Diagnostics.AddWarning("Detached network interfaces remain", "These carry the cluster's name, but nothing shows that they were on Joiner's instances, "+
+			"so they were left alone. They can keep the VPC from being deleted: "+strings.Join(ids, ", ")+".")
+	}
+}
+
+// ImportState takes <cluster>/<name>. For a role that is managed elsewhere, the name is its ARN.
+func (r *awsResource[M, P]) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	cluster, name, _ := strings.Cut(req.ID, "/")
+	_, isRole := r.schema(ctx).Attributes["existing_role_arn"]
+	if isRole && strings.HasPrefix(name, "arn:") {
+		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("existing_role_arn"), name)...)
+		name = infra.NameInARN(name)
+	}
+	if cluster == "" || name == "" || strings.ContainsAny(cluster+name, "/:") {
+		resp.Diagnostics.AddError("Invalid import id", fmt.Sprintf("The id %q is not of the form <cluster name>/<name of the %s>.", req.ID, r.noun))
+		return
+	}
+	for attribute, value := range map[string]string{"id": cluster + "/" + name, "cluster_name": cluster, "name": name} {
+		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root(attribute), types.StringValue(value))...)
+	}
+}
+
+// topLevel returns a copy of an object's attributes.
+func topLevel(object tftypes.Value) map[string]tftypes.Value {
+	var attributes map[string]tftypes.Value
+	_ = object.As(&attributes) // A resource's plan and state are always known objects.
+	return maps.Clone(attributes)
+}
+
+// privateState is the framework's, whose type cannot be named from outside it.
+type privateState interface {
+	GetKey(ctx context.Context, key string) ([]byte, diag.Diagnostics)
+	SetKey(ctx context.Context, key string, value []byte) diag.Diagnostics
+}
+
+const claimKey = "claim"
+
+func loadClaim(ctx context.Context, private privateState, into infra.Resource) diag.Diagnostics {
+	data, diags := private.GetKey(ctx, claimKey)
+	if len(data) > 0 {
+		if err := json.Unmarshal(data, &into.Base().Claim); err != nil {
+			diags.AddError("Damaged state", "The resource's private data cannot be read; remove it from the state and import it again: "+err.Error())
+		}
+	}
+	return diags
+}
+
+func saveClaim(ctx context.Context, private privateState, from infra.Resource) diag.Diagnostics {
+	data, _ := json.Marshal(from.Base().Claim) // A string always encodes.
+	return private.SetKey(ctx, claimKey, data)
+}
