@@ -1,0 +1,10 @@
+terraform {
+  required_version = ">= 1.8"
+
+  required_providers {
+    joiner = {
+      source  = "terraform.local/joiner/joiner"
+      version = ">= 0.1.0"
+    }
+  }
+}
