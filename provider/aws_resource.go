@@ -140,7 +140,7 @@ func (r *awsResource[M, P]) foresee(ctx context.Context, clients *infra.Clients,
 		diags.AddAttributeWarning(path.Root("cluster_name"), "The cluster does not exist yet",
 			explained(err)+"\n\nIf this apply creates the cluster, all is well: the checks run then, before anything is written.")
 	case infra.FromAWS(err):
-		addError(&diags, "Cannot plan the "+r.noun, err)
+		addErrorOrWarning(&diags, refusesPlan(true), "Cannot plan the "+r.noun, explained(err))
 	default:
 		diags.AddWarning("The "+r.noun+" cannot be created as things stand", explained(err)+"\n\nUnless this apply changes that first, it stops here.")
 	}
@@ -218,7 +218,7 @@ func (r *awsResource[M, P]) save(ctx context.Context, model P, status infra.Stat
 
 func (r *awsResource[M, P]) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	if r.provider.unknown() {
-		resp.Diagnostics.AddWarning("Not refreshed", explained(errConfigurationUnknown))
+		resp.Diagnostics.AddWarning("Not refreshed", "The provider's configuration is not known yet, so changes made outside Terraform show in the next plan.")
 		return
 	}
 	state := P(new(M))
@@ -322,12 +322,6 @@ func topLevel(object tftypes.Value) map[string]tftypes.Value {
 	var attributes map[string]tftypes.Value
 	_ = object.As(&attributes) // A resource's plan and state are always known objects.
 	return maps.Clone(attributes)
-}
-
-// privateState is the framework's, whose type cannot be named from outside it.
-type privateState interface {
-	GetKey(ctx context.Context, key string) ([]byte, diag.Diagnostics)
-	SetKey(ctx context.Context, key string, value []byte) diag.Diagnostics
 }
 
 const claimKey = "claim"

@@ -25,8 +25,6 @@ type providerData struct {
 	defaultTags types.Map
 	// pending means that a value which decides where calls go is not known yet.
 	pending bool
-	// connections holds the connection to each cluster, by name.
-	connections sync.Map
 
 	mu  sync.Mutex
 	aws *infra.Clients
