@@ -1,0 +1,88 @@
+package operator
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apiversion "k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/kubernetes"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"joiner.dev/joiner/controller/api/awsv1"
+	"joiner.dev/joiner/controller/aws"
+	"joiner.dev/joiner/controller/cluster"
+	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/internal/metrics"
+	"joiner.dev/joiner/controller/internal/services"
+)
+
+// machinesTimeout bounds the rare call to AWS that a snapshot makes on a class's first use.
+const machinesTimeout = 10 * time.Second
+
+func connectCloud(ctx context.Context, svc *services.Services, clientset kubernetes.Interface, version *kubernetesVersion) (*aws.Cloud, error) {
+	s := svc.Settings
+	config, err := aws.LoadConfig(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cloud, err := aws.New(ctx, config, aws.Options{
+		ClusterName:       s.ClusterName,
+		ClusterEndpoint:   s.ClusterEndpoint,
+		ClusterCABundle:   s.ClusterCABundle,
+		KubernetesVersion: version.String,
+		ClusterDNS:        clusterDNS(clientset),
+		IsolatedVPC:       s.IsolatedVPC,
+		DisableDryRun:     s.DisableDryRun,
+		ReservedCapacity:  s.Gates.ReservedCapacity,
+		ZonalShift:        s.EnableZonalShift,
+		InterruptionQueue: s.InterruptionQueue,
+		VMMemoryOverhead:  s.VMMemoryOverheadPercent,
+		ReservedENIs:      s.ReservedENIs,
+		PriceTable:        s.PriceTable,
+		Clock:             svc.Clock,
+		Log:               log.FromContext(ctx),
+		Metrics:           metrics.Registry,
+	})
+	if err != nil || !s.EKSControlPlane {
+		return cloud, err
+	}
+	version.read = cloud.ControlPlaneVersion
+	return cloud, version.refresh(ctx)
+}
+
+func serverVersion(clientset kubernetes.Interface) func(context.Context) (string, error) {
+	return func(ctx context.Context) (string, error) {
+		body, err := clientset.Discovery().RESTClient().Get().AbsPath("/version").DoRaw(ctx)
+		if err != nil {
+			return "", err
+		}
+		var info apiversion.Info
+		err = json.Unmarshal(body, &info)
+		return info.GitVersion, err
+	}
+}
+
+func clusterDNS(clientset kubernetes.Interface) func(context.Context) (string, error) {
+	return func(ctx context.Context) (string, error) {
+		service, err := clientset.CoreV1().Services(metav1.NamespaceSystem).Get(ctx, "kube-dns", metav1.GetOptions{})
+		if err != nil {
+			return "", fmt.Errorf("reading the Service kube-dns: %w", err)
+		}
+		return service.Spec.ClusterIP, nil
+	}
+}
+
+func machines(ctx context.Context, cloud *aws.Cloud) cluster.Machines {
+	return func(class *awsv1.EC2NodeClass) engine.Pool {
+		ctx, cancel := context.WithTimeout(ctx, machinesTimeout)
+		defer cancel()
+		instanceTypes, err := cloud.InstanceTypes(ctx, class)
+		if err != nil {
+			return engine.Pool{Unusable: fmt.Sprintf("the instance types of its node class %s are unknown: %v", class.Name, err)}
+		}
+		return engine.Pool{InstanceTypes: instanceTypes, Choices: cloud.Choices(ctx, class), Unusable: cloud.Unusable(class)}
+	}
+}

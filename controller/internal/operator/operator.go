@@ -1,0 +1,175 @@
+// Package operator assembles the controller: logging, connections, leader election, endpoints, and
+// every reconciler.
+package operator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"runtime/debug"
+	"strconv"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"joiner.dev/joiner/controller/api"
+	"joiner.dev/joiner/controller/cluster"
+	"joiner.dev/joiner/controller/internal/events"
+	"joiner.dev/joiner/controller/internal/health"
+	"joiner.dev/joiner/controller/internal/lifecycle"
+	"joiner.dev/joiner/controller/internal/nodepool"
+	"joiner.dev/joiner/controller/internal/outcomes"
+	"joiner.dev/joiner/controller/internal/provisioning"
+	"joiner.dev/joiner/controller/internal/services"
+	"joiner.dev/joiner/controller/internal/statemetrics"
+	"joiner.dev/joiner/controller/settings"
+	"joiner.dev/joiner/internal/version"
+)
+
+var reconcilers = []func(manager.Manager, *services.Services) error{
+	nodepool.Setup,
+	provisioning.Setup,
+	lifecycle.Setup,
+	statemetrics.Setup,
+}
+
+const (
+	startTimeout = 2 * time.Minute
+	// stopTimeout leaves time to release the lease within a pod's default grace period.
+	stopTimeout = 15 * time.Second
+)
+
+// Run runs the controller until ctx ends or the lease is lost. The notes are logged first.
+func Run(ctx context.Context, s *settings.Settings, notes []string, stdout, stderr io.Writer) error {
+	logger, err := newLogger(s, stdout, stderr)
+	if err != nil {
+		return err
+	}
+	log.SetLogger(logger)
+	klog.SetLogger(logger)
+	ctx = log.IntoContext(ctx, logger)
+	logger.Info("starting", "version", version.Release, "cluster", s.ClusterName, "observe", s.Observe, "feature-gates", s.Gates.String())
+	for _, note := range notes {
+		logger.Info("ignoring a setting", "note", note)
+	}
+	if s.MemoryLimitBytes > 0 {
+		debug.SetMemoryLimit(s.MemoryLimitBytes / 10 * 9)
+	}
+
+	scheme := runtime.NewScheme()
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), api.AddToScheme(scheme)); err != nil {
+		return err
+	}
+	config, namespace, err := connection(s)
+	if err != nil {
+		return err
+	}
+	clientset, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return fmt.Errorf("connecting to %s: %w", config.Host, err)
+	}
+	ready := &readiness{}
+	mgr, err := newManager(s, config, scheme, cmp.Or(s.LeaderElectionNamespace, namespace), ready, logger)
+	if err != nil {
+		return err
+	}
+	sink, stopEvents := newEventSink(s, clientset, scheme, logger)
+	defer stopEvents()
+
+	realClock := clock.RealClock{}
+	svc := &services.Services{
+		Client: mgr.GetClient(), Reader: mgr.GetAPIReader(), Clock: realClock, Settings: s,
+		Events: events.NewRecorder(sink, realClock), Health: health.NewMonitor(realClock), Outcomes: outcomes.NewLog(realClock),
+	}
+	if err := assemble(ctx, mgr, svc, clientset); err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	ready.loaded = svc.Cluster.Loaded
+	if err := errors.Join(mgr.AddHealthzCheck("progress", svc.Health.Check), mgr.AddReadyzCheck("cluster", ready.check)); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+func newManager(s *settings.Settings, config *rest.Config, scheme *runtime.Scheme, namespace string, ready *readiness, logger logr.Logger) (manager.Manager, error) {
+	address := func(port int) string { return net.JoinHostPort(s.BindAddress, strconv.Itoa(port)) }
+	metricsOptions := metricsserver.Options{BindAddress: address(s.MetricsPort)}
+	if s.EnableProfiling {
+		metricsOptions.ExtraHandlers = map[string]http.Handler{
+			"/debug/pprof/":        http.HandlerFunc(pprof.Index),
+			"/debug/pprof/profile": http.HandlerFunc(pprof.Profile),
+			"/debug/pprof/symbol":  http.HandlerFunc(pprof.Symbol),
+			"/debug/pprof/trace":   http.HandlerFunc(pprof.Trace),
+		}
+	}
+	mgr, err := manager.New(config, manager.Options{
+		Scheme:                 scheme,
+		Logger:                 logger,
+		BaseContext:            func() context.Context { return log.IntoContext(context.Background(), logger) },
+		Cache:                  cache.Options{DefaultTransform: cluster.Trim, DefaultWatchErrorHandler: ready.noteWatchError},
+		Metrics:                metricsOptions,
+		HealthProbeBindAddress: address(s.HealthProbePort),
+		// An observer must not take the lease from the controller that it runs beside.
+		LeaderElection:                !s.DisableLeaderElection && !s.Observe,
+		LeaderElectionID:              s.LeaderElectionName,
+		LeaderElectionNamespace:       namespace,
+		LeaderElectionReleaseOnCancel: true,
+		GracefulShutdownTimeout:       ptr.To(stopTimeout),
+	})
+	if err != nil {
+		return nil, fmt.Errorf("setting up the controller: %w", err)
+	}
+	return mgr, nil
+}
+
+// assemble completes the services and adds the reconcilers.
+func assemble(ctx context.Context, mgr manager.Manager, svc *services.Services, clientset kubernetes.Interface) error {
+	startCtx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	kubernetesVersion := &kubernetesVersion{read: serverVersion(clientset)}
+	if err := kubernetesVersion.refresh(startCtx); err != nil {
+		return fmt.Errorf("%w; check that the controller can reach the API server at %s", err, mgr.GetConfig().Host)
+	}
+	if err := checkAccess(startCtx, mgr); err != nil {
+		return err
+	}
+	var err error
+	if svc.Cloud, err = connectCloud(startCtx, svc, clientset, kubernetesVersion); err != nil {
+		return err
+	}
+	svc.Cluster = cluster.NewState(svc.Clock, machines(ctx, svc.Cloud))
+	svc.Cluster.Extend(svc.Outcomes.Amend)
+	if err := svc.Cluster.Watch(startCtx, mgr.GetCache()); err != nil {
+		return err
+	}
+
+	gated, err := newGatedManager(mgr, svc)
+	if err != nil {
+		return err
+	}
+	for _, setup := range reconcilers {
+		if err := setup(gated, svc); err != nil {
+			return err
+		}
+	}
+	return svc.Every(gated, "kubernetes.version", versionInterval, func(ctx context.Context) error { return kubernetesVersion.check(ctx, svc) })
+}

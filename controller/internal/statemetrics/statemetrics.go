@@ -1,0 +1,94 @@
+// Package statemetrics reports the cluster's state as metrics, and changes of conditions as events.
+// Gauges are computed when they are scraped, so they cost nothing in between and are never stale.
+package statemetrics
+
+import (
+	"context"
+	"runtime"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"joiner.dev/joiner/controller/internal/metrics"
+	"joiner.dev/joiner/controller/internal/services"
+	"joiner.dev/joiner/internal/version"
+)
+
+var (
+	buildInfo    = gauge("karpenter_build_info", "Always 1; the labels describe the running build.")
+	synced       = gauge("karpenter_cluster_state_synced", "1 once the controller has loaded the cluster.")
+	unsyncedTime = gauge("karpenter_cluster_state_unsynced_time_seconds", "How long the controller has been loading the cluster; 0 once it has.")
+	observing    = gauge("joiner_observe_mode", "1 if the controller only observes.")
+)
+
+// Setup registers the collector, and starts it once this replica leads.
+func Setup(mgr manager.Manager, svc *services.Services) error {
+	c := &collector{svc: svc, started: svc.Clock.Now()}
+	if err := metrics.Registry.Register(c); err != nil {
+		return err
+	}
+	return mgr.Add(manager.RunnableFunc(func(context.Context) error {
+		c.lead()
+		return nil
+	}))
+}
+
+type collector struct {
+	svc     *services.Services
+	started time.Time
+	// Only the leader describes the cluster, or a sum over replicas would count it twice.
+	leading atomic.Bool
+}
+
+func (c *collector) lead() {
+	c.leading.Store(true)
+	if !c.svc.Settings.DisableClusterStateObservability {
+		c.svc.Cluster.Listen(startups{}.note)
+	}
+	c.svc.Cluster.Listen(c.noteTransitions)
+}
+
+// Describe sends nothing: labels that are empty are left out, so the series have no fixed set.
+func (c *collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c *collector) Collect(out chan<- prometheus.Metric) {
+	s := newScrape(out)
+	s.add(buildInfo, 1, s.labels("version", version.Release, "goversion", runtime.Version(), "goarch", runtime.GOARCH, "commit", Commit()))
+	s.add(observing, truth(c.svc.Settings.Observe), nil)
+	loaded := c.svc.Cluster.Loaded()
+	s.add(synced, truth(loaded), nil)
+	s.add(unsyncedTime, truth(!loaded)*c.svc.Clock.Since(c.started).Seconds(), nil)
+	if !c.leading.Load() {
+		return
+	}
+	fleet := c.svc.Cluster.Fleet()
+	collectFleet(s, fleet)
+	c.collectConditions(s)
+	if !c.svc.Settings.DisableClusterStateObservability {
+		collectPools(s, fleet)
+		c.collectNodes(s, fleet)
+		c.collectPods(s)
+	}
+}
+
+// Commit names the revision that the binary was built from.
+func Commit() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if setting.Key == "vcs.revision" {
+				return setting.Value[:min(len(setting.Value), 7)]
+			}
+		}
+	}
+	return "unknown"
+}
+
+func truth(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
