@@ -28,6 +28,7 @@ type awsBase struct {
 	TagsAll     types.Map      `tfsdk:"tags_all"`
 	ARN         types.String   `tfsdk:"arn"`
 	UniqueID    types.String   `tfsdk:"unique_id"`
+	Claim       types.String   `tfsdk:"claim"`
 	Drift       types.List     `tfsdk:"drift"`
 	Timeouts    timeouts.Value `tfsdk:"timeouts"`
 }
@@ -38,6 +39,7 @@ func awsAttributes(ctx context.Context, object string, own map[string]schema.Att
 		"id":           stableOutput("The import id: `<cluster_name>/<name>`."),
 		"cluster_name": clusterNameAttribute(),
 		"arn":          stableOutput("ARN of the " + object + "."),
+		"claim":        stableOutput("Value of the `joiner.dev/claim` tag. If two Terraform resources name the same objects, only the one that wrote last deletes them."),
 		"tags": schema.MapAttribute{
 			Optional: true, ElementType: types.StringType, Validators: tagValidators(),
 			MarkdownDescription: "Tags for every object that this resource makes. Tags that others add are left alone.",
@@ -68,7 +70,7 @@ func (b *awsBase) common(prior *awsBase) infra.Common {
 	return infra.Common{
 		Cluster: b.ClusterName.ValueString(), Name: b.Name.ValueString(),
 		Tags: textsByKey(b.TagsAll), FormerTags: textsByKey(prior.TagsAll),
-		UniqueID: prior.UniqueID.ValueString(),
+		UniqueID: prior.UniqueID.ValueString(), Claim: prior.Claim.ValueString(),
 	}
 }
 

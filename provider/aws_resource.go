@@ -2,7 +2,6 @@ package provider
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -168,8 +167,7 @@ func (r *awsResource[M, P]) Create(ctx context.Context, req resource.CreateReque
 			"as it is after an interrupted apply. This resource manages it from now on. If another Terraform state does too, remove it from one of them.",
 			plan.base().Name.ValueString(), plan.base().ClusterName.ValueString()))
 	}
-	resp.Diagnostics.Append(r.save(ctx, plan, outcome.Status, req.Plan, &resp.State)...)
-	resp.Diagnostics.Append(saveClaim(ctx, resp.Private, wanted)...)
+	resp.Diagnostics.Append(r.save(ctx, plan, wanted, outcome.Status, req.Plan, &resp.State)...)
 }
 
 func (r *awsResource[M, P]) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
@@ -181,15 +179,13 @@ func (r *awsResource[M, P]) Update(ctx context.Context, req resource.UpdateReque
 		return
 	}
 	wanted := plan.wanted(prior)
-	resp.Diagnostics.Append(loadClaim(ctx, req.Private, wanted)...)
 	outcome, err := r.apply(ctx, timeout, wanted)
 	if err != nil {
 		// The prior state stays, and the next refresh finds whatever did take effect.
 		addError(&resp.Diagnostics, "Cannot update the "+r.noun, err)
 		return
 	}
-	resp.Diagnostics.Append(r.save(ctx, plan, outcome.Status, req.Plan, &resp.State)...)
-	resp.Diagnostics.Append(saveClaim(ctx, resp.Private, wanted)...)
+	resp.Diagnostics.Append(r.save(ctx, plan, wanted, outcome.Status, req.Plan, &resp.State)...)
 }
 
 func (r *awsResource[M, P]) apply(ctx context.Context, timeout time.Duration, wanted infra.Resource) (infra.Outcome, error) {
@@ -203,8 +199,9 @@ func (r *awsResource[M, P]) apply(ctx context.Context, timeout time.Duration, wa
 }
 
 // save stores the plan, with AWS's answers for the values that it left unknown.
-func (r *awsResource[M, P]) save(ctx context.Context, model P, status infra.Status, plan tfsdk.Plan, state *tfsdk.State) diag.Diagnostics {
+func (r *awsResource[M, P]) save(ctx context.Context, model P, applied infra.Resource, status infra.Status, plan tfsdk.Plan, state *tfsdk.State) diag.Diagnostics {
 	model.report(status)
+	model.base().Claim = types.StringValue(applied.Base().Claim)
 	diags := state.Set(ctx, model)
 	values := topLevel(state.Raw)
 	for name, planned := range topLevel(plan.Raw) {
@@ -232,7 +229,6 @@ func (r *awsResource[M, P]) Read(ctx context.Context, req resource.ReadRequest, 
 
 	importing := state.base().Drift.IsNull()
 	wanted := state.wanted(state)
-	resp.Diagnostics.Append(loadClaim(ctx, req.Private, wanted)...)
 	var status infra.Status
 	clients, account, err := r.connect(ctx)
 	if err == nil && importing {
@@ -258,10 +254,10 @@ func (r *awsResource[M, P]) Read(ctx context.Context, req resource.ReadRequest, 
 	state.base().Drift = textList(status.Drift)
 	state.report(status)
 	if importing {
+		state.base().Claim = types.StringValue(wanted.Base().Claim)
 		if err := state.derive(ctx, account); err != nil {
 			addError(&resp.Diagnostics, "Cannot import the "+r.noun, err)
 		}
-		resp.Diagnostics.Append(saveClaim(ctx, resp.Private, wanted)...)
 	}
 	resp.Diagnostics.Append(resp.State.Set(ctx, state)...)
 }
@@ -271,7 +267,6 @@ func (r *awsResource[M, P]) Delete(ctx context.Context, req resource.DeleteReque
 	resp.Diagnostics.Append(req.State.Get(ctx, state)...)
 	timeout, diags := state.base().Timeouts.Delete(ctx, awsWriteTimeout)
 	wanted := state.wanted(state)
-	resp.Diagnostics.Append(loadClaim(ctx, req.Private, wanted)...)
 	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
 		return
 	}
@@ -322,21 +317,4 @@ func topLevel(object tftypes.Value) map[string]tftypes.Value {
 	var attributes map[string]tftypes.Value
 	_ = object.As(&attributes) // A resource's plan and state are always known objects.
 	return maps.Clone(attributes)
-}
-
-const claimKey = "claim"
-
-func loadClaim(ctx context.Context, private privateState, into infra.Resource) diag.Diagnostics {
-	data, diags := private.GetKey(ctx, claimKey)
-	if len(data) > 0 {
-		if err := json.Unmarshal(data, &into.Base().Claim); err != nil {
-			diags.AddError("Damaged state", "The resource's private data cannot be read; remove it from the state and import it again: "+err.Error())
-		}
-	}
-	return diags
-}
-
-func saveClaim(ctx context.Context, private privateState, from infra.Resource) diag.Diagnostics {
-	data, _ := json.Marshal(from.Base().Claim) // A string always encodes.
-	return private.SetKey(ctx, claimKey, data)
 }
