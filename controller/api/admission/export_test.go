@@ -1,0 +1,3 @@
+package admission
+
+var AdmitBySchema = admitBySchema
