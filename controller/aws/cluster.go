@@ -1,0 +1,103 @@
+package aws
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+)
+
+type clusterFacts struct {
+	arn, endpoint, caBundle, version, serviceCIDR string
+	ipv6                                          bool
+}
+
+func (c *Cloud) describeCluster(ctx context.Context) (clusterFacts, error) {
+	return c.cluster.Load("", func() (clusterFacts, error) { return c.readCluster(ctx) })
+}
+
+func (c *Cloud) readCluster(ctx context.Context) (clusterFacts, error) {
+	out, err := c.eks.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &c.options.ClusterName})
+	if err != nil {
+		return clusterFacts{}, called("eks:DescribeCluster", err)
+	}
+	cluster := value(out.Cluster)
+	network := value(cluster.KubernetesNetworkConfig)
+	return clusterFacts{
+		arn:         awssdk.ToString(cluster.Arn),
+		endpoint:    awssdk.ToString(cluster.Endpoint),
+		caBundle:    awssdk.ToString(value(cluster.CertificateAuthority).Data),
+		version:     awssdk.ToString(cluster.Version),
+		serviceCIDR: cmp.Or(awssdk.ToString(network.ServiceIpv6Cidr), awssdk.ToString(network.ServiceIpv4Cidr)),
+		ipv6:        network.IpFamily == ekstypes.IpFamilyIpv6,
+	}, nil
+}
+
+// lastingFacts serves the facts that are fixed when a cluster is made, so that an outage of EKS
+// stops no launch.
+func (c *Cloud) lastingFacts(ctx context.Context) (clusterFacts, error) {
+	if facts := c.firstFacts.Load(); facts != nil {
+		return *facts, nil
+	}
+	facts, err := c.describeCluster(ctx)
+	if err == nil {
+		c.firstFacts.Store(&facts)
+	}
+	return facts, err
+}
+
+// ControlPlaneVersion asks EKS for the cluster's Kubernetes version, such as 1.34.
+func (c *Cloud) ControlPlaneVersion(ctx context.Context) (string, error) {
+	facts, err := c.readCluster(ctx)
+	return facts.version, err
+}
+
+// kubernetesMinor returns the version as image names spell it.
+func (c *Cloud) kubernetesMinor(ctx context.Context) (string, error) {
+	var version string
+	if c.options.KubernetesVersion != nil {
+		version = c.options.KubernetesVersion()
+	}
+	if version == "" {
+		facts, err := c.describeCluster(ctx)
+		if err != nil {
+			return "", err
+		}
+		version = facts.version
+	}
+	parts := strings.Split(strings.TrimPrefix(version, "v"), ".")
+	return strings.TrimSuffix(strings.Join(parts[:min(2, len(parts))], "."), "+"), nil
+}
+
+// clusterNetwork returns the DNS service's address, which is empty until that service exists, and
+// whether the cluster is IPv6.
+func (c *Cloud) clusterNetwork(ctx context.Context) (dns string, ipv6 bool, err error) {
+	if c.options.ClusterDNS != nil {
+		if dns, err = c.clusterDNS.Load("", func() (string, error) { return c.options.ClusterDNS(ctx) }); err != nil {
+			c.log.Error(err, "cannot read the DNS service's address; nodes will derive it from the service range")
+		}
+	}
+	if dns != "" {
+		return dns, strings.Contains(dns, ":"), nil
+	}
+	facts, err := c.lastingFacts(ctx)
+	return "", facts.ipv6, err
+}
+
+func value[T any](pointer *T) (v T) {
+	if pointer != nil {
+		v = *pointer
+	}
+	return v
+}
+
+// optional is nil for the zero value, which the SDK then leaves out of the request.
+func optional[T comparable](v T) *T {
+	if v == *new(T) {
+		return nil
+	}
+	return &v
+}

@@ -1,0 +1,150 @@
+package aws
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"joiner.dev/joiner/controller/api/awsv1"
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine"
+)
+
+const (
+	mostFleetTypes = 60
+	// fewestFallbackTypes is the breadth below which a fall back from spot is likely the pool's own doing.
+	fewestFallbackTypes = 5
+)
+
+// narrow picks what one fleet is offered from all that fits a claim, cheapest first. The result has
+// one capacity type, and is empty only if options is.
+func narrow(claim *v1.NodeClaim, options []engine.Option) []engine.Option {
+	if reserved := only(options, bought(v1.CapacityTypeReserved)); len(reserved) > 0 {
+		return cheapestTypes(claim, narrowReserved(reserved))
+	}
+	flexible := slices.ContainsFunc(claim.Spec.Requirements, func(r v1.Requirement) bool { return r.MinValues != nil })
+	if ordinary := only(options, isOrdinary); !flexible && len(ordinary) > 0 {
+		options = ordinary
+	}
+	spot, onDemand := only(options, bought(v1.CapacityTypeSpot)), only(options, bought(v1.CapacityTypeOnDemand))
+	if !flexible && len(onDemand) > 0 {
+		spot = only(spot, func(o engine.Option) bool { return o.Offering.Price <= onDemand[0].Offering.Price })
+	}
+	if len(spot) > 0 {
+		return cheapestTypes(claim, spot)
+	}
+	return cheapestTypes(claim, onDemand)
+}
+
+func only(options []engine.Option, keep func(engine.Option) bool) []engine.Option {
+	var kept []engine.Option
+	for _, option := range options {
+		if keep(option) {
+			kept = append(kept, option)
+		}
+	}
+	return kept
+}
+
+func bought(capacityType string) func(engine.Option) bool {
+	return func(o engine.Option) bool { return o.Offering.CapacityType == capacityType }
+}
+
+func isOrdinary(o engine.Option) bool {
+	labels := o.InstanceType.Labels
+	return !strings.Contains(labels[v1.LabelInstanceSize], "metal") && labels[v1.LabelInstanceGPUCount] == "" && labels[v1.LabelInstanceAcceleratorCount] == ""
+}
+
+// marketOf is empty for all but capacity blocks and interruptible reservations.
+func marketOf(offering *engine.Offering) ec2types.MarketType {
+	switch {
+	case offering.Labels[v1.LabelCapacityReservationType] == awsv1.ReservationTypeCapacityBlock:
+		return ec2types.MarketTypeCapacityBlock
+	case offering.Labels[v1.LabelCapacityReservationInterruptible] == "true":
+		return ec2types.MarketTypeInterruptibleCapacityReservation
+	}
+	return ""
+}
+
+// narrowReserved keeps to what one fleet can target: one kind of reservation, one reservation for
+// each type and zone, and a single capacity block.
+func narrowReserved(options []engine.Option) []engine.Option {
+	// The markets' names sort as ties should go: ordinary, block, interruptible.
+	slices.SortStableFunc(options, func(a, b engine.Option) int {
+		return cmp.Or(cmp.Compare(a.Offering.Price, b.Offering.Price), cmp.Compare(marketOf(a.Offering), marketOf(b.Offering)),
+			cmp.Compare(b.Offering.ReservationFree, a.Offering.ReservationFree))
+	})
+	market := marketOf(options[0].Offering)
+	if market == ec2types.MarketTypeCapacityBlock {
+		return options[:1]
+	}
+	seen := map[[2]string]bool{}
+	return only(options, func(o engine.Option) bool {
+		place := [2]string{o.InstanceType.Name, o.Offering.Zone}
+		if seen[place] || marketOf(o.Offering) != market {
+			return false
+		}
+		seen[place] = true
+		return true
+	})
+}
+
+// cheapestTypes cuts the list to mostFleetTypes, keeping dearer types where a minValues needs them.
+func cheapestTypes(claim *v1.NodeClaim, options []engine.Option) []engine.Option {
+	kept := map[string]bool{}
+	for _, requirement := range claim.Spec.Requirements {
+		values := map[string]bool{}
+		for _, option := range options {
+			if len(values) >= value(requirement.MinValues) {
+				break
+			}
+			if text, ok := option.InstanceType.Labels[requirement.Key]; ok && !values[text] {
+				values[text], kept[option.InstanceType.Name] = true, true
+			}
+		}
+	}
+	for _, option := range options {
+		if len(kept) < mostFleetTypes {
+			kept[option.InstanceType.Name] = true
+		}
+	}
+	return only(options, func(o engine.Option) bool { return kept[o.InstanceType.Name] })
+}
+
+// allows reports whether a claim's labels and requirements leave a value open.
+func allows(claim *v1.NodeClaim, key, text string) bool {
+	if fixed, ok := claim.Labels[key]; ok {
+		return fixed == text
+	}
+	relevant := slices.DeleteFunc(slices.Clone(claim.Spec.Requirements), func(r v1.Requirement) bool { return r.Key != key })
+	return engine.NewRequirements(relevant...).Allows(key, text)
+}
+
+func tenancyOf(claim *v1.NodeClaim) string {
+	if !allows(claim, v1.LabelInstanceTenancy, v1.TenancyDefault) && allows(claim, v1.LabelInstanceTenancy, v1.TenancyDedicated) {
+		return v1.TenancyDedicated
+	}
+	return v1.TenancyDefault
+}
+
+// partitionOf is 0 when the claim takes any partition, so that EC2 picks. A fleet cannot be given
+// several, so among some but not all, the claim's name picks.
+func partitionOf(claim *v1.NodeClaim, group placementGroup) int {
+	var allowed []int
+	for partition := 1; partition <= group.Partitions; partition++ {
+		if allows(claim, v1.LabelPlacementGroupPartition, strconv.Itoa(partition)) {
+			allowed = append(allowed, partition)
+		}
+	}
+	if len(allowed) == 0 || len(allowed) == group.Partitions {
+		return 0
+	}
+	sum := 0
+	for _, letter := range claim.Name {
+		sum += int(letter)
+	}
+	return allowed[sum%len(allowed)]
+}

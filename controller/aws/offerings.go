@@ -1,0 +1,186 @@
+package aws
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"joiner.dev/joiner/controller/api/awsv1"
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/aws/catalog"
+	"joiner.dev/joiner/controller/aws/internal/shape"
+	"joiner.dev/joiner/controller/engine"
+)
+
+const ebsDriver = "ebs.csi.aws.com"
+
+// reservedDiscount makes a reservation, which is paid for already, cheaper than anything else while
+// keeping reservations in the order of their worth.
+const reservedDiscount = 1e7
+
+// menu is everything that decides the instance types of one class.
+type menu struct {
+	market   *market
+	class    *awsv1.EC2NodeClass
+	settings shape.Settings
+	now      time.Time
+	zones    []catalog.Zone
+	// live is nil offline, where every offering with a price is available.
+	live *conditions
+}
+
+// conditions is what a running controller knows beyond the class and the market.
+type conditions struct {
+	Group placementGroup
+	// FreeSlots is by reservation id. It is nil when reservations are turned off.
+	FreeSlots map[string]int
+	// ClosedZones are shifted away from, or have no subnet with addresses left.
+	ClosedZones []string
+	shortages   shortages
+}
+
+// instanceTypes shares equal maps between types, which halves the memory that a class takes.
+func (m *menu) instanceTypes() ([]*engine.InstanceType, error) {
+	shaper, err := shape.New(&m.class.Spec, m.settings)
+	if err != nil {
+		return nil, err
+	}
+	lists := map[shape.Resources]corev1.ResourceList{}
+	list := func(resources shape.Resources) corev1.ResourceList {
+		if lists[resources] == nil {
+			lists[resources] = resources.List()
+		}
+		return lists[resources]
+	}
+	limits := map[int]map[string]int{}
+	zoneLabels := m.zoneLabels()
+	observed, settings := readObservations(m.class, m.now), nodeSettings(m.class)
+	labels := m.market.typeLabels(m.class.Spec.Family())
+
+	var types []*engine.InstanceType
+	for i := range m.market.types.Types {
+		t := &m.market.types.Types[i]
+		image, hasImage := ImageFor(m.class, labels[i])
+		usable := shaper.Suits(t)
+		if m.live != nil {
+			// A type that cannot be launched stays listed, to price and recognise running nodes.
+			usable = usable && hasImage && (m.live.Group.ID == "" || slices.Contains(t.PlacementStrategies, m.live.Group.Strategy))
+		} else if !usable || !hasImage && len(m.class.Status.AMIs) > 0 {
+			continue
+		}
+		offerings := m.offerings(t, usable, zoneLabels)
+		if len(offerings) == 0 {
+			continue
+		}
+		capacity, allocatable := observed[t.Name].predict(shaper, t, image, settings)
+		instanceType := &engine.InstanceType{Name: t.Name, Labels: labels[i], Capacity: list(capacity), Allocatable: list(allocatable), Offerings: offerings}
+		if t.EBSAttachments > 0 {
+			slots := shaper.VolumeSlots(t)
+			if limits[slots] == nil {
+				limits[slots] = map[string]int{ebsDriver: slots}
+			}
+			instanceType.VolumeLimits = limits[slots]
+		}
+		types = append(types, instanceType)
+	}
+	return types, nil
+}
+
+func (m *menu) zoneLabels() map[string]map[string]string {
+	byZone := map[string]map[string]string{}
+	for _, zone := range m.zones {
+		labels := map[string]string{}
+		if zone.ID != "" {
+			labels[v1.LabelZoneID] = zone.ID
+		}
+		if m.live != nil && m.live.Group.ID != "" {
+			labels[v1.LabelPlacementGroupID] = m.live.Group.ID
+		}
+		byZone[zone.Name] = labels
+	}
+	return byZone
+}
+
+func (m *menu) offerings(t *catalog.Type, usable bool, zoneLabels map[string]map[string]string) []engine.Offering {
+	offerings := make([]engine.Offering, 0, 2*len(m.zones))
+	onDemand := m.market.onDemandPrice(t.Name)
+	for _, zone := range m.zones {
+		add := func(capacityType string, price float64) {
+			if slices.Contains(t.Zones, zone.Name) && (slices.Contains(t.UsageClasses, capacityType) || len(t.UsageClasses) == 0) {
+				offerings = append(offerings, engine.Offering{
+					Zone: zone.Name, CapacityType: capacityType, Labels: zoneLabels[zone.Name], Price: price,
+					Available: usable && price > 0 && m.live.allows(t, zone.Name, capacityType),
+				})
+			}
+		}
+		add(v1.CapacityTypeOnDemand, onDemand)
+		add(v1.CapacityTypeSpot, m.market.spotPrice(t.Name, zone.Name))
+	}
+	if m.live == nil || m.live.FreeSlots == nil {
+		return offerings
+	}
+	for _, reservation := range m.class.Status.CapacityReservations {
+		zone := reservation.AvailabilityZone
+		if reservation.InstanceType != t.Name || zoneLabels[zone] == nil {
+			continue
+		}
+		labels := maps.Clone(zoneLabels[zone])
+		labels[v1.LabelCapacityReservationID] = reservation.ID
+		labels[v1.LabelCapacityReservationType] = cmp.Or(reservation.ReservationType, awsv1.ReservationTypeDefault)
+		labels[v1.LabelCapacityReservationInterruptible] = strconv.FormatBool(reservation.Interruptible)
+		free := m.live.FreeSlots[reservation.ID]
+		offerings = append(offerings, engine.Offering{
+			Zone: zone, CapacityType: v1.CapacityTypeReserved, Labels: labels, Price: onDemand / reservedDiscount,
+			ReservationID: reservation.ID, ReservationFree: free,
+			Available: usable && free > 0 && reservation.State != awsv1.ReservationStateExpiring && m.live.allows(t, zone, v1.CapacityTypeReserved),
+		})
+	}
+	return offerings
+}
+
+func (c *conditions) allows(t *catalog.Type, zone, capacityType string) bool {
+	if c == nil {
+		return true
+	}
+	return !slices.Contains(c.ClosedZones, zone) && !c.shortages.blocks(t, zone, capacityType, c.Group)
+}
+
+// subnetZones returns the zones of a class's subnets, sorted.
+func subnetZones(subnets []awsv1.Subnet) []catalog.Zone {
+	var zones []catalog.Zone
+	for _, subnet := range subnets {
+		if !slices.ContainsFunc(zones, func(zone catalog.Zone) bool { return zone.Name == subnet.Zone }) {
+			zones = append(zones, catalog.Zone{Name: subnet.Zone, ID: subnet.ZoneID})
+		}
+	}
+	slices.SortFunc(zones, func(a, b catalog.Zone) int { return cmp.Compare(a.Name, b.Name) })
+	return zones
+}
+
+// ImageFor returns the image that a node with these labels would be launched from now.
+func ImageFor(class *awsv1.EC2NodeClass, labels map[string]string) (id string, ok bool) {
+	for _, image := range class.Status.AMIs {
+		if !slices.ContainsFunc(image.Requirements, func(r corev1.NodeSelectorRequirement) bool { return !meets(labels, r) }) {
+			return image.ID, true
+		}
+	}
+	return "", false
+}
+
+// meets knows the operators that image requirements use.
+func meets(labels map[string]string, requirement corev1.NodeSelectorRequirement) bool {
+	value, present := labels[requirement.Key]
+	switch requirement.Operator {
+	case corev1.NodeSelectorOpIn:
+		return present && slices.Contains(requirement.Values, value)
+	case corev1.NodeSelectorOpExists:
+		return present
+	case corev1.NodeSelectorOpDoesNotExist:
+		return !present
+	}
+	return false
+}

@@ -1,0 +1,135 @@
+package aws
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"joiner.dev/joiner/controller/api/awsv1"
+	"joiner.dev/joiner/controller/aws/internal/discover"
+)
+
+// termFilters turns a selector term into filters. Pairs of a name and an empty value are left out.
+// Filters serve for ids too, because an id parameter fails the call when the thing does not exist.
+func termFilters(tags map[string]string, pairs ...string) []ec2types.Filter {
+	var filters []ec2types.Filter
+	for pair := range slices.Chunk(pairs, 2) {
+		if pair[1] != "" {
+			filters = append(filters, discover.Filter(pair[0], pair[1]))
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(tags)) {
+		if tags[key] == "*" {
+			filters = append(filters, discover.Filter("tag-key", key))
+		} else {
+			filters = append(filters, discover.Filter("tag:"+key, tags[key]))
+		}
+	}
+	return filters
+}
+
+// ResolveSubnets returns the subnets that a class selects, those with the most free addresses first.
+func (c *Cloud) ResolveSubnets(ctx context.Context, class *awsv1.EC2NodeClass) ([]awsv1.Subnet, error) {
+	var subnets []awsv1.Subnet
+	free := map[string]int{}
+	for _, term := range class.Spec.SubnetSelectorTerms {
+		input := &ec2.DescribeSubnetsInput{Filters: termFilters(term.Tags, "subnet-id", term.ID), MaxResults: new(int32(500))}
+		if len(input.Filters) == 0 {
+			continue
+		}
+		err := discover.Pages(ctx, ec2.NewDescribeSubnetsPaginator(c.ec2, input), func(page *ec2.DescribeSubnetsOutput) {
+			for _, subnet := range page.Subnets {
+				id := value(subnet.SubnetId)
+				if _, seen := free[id]; !seen {
+					subnets = append(subnets, awsv1.Subnet{ID: id, Zone: value(subnet.AvailabilityZone), ZoneID: value(subnet.AvailabilityZoneId)})
+				}
+				free[id] = int(value(subnet.AvailableIpAddressCount))
+			}
+		})
+		if err != nil {
+			return nil, called("ec2:DescribeSubnets", err)
+		}
+	}
+	if len(subnets) == 0 {
+		return nil, failure(NotFound, "SubnetsNotFound", "no subnet in %s matches subnetSelectorTerms %s; tag the subnets or change the terms", c.Region(), encode(class.Spec.SubnetSelectorTerms))
+	}
+	slices.SortFunc(subnets, func(a, b awsv1.Subnet) int {
+		return cmp.Or(cmp.Compare(free[b.ID], free[a.ID]), cmp.Compare(a.ID, b.ID))
+	})
+	c.subnets.update(free)
+	c.shifts.learn(subnetZones(subnets)...)
+	return subnets, nil
+}
+
+// ResolveSecurityGroups returns the groups that a class selects, sorted by id.
+func (c *Cloud) ResolveSecurityGroups(ctx context.Context, class *awsv1.EC2NodeClass) ([]awsv1.SecurityGroup, error) {
+	var groups []awsv1.SecurityGroup
+	for _, term := range class.Spec.SecurityGroupSelectorTerms {
+		input := &ec2.DescribeSecurityGroupsInput{Filters: termFilters(term.Tags, "group-id", term.ID, "group-name", term.Name), MaxResults: new(int32(500))}
+		if len(input.Filters) == 0 {
+			continue
+		}
+		err := discover.Pages(ctx, ec2.NewDescribeSecurityGroupsPaginator(c.ec2, input), func(page *ec2.DescribeSecurityGroupsOutput) {
+			for _, group := range page.SecurityGroups {
+				groups = append(groups, awsv1.SecurityGroup{ID: value(group.GroupId), Name: value(group.GroupName)})
+			}
+		})
+		if err != nil {
+			return nil, called("ec2:DescribeSecurityGroups", err)
+		}
+	}
+	if len(groups) == 0 {
+		return nil, failure(NotFound, "SecurityGroupsNotFound", "no security group in %s matches securityGroupSelectorTerms %s; tag the groups or change the terms", c.Region(), encode(class.Spec.SecurityGroupSelectorTerms))
+	}
+	slices.SortFunc(groups, func(a, b awsv1.SecurityGroup) int { return cmp.Compare(a.ID, b.ID) })
+	return slices.Compact(groups), nil
+}
+
+// subnetBook estimates the free addresses of each subnet between readings.
+type subnetBook struct {
+	mu         sync.Mutex
+	free, held map[string]int
+}
+
+func (b *subnetBook) update(free map[string]int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.free == nil {
+		b.free = map[string]int{}
+	}
+	maps.Copy(b.free, free)
+}
+
+// hold picks the roomiest subnet of each zone, and counts addresses against all of them until release
+// says which one was used.
+func (b *subnetBook) hold(subnets []awsv1.Subnet, addresses int) (byZone map[string]string, release func(used string)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	byZone = map[string]string{}
+	for _, subnet := range subnets {
+		if best, found := byZone[subnet.Zone]; !found || b.free[subnet.ID]-b.held[subnet.ID] > b.free[best]-b.held[best] {
+			byZone[subnet.Zone] = subnet.ID
+		}
+	}
+	if b.held == nil {
+		b.held = map[string]int{}
+	}
+	for _, id := range byZone {
+		b.held[id] += addresses
+	}
+	return byZone, func(used string) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		for _, id := range byZone {
+			b.held[id] -= addresses
+		}
+		if _, known := b.free[used]; known {
+			b.free[used] -= addresses
+		}
+	}
+}
