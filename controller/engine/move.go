@@ -20,6 +20,9 @@ const DefaultMinSavingPerEviction = 0.005
 type Consolidation struct {
 	// Moves can all run at once: each was planned on the state that the earlier ones leave.
 	Moves []Move
+	// Deferred are nodes that the end state removes but that must wait, mostly for their budget.
+	// Give them the RetiringTaintKey before the moves start, so that no pod is evicted twice.
+	Deferred []string
 	// Kept has a reason for every candidate that no move removes.
 	Kept map[string]Reason
 }

@@ -59,6 +59,8 @@ type Offering struct {
 	Price float64
 	// Available is false while the offering cannot be launched. It still prices running nodes.
 	Available bool
+	// Unpriced marks an offering that is unavailable only for want of a price, which an overlay can give.
+	Unpriced bool
 	// ReservationID and ReservationFree describe reserved capacity. Pools share a reservation's slots.
 	ReservationID   string
 	ReservationFree int

@@ -1,0 +1,191 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+)
+
+// twin is an empty, unopened copy of a planned node.
+func (m *model) twin(n *node) *node {
+	twin := m.newNode(n.site(), n.offer)
+	twin.charge, twin.shortOfValues = n.charge, n.shortOfValues
+	return twin
+}
+
+// cheapest returns an unopened node at like's site, of the cheapest offer within the set that can
+// carry the cargo, or nil. The limits and reservations that the replaced nodes hold count as free.
+func (m *model) cheapest(like *node, cargo []entry, used vector, within bitset, replaced ...*node) *node {
+	for _, n := range replaced {
+		n.release(1)
+		defer n.release(-1)
+	}
+	var filters []*filter
+	for _, e := range cargo {
+		if !slices.Contains(filters, e.class.onNew) {
+			filters = append(filters, e.class.onNew)
+			within = within.and(e.class.onNew.offersIn(like.variant))
+		}
+	}
+	for id := range within.members() {
+		o := like.pool.offers[id]
+		if !o.room.holds(used) || !o.launchable() {
+			continue
+		}
+		n := m.newNode(like.site(), o)
+		if n.shortOfValues = like.shortOfValues; len(n.pool.minValues) == 0 || n.shortOfValues || o.slots != nil {
+			return n
+		}
+		needed, met := m.variety(n, cargo, used)
+		if !met {
+			return nil
+		}
+		n.charge = largestCharge(append(needed, o))
+		return n
+	}
+	return nil
+}
+
+// release lends back what the node holds of limits and reservations, or with -1 takes it again.
+func (n *node) release(sign int) {
+	n.pool.headroom.add(n.charge, sign)
+	if n.offer.slots != nil {
+		*n.offer.slots += sign
+	}
+}
+
+func largestCharge(offers []*offer) vector {
+	largest := slices.Clone(offers[0].charge)
+	for _, o := range offers[1:] {
+		for dim, amount := range o.charge {
+			largest[dim] = max(largest[dim], amount)
+		}
+	}
+	return largest
+}
+
+// variety returns the cheapest offers that could carry the cargo and together meet the pool's minValues.
+func (m *model) variety(n *node, cargo []entry, used vector) (needed []*offer, met bool) {
+	seen := newValueCount(n.pool)
+	for id := range m.interchangeable(n, cargo, m.binding(n, cargo, nil)).members() {
+		if o := n.pool.offers[id]; o.slots == nil && o.room.holds(used) && o.launchable() && seen.add(o) {
+			if needed = append(needed, o); seen.met() {
+				break
+			}
+		}
+	}
+	return needed, seen.met()
+}
+
+// valueCount collects the values that offers have for each key with a minValues.
+type valueCount struct {
+	pool   *pool
+	values [][]string
+}
+
+func newValueCount(p *pool) valueCount { return valueCount{p, make([][]string, len(p.minValues))} }
+
+// add reports whether the offer brought a value that was still needed.
+func (c valueCount) add(o *offer) (useful bool) {
+	for i, rule := range c.pool.minValues {
+		values := []string{}
+		if free := c.pool.freeIndex(rule.key); free >= 0 {
+			values = c.pool.free[free].allowed.sample(rule.least)
+		} else if value, present := o.label(rule.key); present {
+			values = append(values, value)
+		}
+		for _, value := range values {
+			if len(c.values[i]) < rule.least && !slices.Contains(c.values[i], value) {
+				c.values[i], useful = append(c.values[i], value), true
+			}
+		}
+	}
+	return useful
+}
+
+func (c valueCount) met() bool {
+	for i, rule := range c.pool.minValues {
+		if len(c.values[i]) < rule.least {
+			return false
+		}
+	}
+	return true
+}
+
+// refit replaces planned nodes with one at like's site that carries all their pods, and one more of
+// the newcomer's unless that is nil. It changes nothing and returns nil if there is no such node
+// at up to the given price.
+func (m *model) refit(like *node, replaced []*node, newcomer *class, maxPrice float64) *node {
+	var cargo []entry
+	used, within := m.zero(), like.place.offers
+	for _, n := range replaced {
+		cargo = append(cargo, n.cargo()...)
+		used.add(n.used(), 1)
+	}
+	carried := len(cargo)
+	if newcomer != nil {
+		cargo = append(cargo, entry{newcomer, 1})
+		used.add(newcomer.requests, 1)
+	}
+	if !slices.ContainsFunc(replaced, func(n *node) bool { return !n.pool.ordinary.has(n.offer.id) }) {
+		within = within.and(like.pool.ordinary)
+	}
+	with := m.cheapest(like, cargo, used, within, replaced...)
+	if with == nil || with.offer.Price > maxPrice {
+		return nil
+	}
+	start := m.mark()
+	for _, n := range replaced {
+		m.close(n)
+	}
+	m.open(with)
+	for i, e := range cargo {
+		covering := allRules
+		if i < carried {
+			covering = hostRules
+			m.want(e.class, e.count)
+		}
+		if m.roomUnder(covering, e.class, with, e.count) < e.count {
+			m.rollback(start)
+			return nil
+		}
+		m.place(e.class, with, e.count)
+	}
+	return with
+}
+
+// mergeCandidates bounds the nodes whose pairs are tried. The cheapest are the tail of a packing,
+// where choosing one node at a time does worst.
+const mergeCandidates = 16
+
+// merge joins pairs of the nodes opened since the mark wherever one node costs no more than two.
+func (m *model) merge(from mark) {
+	nodes := m.openedSince(from)
+	slices.SortStableFunc(nodes, func(a, b *node) int { return cmp.Compare(a.offer.Price, b.offer.Price) })
+	for i := 0; i < min(len(nodes), mergeCandidates); i++ {
+		for j := i + 1; j < min(len(nodes), mergeCandidates); j++ {
+			if joined := m.join(nodes[i], nodes[j]); joined != nil {
+				nodes[j] = joined
+				nodes = slices.Delete(nodes, i, i+1)
+				i--
+				break
+			}
+		}
+	}
+}
+
+func (m *model) join(a, b *node) *node {
+	if a.pool != b.pool || a.shortOfValues != b.shortOfValues {
+		return nil
+	}
+	for _, pair := range [][]*node{{a, b}, {b, a}} {
+		stays, moves := pair[0], pair[1]
+		sameSite := stays.place == moves.place && stays.variant == moves.variant
+		if sameSite || len(pinnedKeys(moves, moves.entries, nil)) == 0 {
+			m.work += 20
+			if joined := m.refit(stays, pair, nil, (a.offer.Price+b.offer.Price)*(1+tolerance)); joined != nil || sameSite {
+				return joined
+			}
+		}
+	}
+	return nil
+}
