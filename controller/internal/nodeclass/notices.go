@@ -1,0 +1,104 @@
+package nodeclass
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"joiner.dev/joiner/controller/api/condition"
+	"joiner.dev/joiner/controller/aws"
+	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/internal/services"
+)
+
+// These conditions are on a class only while they are False, and are no part of Ready.
+const (
+	conditionLaunchesHealthy = "LaunchesHealthy"
+	conditionSpotAvailable   = "SpotAvailable"
+	conditionPricesCurrent   = "PricesCurrent"
+)
+
+const stalePrices = 90 * 24 * time.Hour
+
+// postNotices shows on each class the troubles that the Cloud knows of.
+func postNotices(ctx context.Context, svc *services.Services) error {
+	now := svc.Clock.Now()
+	var errs []error
+	for _, class := range svc.Cluster.Classes() {
+		if class.DeletionTimestamp != nil || condition.Get(class, condition.Ready) == nil {
+			continue
+		}
+		next, changed := class.DeepCopy(), false
+		post := func(conditionType, reason, message string) {
+			if message == "" {
+				changed = condition.Remove(next, conditionType) || changed
+			} else {
+				changed = condition.SetFalse(next, conditionType, reason, message, now) || changed
+			}
+		}
+		post(conditionLaunchesHealthy, "BackingOff", svc.Cloud.Unusable(class))
+		post(conditionSpotAvailable, "SpotSLRCreationFailed", svc.Cloud.SpotRefusal())
+		post(conditionPricesCurrent, "PricesStale", staleness(svc.Cloud.PriceSources(), now))
+		if !changed {
+			continue
+		}
+		if err := svc.Client.Status().Patch(ctx, next, lockedFrom(class)); !apierrors.IsConflict(err) {
+			errs = append(errs, client.IgnoreNotFound(err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func staleness(sources []aws.PriceSource, now time.Time) string {
+	for _, source := range sources {
+		if now.Sub(source.Date) > stalePrices {
+			return fmt.Sprintf("the %s prices date from %s; let the controller reach AWS's pricing API, or give it a newer price table", source.Name, source.Date.Format(time.DateOnly))
+		}
+	}
+	return ""
+}
+
+// changeWatcher wakes the deciders when what a class can launch changes with no object changing, as
+// when a shortage or a rest ends.
+type changeWatcher struct {
+	svc  *services.Services
+	seen map[string]supply
+}
+
+type supply struct {
+	// first identifies the list, since a change makes every type anew.
+	first    *engine.InstanceType
+	unusable string
+}
+
+func (w *changeWatcher) round(ctx context.Context) error {
+	current := map[string]supply{}
+	for _, class := range w.svc.Cluster.Classes() {
+		state := supply{unusable: w.svc.Cloud.Unusable(class)}
+		// The class's conditions report any error.
+		if types, _ := w.svc.Cloud.InstanceTypes(ctx, class); len(types) > 0 {
+			state.first = types[0]
+		}
+		current[class.Name] = state
+	}
+	if !maps.Equal(current, w.seen) {
+		w.seen = current
+		w.svc.Cluster.Touch()
+	}
+	return nil
+}
+
+// rereadCapacity keeps current, in observe mode, what a class's status does not hold.
+func rereadCapacity(ctx context.Context, svc *services.Services) error {
+	var errs []error
+	for _, class := range svc.Cluster.Classes() {
+		_, err := svc.Cloud.ResolveReservations(ctx, class)
+		errs = append(errs, err, svc.Cloud.ResolvePlacementGroup(ctx, class))
+	}
+	return errors.Join(errs...)
+}
