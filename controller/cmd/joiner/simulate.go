@@ -1,7 +1,122 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/pprof"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"joiner.dev/joiner/controller/aws/catalog"
+	"joiner.dev/joiner/internal/manifest"
+	"joiner.dev/joiner/internal/simulate"
+)
+
+type simulateFlags struct {
+	paths                                                       []string
+	catalog, output, preferencePolicy, minValuesPolicy, profile string
+}
 
 func newSimulateCommand() *cobra.Command {
-	return &cobra.Command{Use: "simulate"}
+	var flags simulateFlags
+	command := &cobra.Command{
+		Use:   "simulate -f PATH...",
+		Short: "Show the nodes that manifests would run on, and their cost",
+		Long: fmt.Sprintf(`Plans nodes for the workloads in the given manifests, as the controller would in an empty cluster.
+It needs no cluster and no credentials, and exits 0 whenever it made a plan, even with pods left over.
+
+It reads NodePools, EC2NodeClasses, NodeOverlays, CapacityBuffers, Pods, PodTemplates, Deployments,
+StatefulSets, ReplicaSets, Jobs, DaemonSets, Namespaces, volumes, claims, storage classes and Lists.
+The input may have up to %d pods and %d static nodes, in up to %d MiB.`, simulate.MaxPods, simulate.MaxStaticNodes, manifest.MaxBytes>>20),
+		Example: `  joiner simulate -f pools.yaml -f workloads/
+  helm template shop ./chart | joiner simulate -f pools.yaml -f -
+  kubectl get nodepools,ec2nodeclasses,deploy,sts,ds,pvc,pv,sc -A -o yaml | joiner simulate -f - -o json`,
+		RunE: func(command *cobra.Command, args []string) error {
+			// A shell turns "-f *.yaml" into one flag and many arguments.
+			flags.paths = append(flags.paths, args...)
+			return flags.run(command)
+		},
+	}
+	set := command.Flags()
+	set.StringArrayVarP(&flags.paths, "filename", "f", nil, "a YAML or JSON file, a folder of them, or - for standard input; may be repeated")
+	set.StringVar(&flags.catalog, "catalog", "", "a JSON file of instance types, zones and prices, instead of the built-in catalog")
+	set.StringVarP(&flags.output, "output", "o", "table", "table or json")
+	set.StringVar(&flags.preferencePolicy, "preference-policy", "Respect", "Respect or Ignore preferred affinities and ScheduleAnyway spreads")
+	set.StringVar(&flags.minValuesPolicy, "min-values-policy", "Strict", "Strict, or BestEffort to lower a minValues that cannot be met")
+	set.StringVar(&flags.profile, "cpu-profile", "", "write a pprof profile of the planning to this file")
+	return command
+}
+
+func (f *simulateFlags) options() (simulate.Options, error) {
+	var options simulate.Options
+	if len(f.paths) == 0 {
+		return options, errors.New("name the manifests with -f: a file, a folder, or - for standard input")
+	}
+	choice := func(flag, value string, allowed ...string) error {
+		if slices.Contains(allowed, value) {
+			return nil
+		}
+		return fmt.Errorf("--%s is %q, but must be %s", flag, value, strings.Join(allowed, " or "))
+	}
+	err := errors.Join(
+		choice("output", f.output, "table", "json"),
+		choice("preference-policy", f.preferencePolicy, "Respect", "Ignore"),
+		choice("min-values-policy", f.minValuesPolicy, "Strict", "BestEffort"),
+	)
+	options.Settings.IgnorePreferences = f.preferencePolicy == "Ignore"
+	options.Settings.BestEffortMinValues = f.minValuesPolicy == "BestEffort"
+	if err == nil && f.catalog != "" {
+		options.Catalog, err = catalog.ReadFile(f.catalog)
+	}
+	return options, err
+}
+
+func (f *simulateFlags) run(command *cobra.Command) error {
+	// There is nothing to wind down, so an interrupt can end the process even while it reads or plans.
+	signal.Reset(os.Interrupt, syscall.SIGTERM)
+	options, err := f.options()
+	if err != nil {
+		return err
+	}
+	documents, err := manifest.Read(f.paths, command.InOrStdin())
+	if err != nil {
+		return err
+	}
+	scenario, err := simulate.Load(documents, options)
+	if err != nil {
+		return err
+	}
+	result, err := f.solve(scenario)
+	if err != nil {
+		return err
+	}
+	if f.output == "table" {
+		return result.WriteTable(command.OutOrStdout())
+	}
+	encoder := json.NewEncoder(command.OutOrStdout())
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(result)
+}
+
+func (f *simulateFlags) solve(scenario *simulate.Scenario) (*simulate.Result, error) {
+	if f.profile == "" {
+		return scenario.Solve(), nil
+	}
+	file, err := os.Create(f.profile)
+	if err != nil {
+		return nil, fmt.Errorf("--cpu-profile: %w", err)
+	}
+	if err := pprof.StartCPUProfile(file); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	result := scenario.Solve()
+	pprof.StopCPUProfile()
+	return result, file.Close()
 }

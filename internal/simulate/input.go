@@ -1,0 +1,200 @@
+package simulate
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"joiner.dev/joiner/controller/api/awsv1"
+	"joiner.dev/joiner/controller/api/bufferv1beta1"
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/api/v1alpha1"
+	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/engine/buffer"
+	"joiner.dev/joiner/internal/manifest"
+)
+
+// input is the decoded manifests.
+type input struct {
+	pools           []located[v1.NodePool]
+	classes         map[string]located[awsv1.EC2NodeClass]
+	overlays        []*v1alpha1.NodeOverlay
+	buffers         []located[bufferv1beta1.CapacityBuffer]
+	workloads       []*workload
+	shapes          map[objectKey]buffer.Shape
+	storage         engine.Storage
+	namespaceLabels map[string]map[string]string
+
+	seen    map[objectKey]*manifest.Document
+	skipped map[string]int
+	notes   []string
+}
+
+// located is an object with its place in the input, for errors that are found later.
+type located[T any] struct {
+	object   *T
+	document *manifest.Document
+}
+
+type objectKey struct{ kind, namespace, name string }
+
+// reader handles one kind.
+type reader struct {
+	apiVersion string
+	namespaced bool
+	read       func(*input, *manifest.Document) error
+}
+
+var readers = map[string]reader{
+	"NodePool": {v1.GroupVersion.String(), false, as(func(in *input, d *manifest.Document, pool *v1.NodePool) error {
+		in.pools = append(in.pools, located[v1.NodePool]{pool, d})
+		return nil
+	})},
+	"EC2NodeClass": {awsv1.GroupVersion.String(), false, as((*input).readClass)},
+	"NodeOverlay": {v1alpha1.GroupVersion.String(), false, as(func(in *input, _ *manifest.Document, overlay *v1alpha1.NodeOverlay) error {
+		in.overlays = append(in.overlays, overlay)
+		return nil
+	})},
+	"CapacityBuffer": {bufferv1beta1.GroupVersion.String(), true, as(func(in *input, d *manifest.Document, b *bufferv1beta1.CapacityBuffer) error {
+		in.buffers = append(in.buffers, located[bufferv1beta1.CapacityBuffer]{b, d})
+		return nil
+	})},
+	"Namespace": {"v1", false, as(func(in *input, _ *manifest.Document, namespace *corev1.Namespace) error {
+		labels := map[string]string{}
+		maps.Copy(labels, namespace.Labels)
+		labels[corev1.LabelMetadataName] = namespace.Name
+		in.namespaceLabels[namespace.Name] = labels
+		return nil
+	})},
+	"Pod":                   {"v1", true, as((*input).readPod)},
+	"PodTemplate":           {"v1", true, as((*input).readPodTemplate)},
+	"Deployment":            {"apps/v1", true, as((*input).readDeployment)},
+	"StatefulSet":           {"apps/v1", true, as((*input).readStatefulSet)},
+	"ReplicaSet":            {"apps/v1", true, as((*input).readReplicaSet)},
+	"DaemonSet":             {"apps/v1", true, as((*input).readDaemonSet)},
+	"Job":                   {"batch/v1", true, as((*input).readJob)},
+	"PersistentVolume":      {"v1", false, as((*input).readVolume)},
+	"PersistentVolumeClaim": {"v1", true, as((*input).readClaim)},
+	"StorageClass":          {"storage.k8s.io/v1", false, as((*input).readStorageClass)},
+}
+
+// as decodes a document for a function that takes the typed object.
+func as[T any, P interface {
+	*T
+	metav1.Object
+}](use func(*input, *manifest.Document, P) error) func(*input, *manifest.Document) error {
+	return func(in *input, document *manifest.Document) error {
+		object := P(new(T))
+		if err := document.Decode(object); err != nil {
+			return err
+		}
+		if document.Name == "" {
+			return document.Invalid(field.ErrorList{field.Required(field.NewPath("metadata", "name"), "")})
+		}
+		object.SetName(document.Name)
+		object.SetNamespace(document.Namespace)
+		object.SetManagedFields(nil)
+		return use(in, document, object)
+	}
+}
+
+func decode(documents []manifest.Document) (*input, error) {
+	if len(documents) == 0 {
+		return nil, errors.New("the input holds no Kubernetes object")
+	}
+	in := &input{
+		classes: map[string]located[awsv1.EC2NodeClass]{},
+		shapes:  map[objectKey]buffer.Shape{},
+		storage: engine.Storage{
+			Claims:  map[types.NamespacedName]*corev1.PersistentVolumeClaim{},
+			Volumes: map[string]*corev1.PersistentVolume{},
+			Classes: map[string]*storagev1.StorageClass{},
+		},
+		namespaceLabels: map[string]map[string]string{},
+		seen:            map[objectKey]*manifest.Document{},
+		skipped:         map[string]int{},
+	}
+	for _, document := range documents {
+		if err := in.read(&document); err != nil {
+			return nil, err
+		}
+	}
+	return in, nil
+}
+
+func (in *input) read(document *manifest.Document) error {
+	reader, known := readers[document.Kind]
+	if !known || reader.apiVersion != document.APIVersion {
+		return in.skip(document)
+	}
+	if document.Namespace = cmp.Or(document.Namespace, metav1.NamespaceDefault); !reader.namespaced {
+		document.Namespace = ""
+	}
+	key := objectKey{document.Kind, document.Namespace, document.Name}
+	if earlier, repeated := in.seen[key]; repeated {
+		switch {
+		case hasGeneratedName(document):
+			document.Name += fmt.Sprintf("-%d", len(in.seen))
+			key.name = document.Name
+		case bytes.Equal(earlier.JSON, document.JSON):
+			return nil
+		default:
+			return fmt.Errorf("%s: metadata.name: a different %s of this name is at %s; remove or rename one", document, document.Kind, earlier.Source)
+		}
+	}
+	in.seen[key] = document
+	return reader.read(in, document)
+}
+
+// readClass keeps the status of a class that comes from a cluster, because that has the cluster's zones.
+func (in *input) readClass(document *manifest.Document, class *awsv1.EC2NodeClass) error {
+	var stored awsv1.EC2NodeClass
+	if err := json.Unmarshal(document.JSON, &stored); err != nil {
+		return fmt.Errorf("%s: status: %w", document, err)
+	}
+	class.Status = stored.Status
+	in.classes[class.Name] = located[awsv1.EC2NodeClass]{class, document}
+	return nil
+}
+
+func hasGeneratedName(document *manifest.Document) bool {
+	var object metav1.PartialObjectMetadata
+	return json.Unmarshal(document.JSON, &object) == nil && object.Name == ""
+}
+
+// skip counts an object that has no bearing on the plan. One that was meant to have is an error,
+// because the plan would be wrong without it.
+func (in *input) skip(document *manifest.Document) error {
+	group, _, _ := strings.Cut(document.APIVersion, "/")
+	ours := group == v1.Group || group == awsv1.Group
+	reader, known := readers[document.Kind]
+	switch {
+	case ours && (known && document.Kind != "NodeOverlay" || document.Kind == "Provisioner" || document.Kind == "AWSNodeTemplate"):
+		return fmt.Errorf("%s: apiVersion: %s is not served for this kind; write NodePools as %s and EC2NodeClasses as %s", document, document.APIVersion, v1.GroupVersion, awsv1.GroupVersion)
+	case !ours && strings.Contains(group, ".") && group != bufferv1beta1.Group && group != storagev1.GroupName:
+		// Other projects reuse names such as Job and NodePool.
+	case known:
+		return fmt.Errorf("%s: apiVersion: expected %s, but found %s", document, reader.apiVersion, document.APIVersion)
+	default:
+		if meant, ok := manifest.Closest(document.Kind, slices.Sorted(maps.Keys(readers))); ok && document.Kind != "Node" {
+			return fmt.Errorf("%s: kind: %s has no kind %s; did you mean %s?", document, document.APIVersion, document.Kind, meant)
+		}
+	}
+	name := document.Kind
+	if known {
+		name += "." + group
+	}
+	in.skipped[name]++
+	return nil
+}

@@ -1,0 +1,122 @@
+package simulate
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/aws"
+	"joiner.dev/joiner/controller/aws/catalog"
+	"joiner.dev/joiner/controller/engine"
+)
+
+func (s *Scenario) addPools(in *input, source *catalog.Catalog) error {
+	if len(in.pools) == 0 {
+		class := "default"
+		if len(in.classes) > 0 && in.classes[class].object == nil {
+			class = slices.Min(slices.Collect(maps.Keys(in.classes)))
+		}
+		in.pools = append(in.pools, located[v1.NodePool]{object: assumedPool(class)})
+		s.note("The input has no NodePool, so one is assumed: on-demand amd64 Linux nodes of the categories c, m and r, from generation 3 on.")
+	}
+	if len(in.classes) == 0 {
+		s.note("The input has no EC2NodeClass, so AL2023 with default disks and kubelet settings is assumed.")
+	}
+	typesByClass := map[string][]*engine.InstanceType{}
+	var staticNodes int64
+	for _, entry := range in.pools {
+		if replicas := entry.object.Spec.Replicas; replicas != nil {
+			if staticNodes += min(*replicas, MaxStaticNodes+1); staticNodes > MaxStaticNodes {
+				return fmt.Errorf("%s: spec.replicas: the limit is %d static nodes in all", entry.document, MaxStaticNodes)
+			}
+		}
+		pool := engine.Pool{NodePool: entry.object, Choices: aws.OfflineChoices()}
+		ref := entry.object.Spec.Template.Spec.NodeClassRef
+		class, found := in.classes[ref.Name]
+		switch {
+		case !ref.IsEC2NodeClass():
+			pool.Unusable = fmt.Sprintf("its nodeClassRef is a %s of %s, and not an EC2NodeClass of karpenter.k8s.aws", ref.Kind, ref.Group)
+		case !found && len(in.classes) > 0:
+			pool.Unusable = fmt.Sprintf("its EC2NodeClass %s is not in the input", ref.Name)
+		case typesByClass[ref.Name] == nil:
+			instanceTypes, err := aws.OfflineInstanceTypes(class.object, aws.OfflineOptions{Catalog: source})
+			if err != nil && found {
+				return fmt.Errorf("%s: %w", class.document, err)
+			} else if err != nil {
+				return err
+			}
+			typesByClass[ref.Name] = instanceTypes
+		}
+		if pool.Unusable == "" {
+			pool.InstanceTypes = typesByClass[ref.Name]
+		} else {
+			s.note("NodePool %s launches nothing: %s.", entry.object.Name, pool.Unusable)
+		}
+		s.snapshot.Pools = append(s.snapshot.Pools, pool)
+	}
+	return nil
+}
+
+func assumedPool(class string) *v1.NodePool {
+	among := func(key string, values ...string) v1.Requirement {
+		return v1.Requirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: values}
+	}
+	pool := &v1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: "default"}}
+	pool.Spec.Template.Spec = v1.NodeClaimTemplateSpec{
+		NodeClassRef: v1.EC2NodeClassRef(class),
+		Requirements: []v1.Requirement{
+			among(corev1.LabelArchStable, "amd64"),
+			among(corev1.LabelOSStable, "linux"),
+			among(v1.LabelCapacityType, v1.CapacityTypeOnDemand),
+			among(v1.LabelInstanceCategory, "c", "m", "r"),
+			{Key: v1.LabelInstanceGeneration, Operator: v1.OperatorGte, Values: []string{"3"}},
+		},
+	}
+	return pool
+}
+
+// staticNode is a node of a static pool, under the name that placements know it by.
+type staticNode struct {
+	name string
+	*engine.NewNode
+}
+
+// launchStaticNodes adds the nodes of static pools to the snapshot, as claims that have just launched.
+func launchStaticNodes(snapshot *engine.Snapshot, settings engine.Settings) (nodes []staticNode, notes []string) {
+	for i := range snapshot.Pools {
+		pool := &snapshot.Pools[i]
+		if !pool.NodePool.IsStatic() || pool.Unusable != "" {
+			continue
+		}
+		for launched := range *pool.NodePool.Spec.Replicas {
+			node, reason := engine.StaticNode(snapshot, pool, settings)
+			if reason != nil {
+				notes = append(notes, fmt.Sprintf("NodePool %s has %d of its %d replicas: %s.", pool.NodePool.Name, launched, *pool.NodePool.Spec.Replicas, reason.Message))
+				break
+			}
+			name := fmt.Sprintf("%s-%05d", pool.NodePool.Name, launched)
+			snapshot.Nodes = append(snapshot.Nodes, engine.Node{Name: name, Claim: launchedClaim(name, node)})
+			nodes = append(nodes, staticNode{name, node})
+		}
+	}
+	return nodes, notes
+}
+
+func launchedClaim(name string, node *engine.NewNode) *v1.NodeClaim {
+	claim, bought := node.NodeClaim(), node.Options[0]
+	labels := map[string]string{corev1.LabelTopologyZone: bought.Offering.Zone, v1.LabelCapacityType: bought.Offering.CapacityType}
+	maps.Copy(labels, bought.InstanceType.Labels)
+	maps.Copy(labels, bought.Offering.Labels)
+	maps.Copy(labels, claim.Labels)
+	claim.Name, claim.Labels = name, labels
+	claim.Status = v1.NodeClaimStatus{
+		ProviderID:  "aws:///" + bought.Offering.Zone + "/" + name,
+		Capacity:    bought.InstanceType.Capacity,
+		Allocatable: bought.InstanceType.Allocatable,
+	}
+	return claim
+}

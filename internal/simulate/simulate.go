@@ -1,0 +1,83 @@
+// Package simulate answers what a set of manifests would cost, and on which nodes. It builds the
+// snapshot of an empty cluster in which every pod is pending, and runs the controller's own engine on it.
+package simulate
+
+import (
+	"fmt"
+	"time"
+
+	"joiner.dev/joiner/controller/api/v1alpha1"
+	"joiner.dev/joiner/controller/aws/catalog"
+	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/engine/overlay"
+	"joiner.dev/joiner/internal/manifest"
+)
+
+// Limits on what the manifests may ask for. They are checked before anything is expanded.
+const (
+	MaxPods        = 500_000
+	MaxStaticNodes = 10_000
+)
+
+// Options are the choices that manifests do not make. The zero value is the default.
+type Options struct {
+	// Catalog gives the instance types, zones and prices. Nil means the built-in one.
+	Catalog  *catalog.Catalog
+	Settings engine.Settings
+}
+
+// Scenario is a cluster that is ready to be planned.
+type Scenario struct {
+	settings engine.Settings
+	snapshot engine.Snapshot
+	overlays []*v1alpha1.NodeOverlay
+	// groups hold every pending pod once, in the order of the input.
+	groups  []podGroup
+	skipped map[string]int
+	notes   []string
+}
+
+// Load decodes and validates the objects, and expands workloads into pods.
+func Load(documents []manifest.Document, options Options) (*Scenario, error) {
+	in, err := decode(documents)
+	if err != nil {
+		return nil, err
+	}
+	s := &Scenario{settings: options.Settings, overlays: in.overlays, skipped: in.skipped, notes: in.notes}
+	s.snapshot.NamespaceLabels = in.namespaceLabels
+	if err := s.addWorkloads(in); err != nil {
+		return nil, err
+	}
+	if err := s.addBuffers(in); err != nil {
+		return nil, err
+	}
+	if err := s.addPools(in, options.Catalog); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Scenario) note(format string, args ...any) {
+	s.notes = append(s.notes, fmt.Sprintf(format, args...))
+}
+
+// Solve plans the scenario.
+func (s *Scenario) Solve() *Result {
+	start := time.Now()
+	snapshot := s.snapshot
+	var rejected map[string]overlay.Rejection
+	snapshot.Pools, rejected = overlay.Apply(s.overlays, snapshot.Pools)
+	static, staticNotes := launchStaticNodes(&snapshot, s.settings)
+	plan := engine.Provision(&snapshot, s.settings)
+	elapsed := time.Since(start)
+
+	result := s.report(static, plan)
+	result.SolveSeconds = elapsed.Seconds()
+	result.Notes = append(result.Notes, staticNotes...)
+	for _, candidate := range s.overlays {
+		if rejection, ok := rejected[candidate.Name]; ok {
+			result.Notes = append(result.Notes, fmt.Sprintf("NodeOverlay %s is not applied: %s.", candidate.Name, rejection.Message))
+		}
+	}
+	return result
+}
