@@ -14,6 +14,7 @@ import (
 
 	"joiner.dev/joiner/controller/api/condition"
 	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine"
 	"joiner.dev/joiner/controller/engine/permit"
 	"joiner.dev/joiner/controller/internal/machine"
 )
@@ -58,7 +59,7 @@ func notInitialized(claim *v1.NodeClaim, node *corev1.Node) (reason, message str
 			return "StartupTaintsExist", fmt.Sprintf("the startup taint %s has not been removed", taint.ToString())
 		}
 	}
-	if i := slices.IndexFunc(node.Spec.Taints, transient); i >= 0 {
+	if i := slices.IndexFunc(node.Spec.Taints, engine.TransientTaint); i >= 0 {
 		return "KnownEphemeralTaintsExist", fmt.Sprintf("the taint %s has not been removed", node.Spec.Taints[i].ToString())
 	}
 	for _, name := range requested(claim) {
@@ -67,17 +68,6 @@ func notInitialized(claim *v1.NodeClaim, node *corev1.Node) (reason, message str
 		}
 	}
 	return "", ""
-}
-
-// transient recognises the taints that every node carries for a while as it starts.
-func transient(taint corev1.Taint) bool {
-	switch taint.Key {
-	case corev1.TaintNodeNotReady, "node.cloudprovider.kubernetes.io/uninitialized", v1.TaintKeyUnregistered:
-		return true
-	case corev1.TaintNodeUnreachable:
-		return taint.Effect == corev1.TaintEffectNoSchedule
-	}
-	return strings.HasPrefix(taint.Key, "readiness.k8s.io/")
 }
 
 func requested(claim *v1.NodeClaim) []corev1.ResourceName {
