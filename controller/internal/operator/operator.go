@@ -30,14 +30,17 @@ import (
 
 	"joiner.dev/joiner/controller/api"
 	"joiner.dev/joiner/controller/cluster"
+	"joiner.dev/joiner/controller/internal/disruption"
 	"joiner.dev/joiner/controller/internal/events"
 	"joiner.dev/joiner/controller/internal/health"
+	"joiner.dev/joiner/controller/internal/interruption"
 	"joiner.dev/joiner/controller/internal/lifecycle"
 	"joiner.dev/joiner/controller/internal/nodepool"
 	"joiner.dev/joiner/controller/internal/outcomes"
 	"joiner.dev/joiner/controller/internal/provisioning"
 	"joiner.dev/joiner/controller/internal/services"
 	"joiner.dev/joiner/controller/internal/statemetrics"
+	"joiner.dev/joiner/controller/internal/termination"
 	"joiner.dev/joiner/controller/settings"
 	"joiner.dev/joiner/internal/version"
 )
@@ -46,6 +49,9 @@ var reconcilers = []func(manager.Manager, *services.Services) error{
 	nodepool.Setup,
 	provisioning.Setup,
 	lifecycle.Setup,
+	termination.Setup,
+	interruption.Setup,
+	disruption.Setup,
 	statemetrics.Setup,
 }
 

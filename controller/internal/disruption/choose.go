@@ -1,0 +1,227 @@
+package disruption
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/engine/permit"
+	"joiner.dev/joiner/controller/internal/events"
+)
+
+// Reasons for keeping a node that only a running controller can know.
+const (
+	reasonNominated  engine.ReasonCode = "PodsExpected"
+	reasonZonalShift engine.ReasonCode = "ZonalShift"
+	reasonBackoff    engine.ReasonCode = "BackingOff"
+	reasonChurn      engine.ReasonCode = "EvictedTooOften"
+)
+
+// inheritedPatience is how long a new leader waits for nodes that were booting when it took over. They
+// may be the last leader's replacements, which it would otherwise launch a second time.
+const inheritedPatience = 5 * time.Minute
+
+// choice is the outcome of one pass over the methods.
+type choice struct {
+	// moves are those of the first method that found any. Choose again once they have begun.
+	moves []*move
+	// retiring are the nodes that should draw no new pods, because their turn to go is near. It is
+	// complete only when there are no moves.
+	retiring sets.Set[string]
+	// eligible counts the nodes that each method that ran could have taken, budgets aside.
+	eligible map[permit.Method]int
+	events   []events.Event
+	// wake is when time alone may change the choice.
+	wake time.Time
+}
+
+type chooser struct {
+	*view
+	choice
+	memory *memory
+	rules  *permit.Rules
+	// expecting are the nodes that moves under way will send pods to.
+	expecting sets.Set[string]
+}
+
+// choose picks the next moves. It records in memory what it learns, but not the moves themselves.
+func choose(v *view, m *memory) choice {
+	c := &chooser{view: v, memory: m, rules: v.rules(), expecting: sets.New[string]()}
+	c.retiring, c.eligible = sets.New[string](), map[permit.Method]int{}
+	for _, mv := range m.moves {
+		c.expecting.Insert(mv.destinations()...)
+	}
+	for _, method := range []func(){c.empty, c.replace, c.consolidate} {
+		if method(); len(c.moves) > 0 {
+			return c.choice
+		}
+	}
+	c.reportMistakes()
+	return c.choice
+}
+
+func (c *chooser) wakeAt(at time.Time) {
+	if at.After(c.now) {
+		c.wake = permit.Earliest(c.wake, at)
+	}
+}
+
+// refusal says why the method may not take the node, budgets aside, and reports it.
+func (c *chooser) refusal(node *engine.Node, method permit.Method) *permit.Refusal {
+	refusal := c.rules.Node(node, method)
+	if refusal == nil {
+		refusal = c.circumstances(node)
+	}
+	if refusal != nil {
+		c.report(node, refusal)
+	}
+	return refusal
+}
+
+func (c *chooser) circumstances(node *engine.Node) *permit.Refusal {
+	if c.shifted(node) {
+		return refuse(reasonZonalShift, time.Time{}, "the cluster is shifted away from the node's zone")
+	}
+	if until := c.nominatedUntil(node.Name); c.now.Before(until) || c.expecting.Has(node.Name) {
+		return refuse(reasonNominated, until, "pods are on their way to the node")
+	}
+	if h, held := c.memory.failedNodes.active(node.Name, c.pool(permit.PoolName(node)).NodePool.Generation, c.now); held {
+		return refuse(reasonBackoff, h.until, h.reason)
+	}
+	return nil
+}
+
+func refuse(code engine.ReasonCode, until time.Time, message string) *permit.Refusal {
+	return &permit.Refusal{Reason: engine.Reason{Code: code, Message: message}, Until: until}
+}
+
+func (c *chooser) report(node *engine.Node, refusal *permit.Refusal) {
+	c.wakeAt(refusal.Until)
+	switch refusal.Code {
+	case permit.ReasonDoNotDisrupt, permit.ReasonPDB, reasonZonalShift, reasonBackoff:
+		c.events = append(c.events, onMachine(node, events.Event{Reason: "DisruptionBlocked", Key: string(refusal.Code), Message: refusal.Message})...)
+	case permit.ReasonRollout, reasonChurn:
+		c.unconsolidatable(node, refusal.Reason)
+	}
+}
+
+func (c *chooser) unconsolidatable(node *engine.Node, reason engine.Reason) {
+	c.events = append(c.events, onMachine(node, events.Event{Reason: "Unconsolidatable", Key: string(reason.Code), Every: 15 * time.Minute, Message: reason.Message})...)
+}
+
+// onMachine addresses an event to both the claim and the Node.
+func onMachine(node *engine.Node, event events.Event) []events.Event {
+	objects := []client.Object{node.Claim}
+	if node.Node != nil {
+		objects = append(objects, node.Node)
+	}
+	addressed := make([]events.Event, len(objects))
+	for i, object := range objects {
+		addressed[i] = event
+		addressed[i].Object = object
+		if event.Key != "" {
+			addressed[i].Key = fmt.Sprint(node.Name, " ", i, " ", event.Key)
+		}
+	}
+	return addressed
+}
+
+// allowance is called for a pool that has a use for one, and so reports when there is none.
+func (c *chooser) allowance(pool string, method permit.Method) permit.Allowance {
+	allowance := c.rules.Allowance(pool, method)
+	if refusal := allowance.Refusal; refusal != nil {
+		c.wakeAt(refusal.Until)
+		if refusal.Code != permit.ReasonInvalidPolicy {
+			c.poolBlocked(c.pool(pool).NodePool, false, refusal.Message)
+		}
+	}
+	return allowance
+}
+
+func (c *chooser) poolBlocked(pool *v1.NodePool, warning bool, message string) {
+	c.events = append(c.events, events.Event{Object: pool, Warning: warning, Reason: "DisruptionBlocked", Every: time.Minute, Message: message})
+}
+
+// mayLaunch reports whether moves that need a new node may be planned for the pool's nodes.
+func (c *chooser) mayLaunch(pool *engine.Pool) bool {
+	if h, held := c.memory.failedPools.active(pool.NodePool.Name, pool.NodePool.Generation, c.now); held {
+		c.wakeAt(h.until)
+		c.poolBlocked(pool.NodePool, true, "Backing off: "+h.reason)
+		return false
+	}
+	if until := c.memory.began.Add(inheritedPatience); c.now.Before(until) {
+		for i := range c.snapshot.Nodes {
+			node := &c.snapshot.Nodes[i]
+			if permit.PoolName(node) == pool.NodePool.Name && !node.Removing && !is(node, v1.ConditionInitialized) &&
+				node.Claim.CreationTimestamp.Time.Before(c.memory.began.Truncate(time.Second)) {
+				c.wakeAt(until)
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// empty takes as many empty nodes as the budgets allow, each in a move of its own so that a pod which
+// arrives on one saves only that one.
+func (c *chooser) empty() {
+	wanted := sync.OnceValue(c.wantedNodes)
+	left := map[string]int{}
+	c.eligible[permit.Empty] = 0
+	for i := range c.snapshot.Nodes {
+		node := &c.snapshot.Nodes[i]
+		if node.Claim == nil || !permit.IsEmpty(node) || c.refusal(node, permit.Empty) != nil || wanted().Has(node.Name) {
+			continue
+		}
+		c.eligible[permit.Empty]++
+		pool := permit.PoolName(node)
+		if _, asked := left[pool]; !asked {
+			left[pool] = c.allowance(pool, permit.Empty).Nodes
+		}
+		if left[pool] > 0 {
+			left[pool]--
+			price, _ := engine.NodePrice(c.snapshot, node)
+			c.moves = append(c.moves, &move{method: permit.Empty, Move: engine.Move{Remove: []string{node.Name}, HourlySaving: price}})
+		}
+	}
+}
+
+// wantedNodes are those whose room is held for pods that are not on them, a capacity buffer's above all.
+func (c *chooser) wantedNodes() sets.Set[string] {
+	wanted := sets.New[string]()
+	unplanned := false
+	for _, pod := range c.snapshot.Pending {
+		node := c.snapshot.Hints[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}].Node
+		wanted.Insert(node)
+		unplanned = unplanned || node == "" && pod.UID == ""
+	}
+	if unplanned {
+		// The provisioner has yet to speak, as after a restart.
+		for _, placement := range engine.Provision(c.snapshot, c.settings.Engine).Placements {
+			wanted.Insert(placement.Node)
+		}
+	}
+	return wanted
+}
+
+// reportMistakes points out settings that do not do what their authors meant.
+func (c *chooser) reportMistakes() {
+	for _, pool := range c.snapshot.Pools {
+		if name := pool.NodePool.Name; c.rules.Policy(name).Err != nil {
+			c.poolBlocked(pool.NodePool, true, c.rules.Allowance(name, permit.Empty).Refusal.Message)
+		}
+	}
+	for i := range c.snapshot.Nodes {
+		for _, pod := range c.snapshot.Nodes[i].Pods {
+			if err := permit.CheckDoNotDisrupt(pod); err != nil && c.snapshot.Nodes[i].Claim != nil {
+				c.events = append(c.events, events.Event{Object: pod, Warning: true, Reason: "InvalidDoNotDisruptAnnotation", Every: time.Hour, Message: err.Error()})
+			}
+		}
+	}
+}

@@ -1,0 +1,204 @@
+package disruption
+
+import (
+	"fmt"
+	"hash/fnv"
+	"io"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/engine/permit"
+)
+
+const (
+	// calm is how long the number of pods must stand still before a search. Halfway through a burst
+	// or a scale-down it would spend evictions on a state that is about to change.
+	calm = 10 * time.Second
+	// maxPutOff is how long a search waits for calm, and for earlier moves, in a cluster that is never still.
+	maxPutOff = 2 * time.Minute
+	// searchPause follows a search that found nothing. With the same inputs there is none for restFor,
+	// after which prices and availability may have changed.
+	searchPause = 10 * time.Second
+	restFor     = 5 * time.Minute
+)
+
+// consolidate searches for cheaper homes for the pods of nodes that may go.
+func (c *chooser) consolidate() {
+	search := &c.memory.search
+	defer c.retireDeferred()
+	if !c.searchIsDue() {
+		return
+	}
+	request := c.request()
+	c.eligible[permit.Underutilized] = len(request.Candidates)
+	if len(request.Candidates) == 0 {
+		search.deferred = nil
+	}
+	if len(request.Allowance) == 0 {
+		return
+	}
+	v := c.destinations()
+	inputs := fingerprint(v.snapshot, request)
+	if again := search.at.Add(restFor); inputs == search.inputs && c.now.Before(again) {
+		c.wakeAt(again)
+		return
+	}
+	if again := search.at.Add(searchPause); search.inputs != 0 && c.now.Before(again) {
+		c.wakeAt(again)
+		return
+	}
+	result := engine.Consolidate(v.snapshot, c.settings.Engine, request)
+	search.at, search.inputs, search.putOff, search.deferred = c.now, inputs, time.Time{}, sets.New(result.Deferred...)
+	for _, planned := range result.Moves {
+		c.moves = append(c.moves, &move{method: permit.Underutilized, Move: planned})
+	}
+	if len(c.moves) > 0 {
+		search.inputs = 0
+		return
+	}
+	c.wakeAt(c.now.Add(restFor))
+	for _, name := range request.Candidates {
+		if reason, kept := result.Kept[name]; kept {
+			c.unconsolidatable(c.node(name), reason)
+		}
+	}
+}
+
+// searchIsDue waits for the pods of earlier moves to land, since the scheduler may not put them where
+// they were planned, and for the load to stop changing.
+func (c *chooser) searchIsDue() bool {
+	search := &c.memory.search
+	busy := slices.ContainsFunc(c.memory.moves, func(m *move) bool { return m.method.Consolidates() && c.now.Sub(m.started) < maxPutOff })
+	if !busy {
+		if pods := c.podCount(); pods != search.pods {
+			search.pods, search.changed = pods, c.now
+		}
+		if !c.now.Before(search.changed.Add(calm)) {
+			search.putOff = time.Time{}
+			return true
+		}
+		c.wakeAt(search.changed.Add(calm))
+	}
+	if search.putOff.IsZero() {
+		search.putOff = c.now
+	}
+	c.wakeAt(search.putOff.Add(maxPutOff))
+	return !c.now.Before(search.putOff.Add(maxPutOff))
+}
+
+// podCount counts the pods that have been placed, so that it also moves while a burst is scheduled.
+func (c *chooser) podCount() int {
+	count := 0
+	for i := range c.snapshot.Nodes {
+		for _, pod := range c.snapshot.Nodes[i].Pods {
+			if engine.Movable(pod) {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+// request lists the candidates, with an allowance for those of their pools that have one.
+func (c *chooser) request() engine.ConsolidationRequest {
+	request := engine.ConsolidationRequest{
+		Allowance:            map[string]int{},
+		MinSavingPerEviction: c.settings.MinSavingPerEviction,
+		SpotToSpot:           c.settings.Gates.SpotToSpotConsolidation,
+	}
+	spared := c.sparedWorkloads()
+	pools := sets.New[string]()
+	for i := range c.snapshot.Nodes {
+		node := &c.snapshot.Nodes[i]
+		// An empty node goes under its own budget or not at all.
+		if node.Claim == nil || permit.IsEmpty(node) || c.refusal(node, permit.Underutilized) != nil {
+			continue
+		}
+		if refusal := c.history(node, spared); refusal != nil {
+			c.report(node, refusal)
+			continue
+		}
+		request.Candidates = append(request.Candidates, node.Name)
+		pools.Insert(permit.PoolName(node))
+	}
+	for _, pool := range sets.List(pools) {
+		if nodes := c.allowance(pool, permit.Underutilized).Nodes; nodes > 0 && c.mayLaunch(c.pool(pool)) {
+			request.Allowance[pool] = nodes
+		}
+	}
+	return request
+}
+
+// sparedWorkloads are those that earlier moves have troubled enough.
+func (c *chooser) sparedWorkloads() map[permit.Workload]*permit.Refusal {
+	if len(c.memory.evictions) == 0 && len(c.memory.misplaced) == 0 {
+		return nil
+	}
+	spared := map[permit.Workload]*permit.Refusal{}
+	for workload, replicas := range c.replicas() {
+		times := c.memory.evictions[workload]
+		if most := c.settings.MaxEvictionsPerReplicaHour * replicas; most > 0 && len(times) >= most {
+			spared[workload] = refuse(reasonChurn, times[len(times)-most].Add(time.Hour),
+				fmt.Sprintf("consolidation has evicted pods of %s %d times in the last hour; MAX_EVICTIONS_PER_REPLICA_HOUR allows no more", workload, len(times)))
+		}
+		// Once may be bad luck.
+		if h, held := c.memory.misplaced.active(workload, int64(replicas), c.now); held && h.strikes > 1 {
+			spared[workload] = refuse(reasonBackoff, h.until, h.reason)
+		}
+	}
+	return spared
+}
+
+func (c *chooser) history(node *engine.Node, spared map[permit.Workload]*permit.Refusal) *permit.Refusal {
+	if len(spared) == 0 && len(c.memory.forcedNodes) == 0 {
+		return nil
+	}
+	pods := movablePods(node)
+	if h, forced := c.memory.forcedNodes[node.Name]; forced && c.now.Before(h.until) && int64(len(pods)) >= h.load {
+		return refuse(reasonBackoff, h.until, h.reason)
+	}
+	for _, pod := range pods {
+		if refusal := spared[permit.WorkloadOf(pod)]; refusal != nil {
+			return refusal
+		}
+	}
+	return nil
+}
+
+// retireDeferred keeps pods off the nodes that only wait for their turn in the budget.
+func (c *chooser) retireDeferred() {
+	for name := range c.memory.search.deferred {
+		node := c.node(name)
+		if node != nil && passing(c.rules.Node(node, permit.Underutilized)) && c.rules.Allowance(permit.PoolName(node), permit.Underutilized).Limit > 0 {
+			c.retiring.Insert(name)
+		}
+	}
+}
+
+// fingerprint covers the inputs of a search that change often. The rest is caught after restFor.
+func fingerprint(snapshot *engine.Snapshot, request engine.ConsolidationRequest) uint64 {
+	hash := fnv.New64a()
+	fmt.Fprint(hash, request, len(snapshot.Daemons))
+	for _, pool := range snapshot.Pools {
+		fmt.Fprint(hash, pool.NodePool.Name, pool.NodePool.Generation, pool.Unusable, len(pool.InstanceTypes))
+	}
+	for _, pod := range snapshot.Pending {
+		io.WriteString(hash, pod.Name)
+	}
+	for i := range snapshot.Nodes {
+		node := &snapshot.Nodes[i]
+		if node.Removing {
+			continue
+		}
+		fmt.Fprint(hash, node.Name, node.Unsettled)
+		for _, pod := range node.Pods {
+			if engine.Movable(pod) {
+				io.WriteString(hash, pod.Name)
+			}
+		}
+	}
+	return hash.Sum64() | 1
+}

@@ -1,0 +1,34 @@
+package disruption
+
+import (
+	"context"
+
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine/permit"
+	"joiner.dev/joiner/controller/internal/events"
+	"joiner.dev/joiner/controller/internal/machine"
+	"joiner.dev/joiner/controller/internal/services"
+)
+
+// setupExpiry enforces expireAfter on the claims that rotation has not replaced in time.
+func setupExpiry(mgr manager.Manager, svc *services.Services) error {
+	expire := func(ctx context.Context, claim *v1.NodeClaim) (reconcile.Result, error) {
+		deadline := permit.Expiry(claim)
+		if deadline.IsZero() || claim.DeletionTimestamp != nil || !claim.Spec.NodeClassRef.IsEC2NodeClass() {
+			return reconcile.Result{}, nil
+		}
+		if left := deadline.Sub(svc.Clock.Now()); left > 0 {
+			return reconcile.Result{RequeueAfter: left}, nil
+		}
+		machine.Announce(svc, claim, events.Event{Reason: "DisruptionTerminating", Message: "Draining and terminating the node: it has reached its expireAfter of " + string(claim.Spec.ExpireAfter)})
+		return reconcile.Result{}, machine.Remove(ctx, svc, claim, removalReasons[permit.Expiring])
+	}
+	return svc.Controller(mgr, "nodeclaim.expiration", 10).
+		For(&v1.NodeClaim{}).
+		WithEventFilter(predicate.GenerationChangedPredicate{}).
+		Complete(reconcile.AsReconciler(svc.Client, reconciler[*v1.NodeClaim](expire)))
+}

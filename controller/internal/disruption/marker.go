@@ -1,0 +1,194 @@
+package disruption
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"joiner.dev/joiner/controller/api/awsv1"
+	"joiner.dev/joiner/controller/api/condition"
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/aws"
+	"joiner.dev/joiner/controller/engine/drift"
+	"joiner.dev/joiner/controller/internal/machine"
+	"joiner.dev/joiner/controller/internal/services"
+)
+
+// driftInterval bounds how long drift that no object shows, such as an instance's groups, goes unseen.
+const driftInterval = 5 * time.Minute
+
+// marker keeps each claim's Drifted condition true to the facts, after adopting foreign hashes and
+// making the edits that need no new node.
+type marker struct {
+	svc *services.Services
+	// instances holds a seen by claim name, so that a busy claim does not cost a call to EC2 per update.
+	instances sync.Map
+}
+
+type seen struct {
+	instance *drift.Instance
+	at       time.Time
+}
+
+func setupMarker(mgr manager.Manager, svc *services.Services) error {
+	claimsWhere := func(matches func(claim *v1.NodeClaim, parent string) bool) handler.EventHandler {
+		return handler.EnqueueRequestsFromMapFunc(func(_ context.Context, parent client.Object) []reconcile.Request {
+			var requests []reconcile.Request
+			for _, claim := range svc.Cluster.Claims() {
+				if matches(claim, parent.GetName()) {
+					requests = append(requests, reconcile.Request{NamespacedName: types.NamespacedName{Name: claim.Name}})
+				}
+			}
+			return requests
+		})
+	}
+	edited := predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{})
+	resolved := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		return !equality.Semantic.DeepEqual(e.ObjectOld.(*awsv1.EC2NodeClass).Status, e.ObjectNew.(*awsv1.EC2NodeClass).Status)
+	}}
+	return svc.Controller(mgr, "nodeclaim.drift", 50).
+		For(&v1.NodeClaim{}).
+		Watches(&v1.NodePool{}, claimsWhere(func(claim *v1.NodeClaim, pool string) bool { return claim.Labels[v1.LabelNodePool] == pool }),
+			builder.WithPredicates(edited)).
+		Watches(&awsv1.EC2NodeClass{}, claimsWhere(func(claim *v1.NodeClaim, class string) bool { return claim.Spec.NodeClassRef.Name == class }),
+			builder.WithPredicates(predicate.Or(edited, resolved))).
+		Complete(&marker{svc: svc})
+}
+
+func (m *marker) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	claim := &v1.NodeClaim{}
+	err := m.svc.Client.Get(ctx, request.NamespacedName, claim)
+	if err != nil || claim.DeletionTimestamp != nil {
+		m.instances.Delete(request.Name)
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	if !claim.Spec.NodeClassRef.IsEC2NodeClass() || claim.Labels[v1.LabelNodePool] == "" || !condition.IsTrue(claim, v1.ConditionLaunched) {
+		return reconcile.Result{}, nil
+	}
+	if err := m.mark(ctx, claim); client.IgnoreNotFound(err) != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: wait.Jitter(driftInterval, 0.1)}, nil
+}
+
+func (m *marker) mark(ctx context.Context, claim *v1.NodeClaim) error {
+	subject := drift.Subject{Pool: &v1.NodePool{}, Class: &awsv1.EC2NodeClass{}, ClusterCA: m.svc.Cloud.CABundle()}
+	if err := m.svc.Client.Get(ctx, client.ObjectKey{Name: claim.Labels[v1.LabelNodePool]}, subject.Pool); err != nil {
+		return err
+	}
+	if err := m.svc.Client.Get(ctx, client.ObjectKey{Name: claim.Spec.NodeClassRef.Name}, subject.Class); err != nil {
+		if client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		subject.Class = nil
+	}
+	if err := annotate(ctx, m.svc, claim, drift.Adopt(claim, subject)); err != nil {
+		return fmt.Errorf("adopting the claim's hashes: %w", err)
+	}
+	if err := m.editInPlace(ctx, claim, subject.Pool); err != nil {
+		return fmt.Errorf("applying the pool's labels and annotations: %w", err)
+	}
+	lookupErr := m.lookUp(ctx, claim, &subject)
+	found := drift.Check(claim, subject, m.svc.Clock.Now())
+	if found == nil && lookupErr != nil {
+		return lookupErr // what could not be read may be the very cause of an earlier mark
+	}
+	if found != nil && !condition.IsTrue(claim, v1.ConditionDrifted) {
+		log.FromContext(ctx).Info("marking drifted", "reason", found.Reason, "cause", found.Message)
+	}
+	_, err := machine.EditStatus(ctx, m.svc, claim, func(claim *v1.NodeClaim) {
+		if found == nil {
+			condition.Remove(claim, v1.ConditionDrifted)
+		} else {
+			condition.Set(claim, v1.ConditionDrifted, metav1.ConditionTrue, found.Reason, found.Message, m.svc.Clock.Now())
+		}
+	})
+	return err
+}
+
+func (m *marker) editInPlace(ctx context.Context, claim *v1.NodeClaim, pool *v1.NodePool) (err error) {
+	node := m.svc.Cluster.NodeOf(claim)
+	var pods []*corev1.Pod
+	if node != nil {
+		pods = m.svc.Cluster.PodsOn(node.Name)
+	}
+	edit := drift.InPlace(claim, pool, pods)
+	switch {
+	case edit == nil:
+		return nil
+	case node == nil || !condition.IsTrue(claim, v1.ConditionRegistered):
+		return nil // registration may be copying the old values, and brings the claim back here
+	}
+	patch, err := json.Marshal(map[string]any{"metadata": edit})
+	if err != nil {
+		return err
+	}
+	if err := m.svc.Client.Patch(ctx, node.DeepCopy(), client.RawPatch(types.MergePatchType, patch)); err != nil {
+		return err
+	}
+	return m.svc.Client.Patch(ctx, claim, client.RawPatch(types.MergePatchType, patch))
+}
+
+// lookUp fills in what AWS knows, as far as it can.
+func (m *marker) lookUp(ctx context.Context, claim *v1.NodeClaim, subject *drift.Subject) error {
+	class := subject.Class
+	if class == nil {
+		return nil
+	}
+	var typesErr, groupErr, instanceErr error
+	if len(class.Status.Subnets) > 0 {
+		subject.InstanceTypes, typesErr = m.svc.Cloud.InstanceTypes(ctx, class)
+	}
+	labels := claim.Labels
+	for _, instanceType := range subject.InstanceTypes {
+		if instanceType.Name == claim.Labels[corev1.LabelInstanceTypeStable] {
+			labels = instanceType.Labels
+		}
+	}
+	subject.ImageID, _ = aws.ImageFor(class, labels)
+	subject.PlacementGroupID, groupErr = m.svc.Cloud.PlacementGroupID(ctx, class)
+	subject.Instance, instanceErr = m.instance(ctx, claim)
+	return errors.Join(typesErr, groupErr, instanceErr)
+}
+
+func (m *marker) instance(ctx context.Context, claim *v1.NodeClaim) (*drift.Instance, error) {
+	// A drifted claim is read afresh, so that a repair made by hand is seen before the node is replaced.
+	if last, ok := m.instances.Load(claim.Name); ok && m.svc.Clock.Since(last.(seen).at) < driftInterval && !condition.IsTrue(claim, v1.ConditionDrifted) {
+		return last.(seen).instance, nil
+	}
+	id, err := aws.InstanceID(claim.Status.ProviderID)
+	if err != nil {
+		return nil, err
+	}
+	instance, err := m.svc.Cloud.Get(ctx, id)
+	if aws.IsNotFound(err) || err == nil && instance.Gone() {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	facts := &drift.Instance{SubnetID: instance.SubnetID, SecurityGroupIDs: instance.SecurityGroupIDs}
+	// An open reservation may take in an instance that never asked for it.
+	if claim.Labels[v1.LabelCapacityType] == v1.CapacityTypeReserved {
+		facts.ReservationID = instance.ReservationID
+	}
+	m.instances.Store(claim.Name, seen{facts, m.svc.Clock.Now()})
+	return facts, nil
+}

@@ -1,0 +1,152 @@
+package disruption
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/engine/permit"
+)
+
+// move is a removal of nodes, from its choice to its judgement.
+type move struct {
+	engine.Move
+	method permit.Method
+	// static moves swap one node for another whatever runs on it.
+	static bool
+	// replacements name the claims of Plan.NewNodes, once they exist.
+	replacements []string
+
+	started time.Time
+	// blocked is when something that may pass first held the move up.
+	blocked time.Time
+	// committed is when its claims were deleted, and drained when their instances were let go.
+	committed, drained time.Time
+
+	// The rest is noted at the commit, for the judgement.
+	pools []string
+	// saving is HourlySaving at the prices of what was really launched.
+	saving float64
+	// replicas holds the size of each workload that lost pods.
+	replicas map[permit.Workload]int
+}
+
+func (m *move) waiting() bool { return m.committed.IsZero() }
+
+// destinations names the nodes that the move's pods are meant for.
+func (m *move) destinations() []string {
+	names := sets.New(m.replacements...)
+	for _, placement := range m.Plan.Placements {
+		names.Insert(placement.Node)
+	}
+	return sets.List(names)
+}
+
+// hold keeps something from being tried again, for longer after each failure.
+type hold struct {
+	until   time.Time
+	strikes int
+	reason  string
+	// load is a measure of the circumstances in which it failed. When that changes, so may the result.
+	load int64
+}
+
+// holds are kept by what they hold back.
+type holds[K comparable] map[K]hold
+
+// strike adds a failure, and holds for first, doubled for each earlier one, up to longest.
+func (h holds[K]) strike(key K, load int64, now time.Time, first, longest time.Duration, reason string) {
+	strikes := 0
+	if old, held := h[key]; held && old.load == load {
+		strikes = old.strikes
+	}
+	h[key] = hold{until: now.Add(min(first<<min(strikes, 16), longest)), strikes: strikes + 1, reason: reason, load: load}
+}
+
+func (h holds[K]) active(key K, load int64, now time.Time) (hold, bool) {
+	found, held := h[key]
+	return found, held && found.load == load && now.Before(found.until)
+}
+
+func (h holds[K]) forget(now time.Time) {
+	maps.DeleteFunc(h, func(_ K, old hold) bool { return now.Sub(old.until) > longestHold })
+}
+
+const longestHold = 24 * time.Hour
+
+// memory is what one leader has done and learned.
+type memory struct {
+	began time.Time
+	moves []*move
+
+	// failedNodes were in a move that was abandoned, or could not be planned. The load is the pool's generation.
+	failedNodes holds[string]
+	// failedPools could not launch a replacement. The load is the pool's generation.
+	failedPools holds[string]
+	// forcedNodes were launched because the scheduler undid a move. The load is the number of their pods.
+	forcedNodes holds[string]
+	// misplaced workloads landed on such nodes. The load is the number of their replicas.
+	misplaced holds[permit.Workload]
+	// accounted are the nodes whose price a move has answered for, with the drift that they were to cure.
+	accounted map[string]string
+	// evictions are the times of the last hour's evictions by consolidation, oldest first.
+	evictions map[permit.Workload][]time.Time
+
+	// lastPool had the last turn at drift.
+	lastPool string
+	search   searchMemory
+}
+
+// searchMemory paces the search for consolidation.
+type searchMemory struct {
+	at time.Time
+	// inputs fingerprints what the last search saw, if it found nothing.
+	inputs uint64
+	// deferred are the nodes that the last search would have removed, given the budget.
+	deferred sets.Set[string]
+	// pods is the cluster's size, which last changed at changed.
+	pods    int
+	changed time.Time
+	// putOff is since when a search has been waiting for calm.
+	putOff time.Time
+}
+
+func newMemory(now time.Time) *memory {
+	return &memory{
+		began:       now,
+		failedNodes: holds[string]{},
+		failedPools: holds[string]{},
+		forcedNodes: holds[string]{},
+		misplaced:   holds[permit.Workload]{},
+		accounted:   map[string]string{},
+		evictions:   map[permit.Workload][]time.Time{},
+	}
+}
+
+func (m *memory) waiting() []*move {
+	return slices.DeleteFunc(slices.Clone(m.moves), func(mv *move) bool { return !mv.waiting() })
+}
+
+func (m *memory) drop(mv *move) {
+	m.moves = slices.DeleteFunc(m.moves, func(other *move) bool { return other == mv })
+}
+
+// forget drops what can no longer matter, so that memory is bounded by the size of the cluster.
+func (m *memory) forget(v *view) {
+	maps.DeleteFunc(m.failedNodes, func(name string, _ hold) bool { return v.node(name) == nil })
+	maps.DeleteFunc(m.forcedNodes, func(name string, _ hold) bool { return v.node(name) == nil })
+	maps.DeleteFunc(m.accounted, func(name, _ string) bool { return v.node(name) == nil })
+	m.failedPools.forget(v.now)
+	m.misplaced.forget(v.now)
+	for workload, times := range m.evictions {
+		recent := slices.IndexFunc(times, func(at time.Time) bool { return v.now.Sub(at) < time.Hour })
+		if recent < 0 {
+			delete(m.evictions, workload)
+		} else {
+			m.evictions[workload] = times[recent:]
+		}
+	}
+}

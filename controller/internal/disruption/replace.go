@@ -1,0 +1,247 @@
+package disruption
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"joiner.dev/joiner/controller/api/condition"
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/engine/drift"
+	"joiner.dev/joiner/controller/engine/permit"
+)
+
+const (
+	// driftSettle lets all the claims that one edit drifts be marked before any is replaced.
+	driftSettle = 3 * time.Second
+	// repackGroup is how many nodes are repacked together. More would pack better, and would all wait
+	// for the slowest of their replacements. A large allowance is split into this many groups instead.
+	repackGroup = 10
+	// maxFailedPlans bounds the planning that one pool's hopeless nodes cost in a pass.
+	maxFailedPlans = 5
+)
+
+// stale is a node that is due for replacement.
+type stale struct {
+	*engine.Node
+	method permit.Method
+	// since is when it became due.
+	since time.Time
+	idle  bool
+}
+
+// replace picks the next moves for drifted and expiring nodes. It serves one pool, the next in turn
+// that has work, so that each plan sees the ones before it.
+func (c *chooser) replace() {
+	byPool := c.staleNodes()
+	pools := slices.Sorted(maps.Keys(byPool))
+	next, found := slices.BinarySearch(pools, c.memory.lastPool)
+	if found {
+		next++
+	}
+	for _, name := range slices.Concat(pools[next:], pools[:next]) {
+		allowance := c.allowance(name, permit.Drifted).Nodes
+		if allowance == 0 {
+			continue
+		}
+		if pool := c.pool(name); pool.NodePool.IsStatic() {
+			c.replaceStatic(pool, byPool[name], allowance)
+		} else {
+			c.repack(pool, byPool[name], allowance)
+		}
+		if len(c.moves) > 0 {
+			c.memory.lastPool = name
+			return
+		}
+	}
+}
+
+// staleNodes returns the nodes that may be replaced, by pool and in the order in which they should be.
+func (c *chooser) staleNodes() map[string][]stale {
+	byPool := map[string][]stale{}
+	open := map[string]bool{}
+	for _, pool := range c.snapshot.Pools {
+		open[pool.NodePool.Name] = c.rules.Allowance(pool.NodePool.Name, permit.Drifted).Limit > 0 && pool.Unusable == ""
+	}
+	c.eligible[permit.Drifted] = 0
+	for i := range c.snapshot.Nodes {
+		s, due := c.staleness(&c.snapshot.Nodes[i])
+		if !due {
+			continue
+		}
+		pool := permit.PoolName(s.Node)
+		refusal := c.refusal(s.Node, s.method)
+		if open[pool] && passing(refusal) {
+			c.retiring.Insert(s.Name)
+		}
+		if refusal == nil {
+			c.eligible[permit.Drifted]++
+			byPool[pool] = append(byPool[pool], s)
+		}
+	}
+	for _, nodes := range byPool {
+		slices.SortStableFunc(nodes, func(a, b stale) int {
+			// An expiring node has a deadline, and a drifted one has none.
+			return cmp.Or(firstIf(a.idle, b.idle), firstIf(a.method == permit.Expiring, b.method == permit.Expiring), a.since.Compare(b.since))
+		})
+	}
+	return byPool
+}
+
+// passing reports whether the refusal is none, or of a kind that comes and goes while pods move.
+func passing(refusal *permit.Refusal) bool {
+	return refusal == nil || refusal.Code == permit.ReasonPDB || refusal.Code == reasonNominated
+}
+
+func firstIf(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
+
+func (c *chooser) staleness(node *engine.Node) (stale, bool) {
+	if node.Claim == nil || node.Removing {
+		return stale{}, false
+	}
+	s := stale{Node: node}
+	if marked := condition.Get(node.Claim, v1.ConditionDrifted); is(node, v1.ConditionDrifted) {
+		settled := marked.LastTransitionTime.Add(driftSettle)
+		switch {
+		case c.now.Before(settled):
+			c.wakeAt(settled)
+		case marked.Reason == drift.ReasonSecurityGroup && marked.Message == c.memory.accounted[node.Name]:
+			c.report(node, refuse(reasonBackoff, time.Time{}, "the node replaced one with the same drift, so replacing it would not help: "+marked.Message))
+		default:
+			s.method, s.since = permit.Drifted, marked.LastTransitionTime.Time
+		}
+	}
+	if s.method == "" {
+		s.method, s.since = permit.Expiring, c.rules.Rotation(node)
+		if c.wakeAt(s.since); s.since.IsZero() || c.now.Before(s.since) {
+			return stale{}, false
+		}
+	}
+	s.idle = !slices.ContainsFunc(node.Pods, engine.Movable)
+	return s, true
+}
+
+func (c *chooser) canReplace(pool *engine.Pool) bool {
+	if pool.Unusable != "" {
+		c.poolBlocked(pool.NodePool, false, "No node is replaced while the pool cannot launch: "+pool.Unusable)
+		return false
+	}
+	return c.mayLaunch(pool)
+}
+
+// repack removes idle nodes, or else replaces a group of nodes with whatever holds their pods best.
+func (c *chooser) repack(pool *engine.Pool, nodes []stale, allowance int) {
+	for _, s := range nodes {
+		if s.idle && len(c.moves) < allowance {
+			c.moves = append(c.moves, &move{method: s.method, Move: engine.Move{Remove: []string{s.Name}}})
+		}
+	}
+	if len(c.moves) > 0 || !c.canReplace(pool) {
+		return
+	}
+	snapshot := c.destinations().snapshot
+	size := min(allowance, max(repackGroup, allowance/repackGroup))
+	for failures := 0; len(nodes) > 0; {
+		var names []string
+		for _, s := range nodes {
+			if len(names) < size && s.method == nodes[0].method {
+				names = append(names, s.Name)
+			}
+		}
+		planned, reason := engine.Replace(snapshot, c.settings.Engine, names)
+		switch {
+		case reason == nil:
+			c.moves = append(c.moves, &move{method: nodes[0].method, Move: planned})
+			return
+		case len(names) > 1:
+			size = len(names) / 2
+		default:
+			c.cannotReplace(pool, nodes[0].Node, reason.Message)
+			nodes = nodes[1:]
+			if failures++; failures == maxFailedPlans {
+				c.wakeAt(c.now.Add(time.Second))
+				return
+			}
+		}
+	}
+}
+
+func (c *chooser) cannotReplace(pool *engine.Pool, node *engine.Node, why string) {
+	why = "the node cannot be replaced: " + why
+	c.memory.failedNodes.strike(node.Name, pool.NodePool.Generation, c.now, 30*time.Second, 5*time.Minute, why)
+	c.retiring.Delete(node.Name)
+	c.report(node, refuse(reasonBackoff, c.memory.failedNodes[node.Name].until, why))
+}
+
+// destinations returns the view with the nodes marked that should be given no pods.
+func (c *chooser) destinations() *view {
+	v := c.clone()
+	for i := range v.snapshot.Nodes {
+		node := &v.snapshot.Nodes[i]
+		refusal := c.rules.Destination(node)
+		if refusal != nil {
+			c.wakeAt(refusal.Until)
+		}
+		node.Unsettled = refusal != nil || c.retiring.Has(node.Name)
+	}
+	return v
+}
+
+// replaceStatic swaps nodes of a static pool one for one.
+func (c *chooser) replaceStatic(pool *engine.Pool, nodes []stale, allowance int) {
+	if !c.canReplace(pool) {
+		return
+	}
+	var all, staying, ready int64
+	for i := range c.snapshot.Nodes {
+		if node := &c.snapshot.Nodes[i]; permit.PoolName(node) == pool.NodePool.Name {
+			all++
+			if !node.Removing {
+				staying++
+				if serving(node) {
+					ready++
+				}
+			}
+		}
+	}
+	replicas := *pool.NodePool.Spec.Replicas
+	if staying > replicas {
+		return // scaling down may take the stale nodes anyway
+	}
+	fresh, reason := engine.StaticNode(c.snapshot, pool, c.settings.Engine)
+	if limit, limited := pool.NodePool.Spec.Limits[v1.ResourceNodes]; limited && all >= limit.Value() {
+		reason = &engine.Reason{Code: engine.ReasonLimits, Message: fmt.Sprintf("it is at its limit of %d nodes", limit.Value())}
+	}
+	if reason == nil {
+		// One at a time: the next may need the next slot of a reservation, or be over the limit.
+		plan := engine.Plan{NewNodes: []*engine.NewNode{fresh}}
+		c.moves = append(c.moves, &move{method: nodes[0].method, static: true, Move: engine.Move{Remove: []string{nodes[0].Name}, Plan: plan}})
+		return
+	}
+	full := reason.Code == engine.ReasonLimits || reason.Code == engine.ReasonCapacity
+	if !full || !c.rules.Policy(pool.NodePool.Name).TerminateFirst {
+		message := "No replacement can be launched: " + reason.Message
+		if full {
+			message += fmt.Sprintf("; make room for one more node, or annotate the pool %s=true", permit.AnnotationTerminateFirst)
+		}
+		c.poolBlocked(pool.NodePool, false, message)
+		return
+	}
+	// Nodes that have gone and not come back count against the budget, or a pool that cannot launch
+	// would be emptied one batch after another.
+	limit := int64(c.rules.Allowance(pool.NodePool.Name, permit.Drifted).Limit)
+	for _, s := range nodes[:max(0, min(int64(len(nodes)), int64(allowance), limit-(replicas-ready)))] {
+		c.moves = append(c.moves, &move{method: s.method, static: true, Move: engine.Move{Remove: []string{s.Name}}})
+	}
+}

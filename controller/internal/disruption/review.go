@@ -1,0 +1,243 @@
+package disruption
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"joiner.dev/joiner/controller/api/condition"
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/engine/permit"
+)
+
+const (
+	// taintWait lets the scheduler see the taint, and the pods that it bound before then show up.
+	taintWait = 5 * time.Second
+	// blockedPatience is how long a move waits on something that may pass, such as a PDB that another
+	// move is using.
+	blockedPatience = 2 * time.Minute
+	// Replacements get launchPatience to become Ready, and more when thousands are launched at once.
+	launchPatience        = 10 * time.Minute
+	launchPatiencePerNode = 600 * time.Millisecond
+	maxLaunchPatience     = time.Hour
+)
+
+type outcome int
+
+const (
+	// proceed: the move's nodes may be deleted now.
+	proceed outcome = iota
+	// pending: it waits for its replacements, or for the taint to be seen.
+	pending
+	// blocked: it waits for something that may not pass.
+	blocked
+	// rejected: it should no longer happen.
+	rejected
+	// unlaunched: its replacements did not arrive.
+	unlaunched
+)
+
+type verdict struct {
+	outcome outcome
+	reason  string
+}
+
+// review says what should become of each of the moves, which have begun and are not committed. Those
+// that may proceed may do so together.
+func review(v *view, m *memory, moves []*move) []verdict {
+	waiting := m.waiting()
+	// Moves that wait have disrupted nothing yet, so only what is really gone counts against a budget.
+	calm := v.before(waiting)
+	r := reviewer{view: calm, rules: calm.rules(), taken: map[string]int{}, launchPatience: launchPatience}
+	for _, mv := range waiting {
+		r.launchPatience = min(r.launchPatience+time.Duration(len(mv.replacements))*launchPatiencePerNode, maxLaunchPatience)
+	}
+	verdicts := make([]verdict, len(moves))
+	var going []*move
+	for i, mv := range moves {
+		if verdicts[i] = r.review(mv); verdicts[i].outcome == proceed {
+			going = append(going, mv)
+		}
+	}
+	// One check usually clears them all. If not, each must fit beside those cleared before it.
+	if fits(v, going) != nil {
+		going = nil
+		for i, mv := range moves {
+			if verdicts[i].outcome != proceed {
+				continue
+			}
+			if reason := fits(v, append(slices.Clip(going), mv)); reason != nil {
+				verdicts[i] = verdict{blocked, "its pods no longer fit: " + reason.Message}
+			} else {
+				going = append(going, mv)
+			}
+		}
+	}
+	for i, mv := range moves {
+		if verdicts[i].outcome == blocked && !mv.blocked.IsZero() && v.now.Sub(mv.blocked) >= blockedPatience {
+			verdicts[i].outcome = rejected
+		}
+	}
+	return verdicts
+}
+
+type reviewer struct {
+	*view
+	rules *permit.Rules
+	// taken counts by pool the nodes of the moves cleared so far.
+	taken          map[string]int
+	launchPatience time.Duration
+}
+
+func (r *reviewer) review(m *move) verdict {
+	var holdup verdict
+	needs := map[string]int{}
+	for _, node := range r.staying(m) {
+		switch v := r.reviewNode(node, m); v.outcome {
+		case rejected:
+			return v
+		case blocked:
+			holdup = v
+		}
+		needs[permit.PoolName(node)]++
+	}
+	if v := r.reviewReplacements(m); v.outcome != proceed {
+		return v
+	}
+	if r.now.Sub(m.started) < taintWait {
+		return verdict{outcome: pending}
+	}
+	if m.method == permit.Underutilized && len(needs) > 0 && launchedSaving(r.view, m) <= 0 {
+		return verdict{rejected, "the replacements that EC2 could supply cost as much as the nodes they were to replace"}
+	}
+	for _, pool := range slices.Sorted(maps.Keys(needs)) {
+		usage := r.rules.Usage(pool)
+		usage.Unavailable += r.taken[pool]
+		usage.Planned += r.taken[pool]
+		allowance := r.rules.Policy(pool).Allowance(m.method.Reason(), usage, r.now)
+		reason := fmt.Sprintf("the budgets of pool %s now let %d nodes go, and the move needs %d", pool, allowance.Nodes, needs[pool])
+		if allowance.Refusal != nil {
+			reason = allowance.Refusal.Message
+		}
+		if allowance.Limit < needs[pool] {
+			return verdict{rejected, reason}
+		}
+		if allowance.Nodes < needs[pool] {
+			holdup = verdict{blocked, reason}
+		}
+	}
+	if holdup.outcome == proceed {
+		for pool, nodes := range needs {
+			r.taken[pool] += nodes
+		}
+	}
+	return holdup
+}
+
+// staying returns the move's nodes that nothing else has deleted in the meantime.
+func (v *view) staying(m *move) []*engine.Node {
+	var nodes []*engine.Node
+	for _, name := range m.Remove {
+		if node := v.node(name); !deleted(node) {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+func (r *reviewer) reviewNode(node *engine.Node, m *move) verdict {
+	refusal := r.rules.Node(node, m.method)
+	switch {
+	case refusal != nil && refusal.Code != permit.ReasonPDB:
+		return verdict{rejected, refusal.Message}
+	case m.method == permit.Drifted && !is(node, v1.ConditionDrifted):
+		return verdict{rejected, "node " + node.Name + " is no longer drifted"}
+	case r.shifted(node):
+		return verdict{rejected, "the cluster is shifted away from the zone of node " + node.Name}
+	case refusal != nil:
+		return verdict{blocked, refusal.Message}
+	}
+	return verdict{}
+}
+
+func (r *reviewer) reviewReplacements(m *move) verdict {
+	var result verdict
+	for _, name := range m.replacements {
+		switch node := r.node(name); {
+		case deleted(node):
+			return verdict{unlaunched, "replacement " + name + " was deleted before it could be used; its events say why"}
+		case is(node, v1.ConditionDrifted):
+			return verdict{unlaunched, "replacement " + name + " has itself drifted: " + condition.Get(node.Claim, v1.ConditionDrifted).Message}
+		case serving(node):
+		case r.now.Sub(m.started) >= r.launchPatience:
+			return verdict{unlaunched, fmt.Sprintf("replacement %s was not Ready within %s", name, r.launchPatience.Round(time.Minute))}
+		default:
+			result = verdict{outcome: pending}
+		}
+	}
+	return result
+}
+
+// launchedSaving is the move's saving at the prices of the replacements that it got.
+func launchedSaving(v *view, m *move) float64 {
+	saving := m.HourlySaving
+	for i, name := range m.replacements {
+		if node := v.node(name); node != nil {
+			if price, priced := engine.NodePrice(v.snapshot, node); priced {
+				saving += m.Plan.NewNodes[i].Options[0].Offering.Price - price
+			}
+		}
+	}
+	return saving
+}
+
+// fits returns nil if the pods now on the moves' nodes all have room on nodes that are Ready.
+func fits(v *view, moves []*move) *engine.Reason {
+	var all engine.Move
+	moves = slices.DeleteFunc(slices.Clone(moves), func(m *move) bool { return m.static || m.method == permit.Empty })
+	for _, m := range moves {
+		for _, node := range v.staying(m) {
+			if slices.ContainsFunc(node.Pods, engine.Movable) {
+				all.Remove = append(all.Remove, node.Name)
+			}
+		}
+		all.Plan.Placements = append(all.Plan.Placements, m.Plan.Placements...)
+		for i, name := range m.replacements {
+			for _, pod := range m.Plan.NewNodes[i].Pods {
+				all.Plan.Placements = append(all.Plan.Placements, engine.Placement{Pod: pod, Node: name})
+			}
+		}
+	}
+	if len(all.Remove) == 0 {
+		return nil
+	}
+	snapshot := v.before(moves).snapshot
+	for i := range snapshot.Nodes {
+		// Room on a node that is still booting, or has failed, is no place to evict a pod to.
+		if node := &snapshot.Nodes[i]; !permit.Ready(node.Node) || node.Claim != nil && !serving(node) {
+			node.Removing = true
+		}
+	}
+	return engine.Recheck(snapshot, v.settings.Engine, all)
+}
+
+// giveUp records an abandoned move, so that it is not tried again at once.
+func (m *memory) giveUp(v *view, mv *move, why verdict) {
+	m.drop(mv)
+	struck := map[string]bool{}
+	for _, node := range v.staying(mv) {
+		pool := v.pool(permit.PoolName(node))
+		if pool == nil {
+			continue
+		}
+		name, generation := pool.NodePool.Name, pool.NodePool.Generation
+		m.failedNodes.strike(node.Name, generation, v.now, 15*time.Second, 30*time.Minute, "the last attempt to remove the node was abandoned: "+why.reason)
+		// Moves that fail together are one failure of the pool.
+		if _, held := m.failedPools.active(name, generation, v.now); why.outcome == unlaunched && !held && !struck[name] {
+			m.failedPools.strike(name, generation, v.now, 10*time.Second, 30*time.Minute, why.reason)
+			struck[name] = true
+		}
+	}
+}

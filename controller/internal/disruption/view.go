@@ -1,0 +1,127 @@
+package disruption
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"joiner.dev/joiner/controller/api/condition"
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/engine/permit"
+	"joiner.dev/joiner/controller/settings"
+)
+
+// view is the cluster at one moment.
+type view struct {
+	snapshot *engine.Snapshot
+	pdbs     []*policyv1.PodDisruptionBudget
+	now      time.Time
+	settings *settings.Settings
+	// nominatedUntil says how long the provisioner expects pods on a node.
+	nominatedUntil func(node string) time.Time
+	shiftedZones   []string
+
+	byName map[string]*engine.Node // built on first use
+}
+
+func (v *view) node(name string) *engine.Node {
+	if v.byName == nil {
+		v.byName = make(map[string]*engine.Node, len(v.snapshot.Nodes))
+		for i := range v.snapshot.Nodes {
+			v.byName[v.snapshot.Nodes[i].Name] = &v.snapshot.Nodes[i]
+		}
+	}
+	return v.byName[name]
+}
+
+func (v *view) pool(name string) *engine.Pool {
+	for i := range v.snapshot.Pools {
+		if v.snapshot.Pools[i].NodePool.Name == name {
+			return &v.snapshot.Pools[i]
+		}
+	}
+	return nil
+}
+
+func (v *view) rules() *permit.Rules { return permit.New(v.snapshot, v.pdbs, v.now) }
+
+func (v *view) shifted(node *engine.Node) bool {
+	return slices.Contains(v.shiftedZones, node.Claim.Labels[corev1.LabelTopologyZone])
+}
+
+// clone returns a view whose nodes, pools and lists can be replaced without touching this one's.
+func (v *view) clone() *view {
+	snapshot := *v.snapshot
+	snapshot.Nodes, snapshot.Pools = slices.Clone(snapshot.Nodes), slices.Clone(snapshot.Pools)
+	snapshot.Pending = slices.Clone(snapshot.Pending)
+	clone := *v
+	clone.snapshot, clone.byName = &snapshot, nil
+	return &clone
+}
+
+// before returns the view as if the moves had not begun, which is how to ask whether they may.
+func (v *view) before(moves []*move) *view {
+	clone := v.clone()
+	staying := sets.New[string]()
+	for _, m := range moves {
+		for _, name := range m.Remove {
+			if node := clone.node(name); node != nil && !deleted(node) {
+				node.Removing = false
+				if node.Node != nil {
+					staying.Insert(node.Node.Name)
+				}
+			}
+		}
+	}
+	clone.snapshot.Pending = slices.DeleteFunc(clone.snapshot.Pending, func(pod *corev1.Pod) bool { return staying.Has(pod.Spec.NodeName) })
+	return clone
+}
+
+// deleted reports whether the node, which is nil once gone, is past calling back.
+func deleted(node *engine.Node) bool {
+	return node == nil || node.Claim == nil || node.Claim.DeletionTimestamp != nil || node.Node != nil && node.Node.DeletionTimestamp != nil
+}
+
+func is(node *engine.Node, conditionType string) bool {
+	return node.Claim != nil && condition.IsTrue(node.Claim, conditionType)
+}
+
+func serving(node *engine.Node) bool {
+	return is(node, v1.ConditionInitialized) && permit.Ready(node.Node)
+}
+
+func movablePods(node *engine.Node) []*corev1.Pod {
+	var pods []*corev1.Pod
+	for _, pod := range node.Pods {
+		if engine.Movable(pod) {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+// unbound tells the pending pods that wait for the scheduler from those that still run on a leaving
+// node, and from a buffer's imaginary ones.
+func unbound(pod *corev1.Pod) bool { return pod.UID != "" && pod.Spec.NodeName == "" }
+
+// replicas counts the pods of each workload, placed or not.
+func (v *view) replicas() map[permit.Workload]int {
+	counts := map[permit.Workload]int{}
+	for i := range v.snapshot.Nodes {
+		for _, pod := range v.snapshot.Nodes[i].Pods {
+			if engine.Movable(pod) {
+				counts[permit.WorkloadOf(pod)]++
+			}
+		}
+	}
+	for _, pod := range v.snapshot.Pending {
+		if unbound(pod) {
+			counts[permit.WorkloadOf(pod)]++
+		}
+	}
+	return counts
+}
