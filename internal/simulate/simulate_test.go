@@ -282,9 +282,18 @@ func TestKarpentersExamplesLoad(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		current := slices.Contains([]string{"v1", "workloads"}, filepath.Base(filepath.Dir(path)))
-		if _, err := load(string(text)); (err == nil) != current {
-			t.Errorf("%s: %v", path, err)
+		// A few examples have mistakes for which an API server refuses them too.
+		want := ""
+		switch folder := filepath.Base(filepath.Dir(path)); {
+		case folder != "v1" && folder != "workloads":
+			want = "is not served"
+		case strings.Contains(string(text), "allowPrivilegedEscalation"):
+			want = "did you mean allowPrivilegeEscalation?"
+		case strings.Contains(string(text), "group: karpenter.k8s.aws/v1"):
+			want = "nodeClassRef.group"
+		}
+		if _, err := load(string(text)); (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %q", path, err, want)
 		}
 	}
 }
