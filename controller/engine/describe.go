@@ -35,24 +35,13 @@ type leeway struct {
 // meet the pool's minValues, which only a price cap can prevent.
 func (m *model) describe(n *node, within leeway) (described *NewNode, valuesMet bool) {
 	cargo, used := append(n.cargo(), within.guests...), n.used()
-	binding := m.binding(n, cargo, within.keep)
-	pin := func(keys ...string) {
-		for _, key := range keys {
-			binding = binding.with(key, n.valueOf(key))
-		}
-	}
+	binding := n.binding(cargo, within.keep)
 	if n.offer.slots != nil {
-		pin(v1.LabelCapacityType, v1.LabelCapacityReservationID)
+		binding = n.pin(binding, v1.LabelCapacityType, v1.LabelCapacityReservationID)
 	} else if within.maxPrice > 0 {
-		pin(v1.LabelCapacityType)
+		binding = n.pin(binding, v1.LabelCapacityType)
 	}
-	serves := within.test(n, used)
-	offers, whole := m.serving(n, cargo, binding, serves)
-	if !whole {
-		// A claim cannot allow a type in only some of its zones.
-		pin(corev1.LabelTopologyZone, v1.LabelCapacityType)
-		offers, _ = m.serving(n, cargo, binding, serves)
-	}
+	offers, binding := n.alternatives(cargo, binding, within.test(n, used))
 	offers, values := shorten(n.pool, offers, within.maxTypes)
 
 	extra := largestCharge(offers)
@@ -94,29 +83,45 @@ func (l leeway) test(n *node, used vector) func(*offer) bool {
 		maxPrice = l.maxPrice
 	}
 	return func(o *offer) bool {
-		return o == n.offer || o.Price <= maxPrice && o.room.holds(needed) && affords(allowance, o.charge)
+		return o.Price <= maxPrice && o.room.holds(needed) && affords(allowance, o.charge)
 	}
 }
 
-// serving returns, cheapest first, the offers of the types whose every interchangeable offer
-// serves. It reports whether no type served only in part.
-func (m *model) serving(n *node, cargo []entry, binding Requirements, serves func(*offer) bool) (offers []*offer, whole bool) {
-	var failed []*offer
-	for id := range m.interchangeable(n, cargo, binding).members() {
-		if o := n.pool.offers[id]; o.slots != nil && n.offer.slots == nil {
-			continue
-		} else if serves(o) {
-			offers = append(offers, o)
-		} else {
-			failed = append(failed, o)
+// alternatives returns, cheapest first, the available offers that could stand in for the node's
+// own, and the binding narrowed to keep out those that could not. A claim cannot allow a type in
+// only some of its zones, so a type is listed only if every offer of it within the binding serves.
+func (n *node) alternatives(cargo []entry, binding Requirements, serves func(*offer) bool) ([]*offer, Requirements) {
+	var strict []bitset
+	var last *filter
+	for _, e := range cargo {
+		if f := e.class.onNew; f != last && len(f.ports)+len(f.avoidTypes) > 0 {
+			strict, last = append(strict, f.offersIn(n.variant)), f
 		}
 	}
-	state := make([]uint8, len(n.pool.InstanceTypes))
-	for _, o := range failed {
-		state[o.kindID] = 1
+	for pinned := false; ; pinned = true {
+		var offers []*offer
+		failed := make([]bool, len(n.pool.InstanceTypes))
+		for id := range n.pool.satisfying(binding).members() {
+			switch o := n.pool.offers[id]; {
+			case o.slots != nil && n.offer.slots == nil:
+			case o != n.offer && (!serves(o) || o.crew.visible != n.offer.crew.visible || slices.ContainsFunc(strict, func(b bitset) bool { return !b.has(id) })):
+				failed[o.kindID] = true
+			case n.pool.available.has(id):
+				offers = append(offers, o)
+			}
+		}
+		if pinned || !failed[n.offer.kindID] {
+			return slices.DeleteFunc(offers, func(o *offer) bool { return failed[o.kindID] && o != n.offer }), binding
+		}
+		binding = n.pin(binding, corev1.LabelTopologyZone, v1.LabelCapacityType)
 	}
-	whole = state[n.offer.kindID] == 0
-	return slices.DeleteFunc(offers, func(o *offer) bool { return state[o.kindID] != 0 && o != n.offer }), whole
+}
+
+func (n *node) pin(binding Requirements, keys ...string) Requirements {
+	for _, key := range keys {
+		binding = binding.with(key, n.valueOf(key))
+	}
+	return binding
 }
 
 // shorten keeps the cheapest types, and dearer ones only where minValues needs them.
@@ -135,7 +140,7 @@ func shorten(p *pool, offers []*offer, maxTypes int) ([]*offer, valueCount) {
 }
 
 // binding is what the node's pods ask of its labels, with the domains that topology counted it in.
-func (m *model) binding(n *node, cargo []entry, keep []*group) Requirements {
+func (n *node) binding(cargo []entry, keep []*group) Requirements {
 	var binding Requirements
 	var filters []*filter
 	for _, e := range cargo {
@@ -143,10 +148,7 @@ func (m *model) binding(n *node, cargo []entry, keep []*group) Requirements {
 			filters, binding = append(filters, f), binding.and(f.termFor(n))
 		}
 	}
-	for _, key := range pinnedKeys(n, cargo, keep) {
-		binding = binding.with(key, n.valueOf(key))
-	}
-	return binding
+	return n.pin(binding, pinnedKeys(n, cargo, keep)...)
 }
 
 // pinnedKeys lists the labels, other than the hostname, by which topology rules see the node's pods.
@@ -195,21 +197,6 @@ func appendKeys(keys []string, terms []Requirements) []string {
 		}
 	}
 	return keys
-}
-
-// interchangeable returns the available offers that the binding and the cargo's filters allow.
-func (m *model) interchangeable(n *node, cargo []entry, binding Requirements) bitset {
-	offers := n.pool.satisfying(binding).and(n.pool.available)
-	var last *filter
-	for _, e := range cargo {
-		if f := e.class.onNew; f != last && len(f.ports)+len(f.avoidTypes) > 0 {
-			offers, last = offers.and(f.offersIn(n.variant)), f
-		}
-	}
-	if slices.ContainsFunc(n.pool.places, func(at *place) bool { return at.sample.crew.visible != n.offer.crew.visible }) {
-		offers = offers.and(n.pool.where(func(o *offer) bool { return o.crew.visible == n.offer.crew.visible }))
-	}
-	return offers
 }
 
 // valueOf is the set that holds only the planned node's own value of the label.

@@ -77,12 +77,11 @@ func (m *model) objection(c *class, p *pool) Reason {
 func (m *model) obstacleAtSites(c *class, p *pool, supply *supply) (code ReasonCode, format string, detail any) {
 	code, format, detail = ReasonTopology, "has no place that satisfies %s; loosen the rule, or let the pool launch in more domains", "the pod's topology rules"
 	for _, at := range supply.stands {
-		i := slices.IndexFunc(at.frontier, func(o *offer) bool { return o.room.holds(c.requests) })
-		if i < 0 {
+		if !at.holds(c) {
 			continue
 		}
 		start := m.mark()
-		n := m.newNode(at.site, at.frontier[i])
+		n := m.newNode(at.site, at.smallestFor(c))
 		m.open(n)
 		rule := c.brokenRule(n)
 		if m.rollback(start); rule != "" {
@@ -97,7 +96,7 @@ func (m *model) obstacleAtSites(c *class, p *pool, supply *supply) (code ReasonC
 			}
 			return ReasonCapacity, "has only the capacity reservation %s for the pod, and it is full; allow on-demand or spot too", n.offer.ReservationID
 		}
-		if _, met := m.variety(n, []entry{{c, 1}}, c.requests); !met {
+		if _, met := n.variety([]entry{{c, 1}}, c.requests); !met {
 			code, format, detail = ReasonMinValues, "has too few instance types for the pod to meet minValues on %s; lower minValues or allow more types", p.minValuesKeys()
 		}
 	}

@@ -17,6 +17,9 @@ type style struct {
 	evenness float64
 	// fewest takes the node that carries most rather than the best value, for pools near a limit.
 	fewest bool
+	// detour passes over this many of the best offers for the first node. It decides small plans,
+	// where one choice shapes all the rest.
+	detour int
 }
 
 // packer opens nodes in one pool. Each node starts from a seed, the hardest pod left, and is the
@@ -182,23 +185,31 @@ type load struct {
 
 func (k *packer) bestLoad(seed *class, at *stand) *load {
 	short := false
-	if len(k.pool.minValues) > 0 {
-		if _, met := k.variety(k.newNode(at.site, at.frontier[0]), []entry{{seed, 1}}, seed.requests); !met {
+	if len(k.pool.minValues) > 0 && at.holds(seed) {
+		if _, met := k.newNode(at.site, at.smallestFor(seed)).variety([]entry{{seed, 1}}, seed.requests); !met {
 			if short = k.settings.BestEffortMinValues; !short {
 				return nil
 			}
 		}
 	}
-	var best *load
+	var loads []*load
+	var best float64
 	for i, o := range k.shortlist(seed, at) {
-		if best != nil && (i >= k.trials || len(k.markets) == 1 && o.bound <= best.score) {
+		if len(loads) > k.detour && (i >= k.trials || k.detour == 0 && len(k.markets) == 1 && o.bound <= best) {
 			break
 		}
-		if tried := k.try(seed, at, o.offer, short); tried != nil && (best == nil || tried.score > best.score) {
-			best = tried
+		tried := k.try(seed, at, o.offer, short)
+		if tried != nil && !slices.ContainsFunc(loads, func(l *load) bool { return l.node.offer == tried.node.offer && l.score >= tried.score }) {
+			loads, best = append(loads, tried), max(best, tried.score)
 		}
 	}
-	return best
+	if len(loads) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(loads, func(a, b *load) int { return cmp.Compare(b.score, a.score) })
+	chosen := loads[min(k.detour, len(loads)-1)]
+	k.detour = 0
+	return chosen
 }
 
 type ratedOffer struct {

@@ -70,20 +70,18 @@ type ReasonCode string
 // Why a pod has no place.
 const (
 	// ReasonOptedOut marks a pod that asks for a node outside every pool. It deserves no event.
-	ReasonOptedOut ReasonCode = "OptedOut"
-	// ReasonAwaitingReservation marks a pod whose reservation this plan used up. It deserves no event.
-	ReasonAwaitingReservation ReasonCode = "AwaitingReservation"
-	ReasonUnsupported         ReasonCode = "Unsupported"
-	ReasonVolume              ReasonCode = "UnusableVolume"
-	ReasonNoPool              ReasonCode = "NoUsablePool"
-	ReasonTaint               ReasonCode = "UntoleratedTaint"
-	ReasonRequirements        ReasonCode = "IncompatibleRequirements"
-	ReasonResources           ReasonCode = "InsufficientResources"
-	ReasonHostPort            ReasonCode = "HostPortConflict"
-	ReasonCapacity            ReasonCode = "NoCapacity"
-	ReasonLimits              ReasonCode = "LimitReached"
-	ReasonMinValues           ReasonCode = "MinValuesUnmet"
-	ReasonTopology            ReasonCode = "TopologyUnsatisfiable"
+	ReasonOptedOut     ReasonCode = "OptedOut"
+	ReasonUnsupported  ReasonCode = "Unsupported"
+	ReasonVolume       ReasonCode = "UnusableVolume"
+	ReasonNoPool       ReasonCode = "NoUsablePool"
+	ReasonTaint        ReasonCode = "UntoleratedTaint"
+	ReasonRequirements ReasonCode = "IncompatibleRequirements"
+	ReasonResources    ReasonCode = "InsufficientResources"
+	ReasonHostPort     ReasonCode = "HostPortConflict"
+	ReasonCapacity     ReasonCode = "NoCapacity"
+	ReasonLimits       ReasonCode = "LimitReached"
+	ReasonMinValues    ReasonCode = "MinValuesUnmet"
+	ReasonTopology     ReasonCode = "TopologyUnsatisfiable"
 )
 
 // Why a node stays.

@@ -16,6 +16,13 @@ var styles = []style{
 	{sharpness: 8, trials: 40, evenness: 2},
 	{sharpness: 32, trials: 40, evenness: 1.3},
 	{sharpness: 2, trials: 40, evenness: 0.8},
+	{sharpness: 8, trials: 40, fewest: true},
+	{sharpness: 8, trials: 40, detour: 1},
+	{sharpness: 4, trials: 40, detour: 2},
+	{sharpness: 8, trials: 40, detour: 3},
+	{sharpness: 4, trials: 40, detour: 4},
+	{sharpness: 8, trials: 40, detour: 5},
+	{sharpness: 4, trials: 40, detour: 6},
 }
 
 // A further style starts only while the work done is below baseWork plus workPerPod for each pod.

@@ -35,7 +35,7 @@ func (m *model) cheapest(like *node, cargo []entry, used vector, within bitset, 
 		if n.shortOfValues = like.shortOfValues; len(n.pool.minValues) == 0 || n.shortOfValues || o.slots != nil {
 			return n
 		}
-		needed, met := m.variety(n, cargo, used)
+		needed, met := n.variety(cargo, used)
 		if !met {
 			return nil
 		}
@@ -64,10 +64,11 @@ func largestCharge(offers []*offer) vector {
 }
 
 // variety returns the cheapest offers that could carry the cargo and together meet the pool's minValues.
-func (m *model) variety(n *node, cargo []entry, used vector) (needed []*offer, met bool) {
+func (n *node) variety(cargo []entry, used vector) (needed []*offer, met bool) {
 	seen := newValueCount(n.pool)
-	for id := range m.interchangeable(n, cargo, m.binding(n, cargo, nil)).members() {
-		if o := n.pool.offers[id]; o.slots == nil && o.room.holds(used) && o.launchable() && seen.add(o) {
+	offers, _ := n.alternatives(cargo, n.binding(cargo, nil), func(o *offer) bool { return o.room.holds(used) && o.launchable() })
+	for _, o := range offers {
+		if seen.add(o) {
 			if needed = append(needed, o); seen.met() {
 				break
 			}

@@ -80,6 +80,11 @@ func (s *stand) holds(c *class) bool {
 	return false
 }
 
+// smallestFor returns the cheapest offer that holds a pod of the class. There must be one.
+func (s *stand) smallestFor(c *class) *offer {
+	return s.frontier[slices.IndexFunc(s.frontier, func(o *offer) bool { return o.room.holds(c.requests) })]
+}
+
 func (p *pool) frontier(offers bitset) []*offer {
 	key := offers.key()
 	frontier, known := p.frontiers[key]
