@@ -173,7 +173,7 @@ func called(action string, err error) error {
 	}
 	text := fmt.Sprintf("%s: %s: %s", action, api.ErrorCode(), encodedRefusal.ReplaceAllString(api.ErrorMessage(), ""))
 	if IsUnauthorized(err) {
-		text += " (allow it in the controller role's policy)"
+		text += " (allow it in the caller's IAM policy)"
 	}
 	return &plainError{text, err}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
@@ -34,6 +35,17 @@ func (s imageSet) offer(candidate image) {
 		cmp.Or(candidate.created.Compare(best.created), cmp.Compare(candidate.Name, best.Name), cmp.Compare(candidate.ID, best.ID)) > 0 {
 		s[key] = candidate
 	}
+}
+
+// ResolveImages returns the images that a class would select on a Kubernetes version such as 1.35,
+// newest first. It returns none, and no error, when nothing matches or the alias does not serve that version.
+func ResolveImages(ctx context.Context, sdk awssdk.Config, spec *awsv1.EC2NodeClassSpec, kubernetesVersion string) ([]awsv1.AMI, error) {
+	cloud := newCloud(sdk, Options{KubernetesVersion: func() string { return kubernetesVersion }})
+	images, err := cloud.ResolveImages(ctx, &awsv1.EC2NodeClass{Spec: *spec})
+	if IsNotFound(err) || ReasonOf(err) == "UnsupportedAlias" {
+		return nil, nil
+	}
+	return images, err
 }
 
 // ResolveImages returns the images that a class selects, newest first.

@@ -94,7 +94,6 @@ func (c *Cloud) Lead() time.Time {
 func (c *Cloud) List(ctx context.Context) (instances []*Instance, err error) {
 	defer c.metrics.measure("List", time.Now(), &err)
 	unlisted := c.fresh.All()
-	// A filter's values are alternatives, so the class's tag is checked here.
 	err = c.describe(ctx, func(instance *Instance) {
 		delete(unlisted, instance.ID)
 		if c.owns(instance) && !instance.terminated() {

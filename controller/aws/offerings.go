@@ -111,9 +111,10 @@ func (m *menu) offerings(t *catalog.Type, usable bool, zoneLabels map[string]map
 	for _, zone := range m.zones {
 		add := func(capacityType string, price float64) {
 			if slices.Contains(t.Zones, zone.Name) && (slices.Contains(t.UsageClasses, capacityType) || len(t.UsageClasses) == 0) {
+				open := usable && m.live.allows(t, zone.Name, capacityType)
 				offerings = append(offerings, engine.Offering{
 					Zone: zone.Name, CapacityType: capacityType, Labels: zoneLabels[zone.Name], Price: price,
-					Available: usable && price > 0 && m.live.allows(t, zone.Name, capacityType),
+					Available: open && price > 0, Unpriced: open && price == 0,
 				})
 			}
 		}
