@@ -35,6 +35,7 @@ import (
 	"joiner.dev/joiner/controller/internal/health"
 	"joiner.dev/joiner/controller/internal/interruption"
 	"joiner.dev/joiner/controller/internal/lifecycle"
+	"joiner.dev/joiner/controller/internal/nodeclass"
 	"joiner.dev/joiner/controller/internal/nodepool"
 	"joiner.dev/joiner/controller/internal/outcomes"
 	"joiner.dev/joiner/controller/internal/provisioning"
@@ -46,6 +47,7 @@ import (
 )
 
 var reconcilers = []func(manager.Manager, *services.Services) error{
+	nodeclass.Setup,
 	nodepool.Setup,
 	provisioning.Setup,
 	lifecycle.Setup,
