@@ -85,11 +85,7 @@ func (p *parser) parseYAML(text []byte) error {
 			continue
 		}
 		source := p.next(root.Content[0].Line)
-		tree, err := converter.convert(root.Content[0], 0)
-		if err != nil {
-			return fmt.Errorf("%s: %w", source, err)
-		}
-		encoded, err := json.Marshal(tree)
+		encoded, err := converter.toJSON(root.Content[0])
 		if err != nil {
 			return fmt.Errorf("%s: %w", source, err)
 		}
@@ -103,6 +99,10 @@ func syntaxHint(text []byte) string {
 	switch {
 	case bytes.Contains(text, []byte("\n\t")):
 		return "; indent with spaces, not tabs"
+	case bytes.Contains(text, []byte("\u00A0")):
+		return "; the text has no-break spaces, as when copied from a web page, so replace them with plain ones"
+	case bytes.HasPrefix(text, []byte("```")):
+		return "; remove the Markdown fence (```) around the YAML"
 	case bytes.Contains(text, []byte("{{")):
 		return "; " + renderFirst
 	}

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
 	"reflect"
@@ -18,6 +19,23 @@ const (
 // it refuses a key that is given two different values, since one of them would be lost.
 type converter struct {
 	aliasRoom int
+	// items is the document's top-level list, if it has one that no alias can refer to.
+	items *yaml.Node
+}
+
+// toJSON converts a document, and may use it up.
+func (c *converter) toJSON(document *yaml.Node) ([]byte, error) {
+	c.items = nil
+	for i := 0; document.Kind == yaml.MappingNode && document.Anchor == "" && i < len(document.Content); i += 2 {
+		if value := document.Content[i+1]; document.Content[i].Value == "items" && value.Anchor == "" {
+			c.items = value
+		}
+	}
+	tree, err := c.convert(document, 0)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(tree)
 }
 
 func (c *converter) convert(node *yaml.Node, aliasDepth int) (any, error) {
@@ -37,6 +55,14 @@ func (c *converter) convert(node *yaml.Node, aliasDepth int) (any, error) {
 			var err error
 			if items[i], err = c.convert(child, aliasDepth); err != nil {
 				return nil, err
+			}
+			if node == c.items {
+				// The dump of a large cluster is one document, whose trees are many times the size of its text.
+				text, err := json.Marshal(items[i])
+				if err != nil {
+					return nil, err
+				}
+				items[i], node.Content[i] = json.RawMessage(text), nil
 			}
 		}
 		return items, nil

@@ -190,6 +190,10 @@ func (in *input) skip(document *manifest.Document) error {
 		if meant, ok := manifest.Closest(document.Kind, slices.Sorted(maps.Keys(readers))); ok && document.Kind != "Node" {
 			return fmt.Errorf("%s: kind: %s has no kind %s; did you mean %s?", document, document.APIVersion, document.Kind, meant)
 		}
+		// Nearly every kind of these groups matters to a plan, so one that is not known is a mistake.
+		if (ours || group == "apps" || group == "batch") && !slices.Contains([]string{"NodeClaim", "ControllerRevision", "CronJob"}, document.Kind) {
+			return fmt.Errorf("%s: kind: %s has no kind %s; check its spelling", document, document.APIVersion, document.Kind)
+		}
 	}
 	name := document.Kind
 	if known {

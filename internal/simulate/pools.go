@@ -92,18 +92,48 @@ func launchStaticNodes(snapshot *engine.Snapshot, settings engine.Settings) (nod
 		if !pool.NodePool.IsStatic() || pool.Unusable != "" {
 			continue
 		}
-		for launched := range *pool.NodePool.Spec.Replicas {
-			node, reason := engine.StaticNode(snapshot, pool, settings)
-			if reason != nil {
-				notes = append(notes, fmt.Sprintf("NodePool %s has %d of its %d replicas: %s.", pool.NodePool.Name, launched, *pool.NodePool.Spec.Replicas, reason.Message))
-				break
-			}
-			name := fmt.Sprintf("%s-%05d", pool.NodePool.Name, launched)
-			snapshot.Nodes = append(snapshot.Nodes, engine.Node{Name: name, Claim: launchedClaim(name, node)})
-			nodes = append(nodes, staticNode{name, node})
+		wanted := *pool.NodePool.Spec.Replicas
+		count, obstacle := wanted, "its limit on nodes allows no more"
+		if limit, limited := pool.NodePool.Spec.Limits[v1.ResourceNodes]; limited {
+			count = max(0, min(count, limit.Value()))
+		}
+		// A static pool can limit nothing but its number of nodes, so one plan serves for all of them.
+		planned, reason := engine.StaticNode(snapshot, pool, settings)
+		if reason != nil {
+			count, obstacle = 0, reason.Message
+		}
+		if count < wanted {
+			notes = append(notes, fmt.Sprintf("NodePool %s has %d of its %d replicas: %s.", pool.NodePool.Name, count, wanted, obstacle))
+		}
+		if count == 0 {
+			continue
+		}
+		zones := inEachZone(planned)
+		for n := range int(count) {
+			node := staticNode{fmt.Sprintf("%s-%05d", pool.NodePool.Name, n), zones[n%len(zones)]}
+			snapshot.Nodes = append(snapshot.Nodes, engine.Node{Name: node.name, Claim: launchedClaim(node.name, node.NewNode)})
+			nodes = append(nodes, node)
 		}
 	}
 	return nodes, notes
+}
+
+// inEachZone returns the node once for every zone in which it costs the least. A real launch leaves
+// that choice to EC2, so the simulation takes the zones in turn.
+func inEachZone(planned *engine.NewNode) []*engine.NewNode {
+	cheapest := planned.Options[0]
+	var nodes []*engine.NewNode
+	for _, option := range engine.LaunchOptions(planned.NodeClaim(), []*engine.InstanceType{cheapest.InstanceType}) {
+		if option.Offering.Price == cheapest.Offering.Price && option.Offering.CapacityType == cheapest.Offering.CapacityType {
+			node := *planned
+			node.Options = []engine.Option{option}
+			nodes = append(nodes, &node)
+		}
+	}
+	if len(nodes) == 0 {
+		return []*engine.NewNode{planned}
+	}
+	return nodes
 }
 
 func launchedClaim(name string, node *engine.NewNode) *v1.NodeClaim {

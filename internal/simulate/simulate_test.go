@@ -168,6 +168,16 @@ func TestStaticPoolsAreFilledFirst(t *testing.T) {
 	}
 }
 
+func TestStaticNodesTakeTheZonesInTurn(t *testing.T) {
+	zones := map[string]int{}
+	for _, node := range solve(t, pool("fixed", "replicas: 6,", "m5.large")).Nodes {
+		zones[node.Zone]++
+	}
+	if diff := cmp.Diff(map[string]int{"us-east-1a": 2, "us-east-1b": 2, "us-east-1c": 2}, zones); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestOverlaysChangeThePlan(t *testing.T) {
 	overlay := func(name, price string) string {
 		return object("karpenter.sh/v1alpha1", "NodeOverlay", "name: "+name,
@@ -216,6 +226,7 @@ func TestBadInputNamesTheField(t *testing.T) {
 		{with("affinity: {nodeAffinity: {" + requiredTerms + ": {nodeSelectorTerms: [{matchExpressions: [{key: a, operator: in}]}]}}}"), "matchExpressions[0].operator"},
 		{with("volumes: [{name: a, ephemeral: {}}]"), "volumes[0].ephemeral.volumeClaimTemplate"},
 		{apps("Deploymnet", "a", "", oneCPU), "did you mean Deployment?"},
+		{object("karpenter.sh/v1", "Pool", "name: a", ""), "has no kind Pool"},
 		{object("extensions/v1beta1", "Deployment", "name: a", ""), "expected apps/v1"},
 		{object("karpenter.sh/v1alpha5", "Provisioner", "name: a", ""), "write NodePools as karpenter.sh/v1"},
 		{pool("a", "replicas: 9000000000,", "m5.large"), "the limit is 10000 static nodes"},
