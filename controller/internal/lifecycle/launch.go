@@ -57,6 +57,9 @@ func (p *pass) launch(ctx context.Context) (time.Duration, error) {
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err), errors.Is(err, context.Canceled):
 		return firstRetry, nil
 	case err != nil:
+		if aws.KindOf(err) == aws.Configuration {
+			p.svc.Outcomes.Failed(p.claim, outcomes.Failure{Kind: outcomes.Refused, Reason: aws.ReasonOf(err), Message: err.Error()})
+		}
 		return p.retryLaunch(ctx, aws.ReasonOf(err), err.Error())
 	}
 	err = p.edit(ctx, func(claim *v1.NodeClaim) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -88,21 +87,20 @@ func (p *pass) bootFailure(claim *v1.NodeClaim, instance *aws.Instance) outcomes
 	cause := "EC2 gives no reason"
 	if instance != nil {
 		cause = cmp.Or(instance.StateReason, cause)
-		if !takenAway(instance) {
+		// Neither a person's act nor a fault of EC2's says anything about the next instance.
+		if !terminatedOnRequest(instance) && !strings.Contains(instance.StateReason, "Server.") {
 			failure.Kind = outcomes.Stillborn
-			if class := p.svc.Cluster.Class(claim.Spec.NodeClassRef.Name); class != nil {
-				p.cloud.ReportBootFailure(class, instance)
-			}
+		}
+		if class := p.svc.Cluster.Class(claim.Spec.NodeClassRef.Name); class != nil {
+			p.cloud.ReportBootFailure(class, instance)
 		}
 	}
 	failure.Message = fmt.Sprintf("instance %s ended before it joined: %s", claim.Status.ProviderID, cause)
 	return failure
 }
 
-// takenAway recognises the ends that say nothing about whether the next instance will boot.
-func takenAway(instance *aws.Instance) bool {
-	return slices.ContainsFunc([]string{"Client.UserInitiatedShutdown", "Server.SpotInstance", "Server.InsufficientInstanceCapacity"},
-		func(code string) bool { return strings.Contains(instance.StateReason, code) })
+func terminatedOnRequest(instance *aws.Instance) bool {
+	return strings.Contains(instance.StateReason, "Client.UserInitiatedShutdown")
 }
 
 // postMortem looks at a claim that someone else deleted while it was booting. EC2's own notice of a
@@ -111,7 +109,7 @@ func (p *pass) postMortem(ctx context.Context) {
 	if p.booting == nil {
 		return
 	}
-	if instance, err := p.instance(ctx, p.booting); err == nil && instance.Gone() && !takenAway(instance) {
+	if instance, err := p.instance(ctx, p.booting); err == nil && instance.Gone() && !terminatedOnRequest(instance) {
 		p.report(ctx, p.booting, p.bootFailure(p.booting, instance))
 	}
 }

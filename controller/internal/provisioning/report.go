@@ -43,7 +43,7 @@ func newReporter(svc *services.Services) *reporter {
 
 func (r *reporter) planned(ctx context.Context, snapshot *engine.Snapshot, plan engine.Plan, paused []engine.Unschedulable, took time.Duration) {
 	left := slices.DeleteFunc(slices.Concat(plan.Unschedulable, paused), func(pod engine.Unschedulable) bool {
-		return imaginary(pod.Pod) || pod.Reason.Code == engine.ReasonOptedOut || pod.Reason.Code == engine.ReasonAwaitingReservation
+		return imaginary(pod.Pod) || pod.Reason.Code == engine.ReasonOptedOut
 	})
 	unschedulablePods.WithLabelValues(name).Set(float64(len(left)))
 	pausedPods.WithLabelValues().Set(float64(len(paused)))

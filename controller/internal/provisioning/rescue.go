@@ -19,12 +19,10 @@ import (
 	"joiner.dev/joiner/controller/internal/outcomes"
 )
 
-// passingReasons are the failures to launch that another pool would meet too, and that soon pass.
-var passingReasons = []string{"RequestLimitExceeded", "InternalError", "NodeClassReadinessUnknown"}
-
+// How long a claim may retry before its pods look for another pool. A failure that is not known to be
+// the pool's, such as a throttle, would meet another pool too, and usually passes.
 const (
-	// A claim may retry for this long before its pods look for another pool.
-	retryPatience   = 5 * time.Second
+	refusalPatience = 5 * time.Second
 	passingPatience = 2 * time.Minute
 )
 
@@ -45,9 +43,9 @@ func (p *provisioner) rescue(ctx context.Context, snapshot *engine.Snapshot) (bo
 		if node.Claim == nil || node.Removing || failing(node.Claim) == nil {
 			continue
 		}
-		patience := retryPatience
-		if slices.Contains(passingReasons, failing(node.Claim).Reason) {
-			patience = passingPatience
+		patience := passingPatience
+		if p.svc.Outcomes.Troubled(node.Claim.Labels[v1.LabelNodePool]) {
+			patience = refusalPatience
 		}
 		if p.svc.Clock.Since(node.Claim.CreationTimestamp.Time) >= patience {
 			stuck[node.Name] = node.Claim

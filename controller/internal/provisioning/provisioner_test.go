@@ -1,0 +1,329 @@
+package provisioning
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	dto "github.com/prometheus/client_model/go"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+
+	"joiner.dev/joiner/controller/api/condition"
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/internal/outcomes"
+	"joiner.dev/joiner/controller/internal/services/servicestest"
+)
+
+func TestBootingNodesAreNotLaunchedTwice(t *testing.T) {
+	w := newWorld(t)
+	w.Pool("any")
+	w.pending("large", 4, "3", "1Gi")
+	w.pending("small", 4, "1", "1Gi")
+	w.Lagging = true
+	w.round(0)
+	claims := w.requireClaims(4, "after the first plan")
+	w.rounds(14*time.Minute, retryInterval, nil)
+	w.requireClaims(4, "while no informer has shown them and none has joined")
+	if !w.Cluster.Nominated(claims[0].Name) {
+		t.Error("the nomination ran out while pods were still waiting for the node")
+	}
+	if got := len(w.Published("Nominated")); got != 8 {
+		t.Errorf("there were %d Nominated events for 8 pods", got)
+	}
+}
+
+func TestLeftoversWaitForTheSchedulerAndNoLonger(t *testing.T) {
+	w := newWorld(t)
+	w.Pool("any")
+	w.pending("large", 4, "3", "1Gi")
+	small := w.pending("small", 4, "1", "1Gi")
+	w.round(0)
+	w.round(time.Second)
+	nodes := w.bootAll()
+
+	// The scheduler doubles small pods up, slowly, which leaves two large ones without a place.
+	for i, pod := range small {
+		w.bind(nodes[i/2].Name, pod)
+		w.rounds(2*time.Second, time.Second, nil)
+		w.requireClaims(4, "while the scheduler is binding")
+	}
+	w.rounds(3*time.Second, time.Second, nil)
+	w.requireClaims(6, "once the scheduler has stopped")
+	if complaints := w.Published("NominationFailed"); len(complaints) > 0 {
+		t.Errorf("losing a place was taken for a fault: %q", complaints)
+	}
+}
+
+func TestNewPodsDoNotWaitForAWave(t *testing.T) {
+	w := newWorld(t)
+	w.Pool("any")
+	w.pending("first", 2, "4", "1Gi")
+	w.round(0)
+	w.pending("second", 1, "4", "1Gi")
+	w.round(time.Second)
+	w.requireClaims(3, "after another pod arrived")
+}
+
+func TestStragglerDelaysLeftoversBriefly(t *testing.T) {
+	w := newWorld(t)
+	w.Pool("any")
+	w.pending("large", 2, "4", "1Gi")
+	w.round(0)
+	w.round(time.Second)
+	up := w.claims()[0]
+	w.boot(up)
+	w.bind(up.Name, w.pending("intruder", 1, "1", "1Gi")...)
+	w.rounds(stragglerPatience+2*time.Second, time.Second, nil)
+	w.requireClaims(3, "with one node taken and the other never coming")
+}
+
+func TestLongSchedulerQueueIsNoDisagreement(t *testing.T) {
+	w := newWorld(t)
+	w.Pool("any")
+	pods := w.pending("web", 40, "100m", "64Mi")
+	w.round(0)
+	w.round(time.Second)
+	node := w.bootAll()[0]
+	for _, pod := range pods {
+		w.round(30 * time.Second)
+		w.bind(node.Name, pod)
+	}
+	w.requireClaims(1, "after twenty minutes of binding")
+}
+
+func TestNoPodCausesLaunchesWithoutEnd(t *testing.T) {
+	for name, test := range map[string]struct {
+		// up brings new nodes up in a way that is no use to the pod.
+		up    func(w *world)
+		most  int
+		cause string
+	}{
+		"the scheduler refuses": {func(w *world) { w.bootAll() }, 3, "the scheduler did not use node"},
+		"someone taints each node": {func(w *world) {
+			w.bootAll(func(node *corev1.Node) {
+				node.Spec.Taints = []corev1.Taint{{Key: "surprise", Effect: corev1.TaintEffectNoSchedule}}
+			})
+		}, 3, "taints, labels or daemons"},
+		"others take each node": {func(w *world) {
+			for _, claim := range w.bootAll() {
+				w.bind(claim.Name, w.pending("intruder", 1, "2", "1Gi")...)
+			}
+		}, 13, "other pods took them"},
+		"each node is removed": {func(w *world) {
+			for _, claim := range w.claims() {
+				if claim.Status.ProviderID != "" {
+					w.Must(w.Client.Delete(w.t.Context(), claim))
+				}
+			}
+			w.bootAll()
+		}, 13, "they were removed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			pool := w.Pool("any")
+			w.pending("picky", 1, "3", "1Gi")
+			w.rounds(time.Hour, retryInterval, func() { test.up(w) })
+			launched := len(w.Cluster.Claims())
+			if launched < maxStrikes || launched > test.most {
+				t.Errorf("%d nodes were launched in an hour, want %d to %d", launched, maxStrikes, test.most)
+			}
+			w.RequireEvent("FailedScheduling", test.cause)
+
+			pool.Generation++
+			w.Must(w.Client.Update(t.Context(), pool))
+			w.rounds(2*time.Minute, retryInterval, nil)
+			if len(w.Cluster.Claims()) != launched+1 {
+				t.Error("editing the pool did not give the pod another try")
+			}
+		})
+	}
+}
+
+func TestRecreatedPodsShareTheirCap(t *testing.T) {
+	w := newWorld(t)
+	w.Pool("any")
+	pod := w.pending("job", 1, "3", "1Gi")[0]
+	for range 10 {
+		w.rounds(3*time.Minute, retryInterval, func() { w.bootAll() })
+		w.Cluster.Forget(pod)
+		pod = w.pending("job", 1, "3", "1Gi")[0]
+	}
+	w.requireClaims(maxStrikes, "after ten incarnations of the pod")
+}
+
+func TestNodeThatNeverInitializesIsPassedOver(t *testing.T) {
+	w := newWorld(t)
+	w.Pool("any")
+	w.pending("web", 1, "1", "1Gi")
+	w.round(0)
+	w.join(w.claims()[0])
+	w.rounds(startupPatience, retryInterval, nil)
+	w.requireClaims(1, "while the node may still initialize")
+	w.rounds(time.Minute, retryInterval, nil)
+	w.requireClaims(2, "after that")
+	w.RequireEvent("NominationFailed", "has not initialized")
+}
+
+func TestTypeThatIsTooSmallGivesWayToALargerOne(t *testing.T) {
+	w := newWorld(t)
+	w.Types = []*engine.InstanceType{
+		servicestest.InstanceType("a.large", 4, 16, 1), servicestest.InstanceType("b.large", 4, 16, 1.1),
+		servicestest.InstanceType("c.large", 4, 16, 1.2), servicestest.InstanceType("a.xlarge", 8, 32, 2),
+	}
+	w.Pool("any")
+	w.pending("tight", 1, "1", "15Gi")
+	w.rounds(40*time.Second, retryInterval, func() {
+		w.bootAll(shrink)
+	})
+	var types []string
+	for _, claim := range w.requireClaims(2, "after one node proved too small") {
+		types = append(types, claim.Labels[corev1.LabelInstanceTypeStable])
+	}
+	if !slices.Contains(types, "a.xlarge") {
+		t.Errorf("launched %v", types)
+	}
+	w.RequireEvent("NominationFailed", "has 14Gi of memory to allocate instead of the expected 16Gi")
+}
+
+func shrink(node *corev1.Node) {
+	memory := node.Status.Allocatable[corev1.ResourceMemory]
+	memory.Sub(resource.MustParse("2Gi"))
+	node.Status.Allocatable[corev1.ResourceMemory] = memory
+}
+
+func TestBufferPodsAreNeitherNominatedNorDistrusted(t *testing.T) {
+	w := newWorld(t)
+	w.Pool("any")
+	spare := w.pending("spare", 1, "3", "1Gi")[0]
+	w.Cluster.Forget(spare)
+	spare.UID, spare.OwnerReferences = "", nil
+	w.Cluster.Extend(func(snapshot *engine.Snapshot) { snapshot.Pending = append(snapshot.Pending, spare) })
+	w.rounds(20*time.Minute, retryInterval, func() { w.bootAll() })
+	if claim := w.requireClaims(1, "for one buffer pod")[0]; w.Cluster.Nominated(claim.Name) {
+		t.Error("the buffer's node is nominated, so it could never be consolidated")
+	}
+}
+
+func limited(name corev1.ResourceName, amount string) func(*v1.NodePool) {
+	return func(pool *v1.NodePool) { pool.Spec.Limits = corev1.ResourceList{name: resource.MustParse(amount)} }
+}
+
+func TestLimitsSurviveARestartWithALaggingCache(t *testing.T) {
+	w := newWorld(t)
+	w.Pool("capped", limited(corev1.ResourceCPU, "8"))
+	w.pending("web", 5, "4", "1Gi")
+	w.Lagging = true
+	w.round(0)
+	w.restart()
+	w.Must(CatchUp(t.Context(), w.Services))
+	w.rounds(3*time.Minute, retryInterval, nil)
+	w.requireClaims(2, "after the restart")
+	if events := w.Published("FailedScheduling"); len(events) == 0 || !strings.Contains(events[0], "2 more of") {
+		t.Errorf("the events are %q", events)
+	}
+}
+
+func TestStalePlanCannotOvershoot(t *testing.T) {
+	for _, limit := range []func(*v1.NodePool){limited(corev1.ResourceCPU, "4"), limited(v1.ResourceNodes, "1")} {
+		w := newWorld(t)
+		w.Pool("capped", limit)
+		w.pending("web", 1, "4", "1Gi")
+		stale := engine.Provision(w.Cluster.Snapshot(), engine.Settings{})
+		w.round(0)
+		if claims, err := Launch(t.Context(), w.Services, "drifted", stale); claims[0] != nil || err == nil || !strings.Contains(err.Error(), "limit") {
+			t.Errorf("Launch gave %v, %v", claims, err)
+		}
+		w.requireClaims(1, "after the stale plan")
+	}
+}
+
+func TestFailedCreation(t *testing.T) {
+	for name, test := range map[string]struct {
+		err     error
+		applied bool
+		// soon is the number of claims after the next round, and later that after a minute.
+		soon, later int
+	}{
+		"refused":      {apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no")), false, 1, 1},
+		"reply lost":   {context.DeadlineExceeded, true, 1, 1},
+		"request lost": {context.DeadlineExceeded, false, 0, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.Pool("any")
+			w.pending("web", 1, "4", "1Gi")
+			working := w.Client
+			w.Lagging = true
+			w.Client = interceptor.NewClient(working.(client.WithWatch), interceptor.Funcs{
+				Create: func(ctx context.Context, c client.WithWatch, object client.Object, _ ...client.CreateOption) error {
+					if test.applied {
+						w.Must(c.Create(ctx, object))
+					}
+					return test.err
+				},
+			})
+			if err := w.provisioner.round(t.Context()); err == nil {
+				t.Fatal("the failure was not reported")
+			}
+			w.Client = working
+			w.round(retryInterval)
+			w.requireClaims(test.soon, "at the next round")
+			w.rounds(time.Minute, retryInterval, func() { w.Must(confirmClaims(t.Context(), w.Services)) })
+			w.requireClaims(test.later, "a minute later")
+		})
+	}
+}
+
+func TestRefusedLaunch(t *testing.T) {
+	refuse := func(w *world) *v1.NodeClaim {
+		w.Pool("preferred", func(pool *v1.NodePool) { pool.Spec.Weight = new(int32(100)) })
+		w.pending("web", 1, "1", "1Gi")
+		w.round(0)
+		claim := w.claims()[0]
+		condition.SetUnknown(claim, v1.ConditionLaunched, "Unauthorized", "not allowed", w.Time.Now())
+		w.Must(w.Client.Status().Update(w.t.Context(), claim))
+		w.Outcomes.Failed(claim, outcomes.Failure{Kind: outcomes.Refused})
+		return claim
+	}
+	t.Run("gives way to the next pool", func(t *testing.T) {
+		w := newWorld(t)
+		w.Pool("fallback")
+		refuse(w)
+		w.rounds(2*retryInterval, retryInterval, nil)
+		if pool := w.requireClaims(1, "after the refusal")[0].Labels[v1.LabelNodePool]; pool != "fallback" {
+			t.Errorf("the claim is of pool %s", pool)
+		}
+	})
+	t.Run("keeps trying when there is none", func(t *testing.T) {
+		w := newWorld(t)
+		claim := refuse(w)
+		w.rounds(4*time.Minute, retryInterval, nil)
+		if kept := w.requireClaims(1, "after the refusal")[0]; kept.Name != claim.Name {
+			t.Error("the claim was replaced by one that can do no better")
+		}
+		w.RequireEvent("FailedScheduling", "not allowed")
+	})
+}
+
+func TestObserveModeLaunchesNothing(t *testing.T) {
+	w := newWorld(t)
+	w.Settings.Observe = true
+	w.Pool("any")
+	w.pending("web", 2, "4", "1Gi")
+	w.rounds(time.Minute, retryInterval, nil)
+	w.requireClaims(0, "in observe mode")
+	var metric dto.Metric
+	w.Must(plannedNodes.WithLabelValues().Write(&metric))
+	if planned := metric.GetGauge().GetValue(); planned != 2 {
+		t.Errorf("the metric shows %v planned nodes", planned)
+	}
+}
