@@ -30,6 +30,7 @@ import (
 
 	"joiner.dev/joiner/controller/api"
 	"joiner.dev/joiner/controller/cluster"
+	"joiner.dev/joiner/controller/internal/buffer"
 	"joiner.dev/joiner/controller/internal/disruption"
 	"joiner.dev/joiner/controller/internal/events"
 	"joiner.dev/joiner/controller/internal/health"
@@ -38,6 +39,7 @@ import (
 	"joiner.dev/joiner/controller/internal/nodeclass"
 	"joiner.dev/joiner/controller/internal/nodepool"
 	"joiner.dev/joiner/controller/internal/outcomes"
+	"joiner.dev/joiner/controller/internal/overlay"
 	"joiner.dev/joiner/controller/internal/provisioning"
 	"joiner.dev/joiner/controller/internal/services"
 	"joiner.dev/joiner/controller/internal/statemetrics"
@@ -49,6 +51,8 @@ import (
 var reconcilers = []func(manager.Manager, *services.Services) error{
 	nodeclass.Setup,
 	nodepool.Setup,
+	overlay.Setup,
+	buffer.Setup,
 	provisioning.Setup,
 	lifecycle.Setup,
 	termination.Setup,

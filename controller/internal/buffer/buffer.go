@@ -1,0 +1,153 @@
+// Package buffer puts the imaginary pods of CapacityBuffers into every snapshot, and keeps the
+// buffers' status.
+package buffer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"joiner.dev/joiner/controller/api/bufferv1beta1"
+	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/internal/services"
+)
+
+const (
+	// refreshInterval is how often workloads are read again. They are not watched, because that would
+	// cache every Deployment and ReplicaSet of the cluster for the sake of a few.
+	refreshInterval = 30 * time.Second
+	// waitingInterval applies while some buffer lacks room.
+	waitingInterval = 10 * time.Second
+	// staleAfter is the age at which a snapshot does not wait for the reconciler.
+	staleAfter = 2 * refreshInterval
+)
+
+// Setup extends snapshots with the buffers' pods and adds the controller that keeps their status.
+func Setup(mgr manager.Manager, svc *services.Services) error {
+	kind := bufferv1beta1.GroupVersion.WithKind("CapacityBuffer")
+	if _, err := mgr.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version); meta.IsNoMatchError(err) {
+		mgr.GetLogger().Info("the CapacityBuffer CRD is not installed; restart the controller after installing it")
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("looking for the CapacityBuffer CRD: %w", err)
+	}
+	// Buffers compete for the same room, so every change maps to the same request.
+	all := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return []reconcile.Request{{}} })
+	return svc.Controller(mgr, "capacitybuffer", 1).
+		Watches(&bufferv1beta1.CapacityBuffer{}, all, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&corev1.PodTemplate{}, all).
+		Complete(newReconciler(svc))
+}
+
+type reconciler struct {
+	svc *services.Services
+
+	mu sync.Mutex
+	// resolved is sorted by namespace and name, and is replaced rather than changed.
+	resolved  []resolution
+	refreshed time.Time
+}
+
+func newReconciler(svc *services.Services) *reconciler {
+	r := &reconciler{svc: svc}
+	if svc.Settings.Gates.CapacityBuffer {
+		svc.Cluster.Extend(r.extend)
+	}
+	return r
+}
+
+func (r *reconciler) extend(snapshot *engine.Snapshot) {
+	// A new leader may decide before its reconciler has run, and would take the buffers' nodes for empty.
+	ctx, cancel := context.WithTimeout(context.Background(), refreshInterval)
+	defer cancel()
+	resolved, err := r.refresh(ctx, staleAfter)
+	if err != nil {
+		log.Log.Error(err, "capacity buffers may be out of date")
+	}
+	for _, resolution := range resolved {
+		snapshot.Pending = append(snapshot.Pending, resolution.pods...)
+	}
+}
+
+// refresh resolves all buffers again, unless that was tried within maxAge. A buffer keeps its pods
+// while it cannot be read.
+func (r *reconciler) refresh(ctx context.Context, maxAge time.Duration) ([]resolution, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.svc.Clock.Since(r.refreshed) < maxAge {
+		return r.resolved, nil
+	}
+	r.refreshed = r.svc.Clock.Now()
+	var list bufferv1beta1.CapacityBufferList
+	if err := r.svc.Client.List(ctx, &list); err != nil {
+		return r.resolved, fmt.Errorf("listing CapacityBuffers: %w", err)
+	}
+	slices.SortFunc(list.Items, func(a, b bufferv1beta1.CapacityBuffer) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	var resolved []resolution
+	var errs []error
+	for i := range list.Items {
+		buffer := &list.Items[i]
+		if buffer.DeletionTimestamp != nil {
+			continue
+		}
+		current, err := r.resolve(ctx, buffer)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("CapacityBuffer %s: %w", client.ObjectKeyFromObject(buffer), err))
+			if earlier := slices.IndexFunc(r.resolved, func(earlier resolution) bool { return earlier.buffer.UID == buffer.UID }); earlier >= 0 {
+				current.pods = r.resolved[earlier].pods
+			}
+		}
+		resolved = append(resolved, current)
+	}
+	changed := !slices.EqualFunc(resolved, r.resolved, samePods)
+	r.resolved = resolved
+	if changed {
+		r.svc.Cluster.Touch()
+	}
+	return resolved, errors.Join(errs...)
+}
+
+// A buffer's pods differ only in their numbers, so the first stands for all.
+func samePods(a, b resolution) bool {
+	return len(a.pods) == len(b.pods) && (len(a.pods) == 0 || equality.Semantic.DeepEqual(a.pods[0], b.pods[0]))
+}
+
+// Reconcile resolves all buffers and reports whether each has its room.
+func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+	resolved, err := r.refresh(ctx, 0)
+	if len(resolved) == 0 {
+		return reconcile.Result{}, err
+	}
+	result := reconcile.Result{RequeueAfter: refreshInterval}
+	if !r.svc.Settings.Observe {
+		rooms := r.measureRoom(resolved)
+		for _, resolution := range resolved {
+			room := rooms[client.ObjectKeyFromObject(resolution.buffer)]
+			if room.pods < len(resolution.pods) {
+				result.RequeueAfter = waitingInterval
+			}
+			err = errors.Join(err, r.report(ctx, resolution, room))
+		}
+	}
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return result, nil
+}
