@@ -66,7 +66,7 @@ func (m *model) describe(n *node, within leeway) (described *NewNode, valuesMet 
 		}
 	}
 	described.Requirements = claimRequirements(n, binding.with(v1.LabelCapacityType, oneOf(capacityTypes...)), types, values)
-	return described, values.met() || n.shortOfValues || n.offer.slots != nil
+	return described, values.met() || !n.keepsVariety()
 }
 
 func (l leeway) test(n *node, used vector) func(*offer) bool {

@@ -27,8 +27,8 @@ var styles = []style{
 
 // A further style starts only while the work done is below baseWork plus workPerPod for each pod.
 const (
-	baseWork   = 200_000
-	workPerPod = 100
+	baseWork   = 80_000
+	workPerPod = 10
 )
 
 // maxEmulated is the most pending pods for which a plan first asks whether kube-scheduler would

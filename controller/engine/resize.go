@@ -32,7 +32,7 @@ func (m *model) cheapest(like *node, cargo []entry, used vector, within bitset, 
 			continue
 		}
 		n := m.newNode(like.site(), o)
-		if n.shortOfValues = like.shortOfValues; len(n.pool.minValues) == 0 || n.shortOfValues || o.slots != nil {
+		if n.shortOfValues = like.shortOfValues; !n.keepsVariety() {
 			return n
 		}
 		needed, met := n.variety(cargo, used)
@@ -61,6 +61,11 @@ func largestCharge(offers []*offer) vector {
 		}
 	}
 	return largest
+}
+
+// keepsVariety reports whether the node's spare room is what lets smaller types meet minValues.
+func (n *node) keepsVariety() bool {
+	return len(n.pool.minValues) > 0 && !n.shortOfValues && n.offer.slots == nil
 }
 
 // variety returns the cheapest offers that could carry the cargo and together meet the pool's minValues.

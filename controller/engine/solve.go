@@ -65,7 +65,7 @@ func (s *solver) exhaust(classes []*class) []*class {
 
 func (s *solver) round(classes []*class, topUp func(*class) bool) {
 	s.seat(classes)
-	s.fillEach(s.openedSince(s.start), classes)
+	s.fillEach(slices.DeleteFunc(s.openedSince(s.start), (*node).keepsVariety), classes)
 	for _, p := range s.pools {
 		if countPending(classes) > 0 {
 			s.newPacker(p, classes, s.style).run(topUp)
@@ -83,7 +83,7 @@ func (s *solver) carefulRound(classes []*class) {
 			return true
 		}
 		for _, n := range slices.Backward(s.planned) {
-			if !n.closed && n.touchedAt >= s.start && s.room(c, n, 1) > 0 {
+			if !n.closed && n.touchedAt >= s.start && !n.keepsVariety() && s.room(c, n, 1) > 0 {
 				s.place(c, n, 1)
 				return true
 			}

@@ -145,7 +145,9 @@ func (v *mover) attempt(group []*candidate, mayLaunch bool) (*outcome, *Reason) 
 			}
 		}
 		if v.rehearse(result.from, classes) {
-			return v.finish(result, classes)
+			if finished, refusal := v.finish(result, classes); finished != nil || v.judge != nil {
+				return finished, refusal
+			}
 		}
 		if used == 0 {
 			break
@@ -158,8 +160,8 @@ func (v *mover) attempt(group []*candidate, mayLaunch bool) (*outcome, *Reason) 
 	v.rollback(result.from)
 	v.scheduler.fresh = nil
 	v.repack(classes, unlimited)
-	result.saving = price - offeredPrice(v.openedSince(result.from))
-	return v.finish(result, classes)
+	result.saving, result.described = price-offeredPrice(v.openedSince(result.from)), nil
+	return result, nil
 }
 
 func offeredPrice(nodes []*node) float64 {
@@ -236,7 +238,7 @@ func (v *mover) finish(result *outcome, classes []*class) (*outcome, *Reason) {
 			within.maxPrice = math.Nextafter(n.offer.Price+(result.saving-v.required(result.group))/float64(len(planned))*(1-1e-6), math.Inf(1))
 		}
 		described, valuesMet := v.describe(n, within)
-		if !valuesMet && v.judge != nil {
+		if !valuesMet {
 			return nil, &Reason{ReasonNothingCheaper, "too few instance types are cheaper to meet minValues on " + n.pool.minValuesKeys()}
 		}
 		if oneForOne && len(described.Options) < spotFlexibility {
