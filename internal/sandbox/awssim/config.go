@@ -43,6 +43,8 @@ type Delays struct {
 	RoleSeconds float64 `json:"roleSeconds,omitempty"`
 	// ProfileSeconds is how long EC2 denies knowing a new instance profile.
 	ProfileSeconds float64 `json:"profileSeconds,omitempty"`
+	// QueueSeconds is how long SQS refuses the name of a deleted queue. In AWS it is 60.
+	QueueSeconds float64 `json:"queueSeconds,omitempty"`
 	// ClusterSeconds is how long EKS takes to create, update or delete a cluster.
 	ClusterSeconds float64 `json:"clusterSeconds,omitempty"`
 }
@@ -54,6 +56,10 @@ type Quotas struct {
 	LaunchTemplates  int `json:"launchTemplates,omitempty"`
 	InstanceProfiles int `json:"instanceProfiles,omitempty"`
 	PoliciesPerRole  int `json:"policiesPerRole,omitempty"`
+	// SessionSeconds shortens every role session, so that clients must renew their credentials.
+	SessionSeconds float64 `json:"sessionSeconds,omitempty"`
+	// EC2RequestRates throttles each EC2 action by a token bucket of about the size that a new account has.
+	EC2RequestRates bool `json:"ec2RequestRates,omitempty"`
 }
 
 // Credentials sign requests.
@@ -132,8 +138,9 @@ type Instance struct {
 	// UserData is decoded.
 	UserData []byte `json:"userData,omitempty"`
 	// VolumesGiB maps device names to sizes.
-	VolumesGiB map[string]int    `json:"volumesGiB"`
-	Tags       map[string]string `json:"tags"`
+	VolumesGiB    map[string]int    `json:"volumesGiB"`
+	EFAInterfaces int               `json:"efaInterfaces,omitempty"`
+	Tags          map[string]string `json:"tags"`
 	// ClientToken is that of the call that launched it.
 	ClientToken string `json:"clientToken,omitempty"`
 }
