@@ -3,8 +3,10 @@
 package process
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"strconv"
 	"sync"
@@ -22,13 +24,17 @@ type Group struct {
 	closed   bool
 }
 
-// NewGroup starts a group. The scratch folder, if one is named, is removed when the group ends.
-func NewGroup(scratch string) (*Group, error) {
-	guardian, err := startGuardian(`[ -z "$1" ] || rm -rf -- "$1" || rm -rf -- "$1"; kill -s KILL 0`, scratch)
-	if err != nil {
-		return nil, err
+// NewScratchGroup starts a group, and makes a private folder that is removed when the group ends.
+func NewScratchGroup() (dir string, group *Group, err error) {
+	if dir, err = os.MkdirTemp("", "joiner-sandbox-"); err != nil {
+		return "", nil, err
 	}
-	return &Group{guardian: guardian, children: map[*Process]struct{}{}}, nil
+	// The second attempt catches a file that a server wrote during the first.
+	guardian, err := startGuardian(`rm -rf -- "$1" || rm -rf -- "$1"; kill -s KILL 0`, dir)
+	if err != nil {
+		return "", nil, errors.Join(err, os.Remove(dir))
+	}
+	return dir, &Group{guardian: guardian, children: map[*Process]struct{}{}}, nil
 }
 
 // Close kills every process of the group, and waits for them.
@@ -47,8 +53,9 @@ func (g *Group) Close() {
 }
 
 // Tether kills a process outside any Group if this program dies before calling release.
+// A negative pid names a process group.
 func Tether(pid int) (release func(), err error) {
-	guardian, err := startGuardian(`kill -s KILL "$1"`, strconv.Itoa(pid))
+	guardian, err := startGuardian(`kill -s KILL -- "$1"`, strconv.Itoa(pid))
 	if err != nil {
 		return nil, err
 	}
