@@ -116,6 +116,12 @@ func link(target, path string) error {
 // Variables returns what the toolbox sets.
 func (t *Toolbox) Variables() map[string]string { return maps.Clone(t.variables) }
 
+// SetVariable adds to what the toolbox sets. It must not be called while the toolbox is in use.
+func (t *Toolbox) SetVariable(name, value string) { t.variables[name] = value }
+
+// Bin returns the folder that the toolbox puts first on PATH.
+func (t *Toolbox) Bin() string { return t.bin }
+
 // Ambient returns the names in this process's environment that a command must not inherit.
 func Ambient() []string {
 	var names []string
