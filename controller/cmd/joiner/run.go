@@ -1,7 +1,31 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"joiner.dev/joiner/controller/internal/operator"
+	"joiner.dev/joiner/controller/settings"
+)
 
 func newRunCommand() *cobra.Command {
-	return &cobra.Command{Use: "run"}
+	command := &cobra.Command{
+		Use:   "run",
+		Short: "Run the controller",
+		Long: `Run the controller: launch nodes for pending pods, and remove those that are not needed.
+
+Each flag can also be given as an environment variable: --cluster-name is CLUSTER_NAME.
+The cluster is the one that the pod runs in, or else the one that KUBECONFIG names.`,
+		Args: cobra.NoArgs,
+	}
+	s := settings.Bind(command.Flags())
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		notes, err := s.Resolve(command.Flags(), os.Environ())
+		if err != nil {
+			return err
+		}
+		return operator.Run(command.Context(), s, notes, command.OutOrStdout(), command.ErrOrStderr())
+	}
+	return command
 }
