@@ -1,0 +1,152 @@
+package aws_test
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"sigs.k8s.io/yaml"
+
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/aws"
+	"joiner.dev/joiner/internal/sandbox/awssim"
+)
+
+// pruned drops what the SDK would not send, and security groups, whose ids vary.
+func pruned(value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, inner := range value {
+			if value[key] = pruned(inner); inner == nil || inner == "" || key == "Groups" {
+				delete(value, key)
+			}
+		}
+	case []any:
+		for i := range value {
+			value[i] = pruned(value[i])
+		}
+	}
+	return value
+}
+
+// expectTemplate compares the fields that the YAML names with those of the last template made.
+func (a *account) expectTemplate(fields string) {
+	a.t.Helper()
+	var got, want map[string]any
+	check(json.Unmarshal(must(json.Marshal(a.lastTemplate())), &got))
+	check(yaml.Unmarshal([]byte(fields), &want))
+	for key := range want {
+		if diff := cmp.Diff(want[key], pruned(got[key])); diff != "" {
+			a.t.Errorf("%s: %s", key, diff)
+		}
+	}
+}
+
+func TestEveryFieldReachesTheTemplate(t *testing.T) {
+	a := start(t)
+	a.mustLaunch(claimFor("m5.large", onDemand), a.class(""))
+	a.expectTemplate(`
+BlockDeviceMappings: [{DeviceName: /dev/xvda, Ebs: {Encrypted: true, VolumeSize: 20, VolumeType: gp3}}]
+MetadataOptions: {HttpEndpoint: enabled, HttpProtocolIpv6: disabled, HttpPutResponseHopLimit: 1, HttpTokens: required, InstanceMetadataTags: disabled}
+Monitoring: {Enabled: false}
+CapacityReservationSpecification: {CapacityReservationPreference: none}
+NetworkInterfaces: [{DeviceIndex: 0, NetworkCardIndex: 0, DeleteOnTermination: true}]`)
+
+	a.mustLaunch(claimFor("m5.large,c8i.large", onDemand, v1.LabelInstanceTenancy+"=dedicated"), a.class(`
+blockDeviceMappings:
+- {deviceName: /dev/xvda, ebs: {volumeSize: 100G, volumeType: gp3, iops: 4000, throughput: 200, encrypted: true, kmsKeyID: alias/disks, deleteOnTermination: false}}
+metadataOptions: {httpPutResponseHopLimit: 2, httpTokens: optional}
+detailedMonitoring: true
+associatePublicIPAddress: false
+ipPrefixCount: 2
+connectionTracking: {udpTimeout: 45}
+cpuOptions: {nestedVirtualization: enabled}
+context: reserved-for-aws`))
+	a.expectTemplate(`
+BlockDeviceMappings: [{DeviceName: /dev/xvda, Ebs: {VolumeSize: 94, VolumeType: gp3, Iops: 4000, Throughput: 200, Encrypted: true, KmsKeyId: alias/disks, DeleteOnTermination: false}}]
+MetadataOptions: {HttpEndpoint: enabled, HttpProtocolIpv6: disabled, HttpPutResponseHopLimit: 2, HttpTokens: optional, InstanceMetadataTags: disabled}
+Monitoring: {Enabled: true}
+CpuOptions: {NestedVirtualization: enabled}
+Placement: {Tenancy: dedicated}
+NetworkInterfaces: [{DeviceIndex: 0, NetworkCardIndex: 0, DeleteOnTermination: true, AssociatePublicIpAddress: false, Ipv4PrefixCount: 2, ConnectionTrackingSpecification: {UdpTimeout: 45}}]`)
+	equal(t, "context", *lastRequest[ec2.CreateFleetInput](a).Context, "reserved-for-aws")
+
+	a.mustLaunch(claimFor("c5n.18xlarge", onDemand), a.class("{ipPrefixCount: 1, networkInterfaces: [{interfaceType: interface}, {deviceIndex: 1, interfaceType: efa-only}]}"))
+	a.expectTemplate(`NetworkInterfaces:
+- {DeviceIndex: 0, NetworkCardIndex: 0, DeleteOnTermination: true, InterfaceType: interface, Ipv4PrefixCount: 1}
+- {DeviceIndex: 1, NetworkCardIndex: 0, DeleteOnTermination: true, InterfaceType: efa-only}`)
+
+	claim := claimFor("p5.48xlarge", onDemand)
+	claim.Spec.Resources.Requests = corev1.ResourceList{v1.ResourceEFA: resource.MustParse("1")}
+	a.mustLaunch(claim, a.class(""))
+	nics := a.lastTemplate().NetworkInterfaces
+	if len(nics) != 32 || *nics[0].DeviceIndex != 0 || *nics[31].DeviceIndex != 1 || *nics[31].NetworkCardIndex != 31 || *nics[31].InterfaceType != "efa" {
+		t.Errorf("EFA interfaces are %s", must(json.Marshal(nics)))
+	}
+}
+
+func TestEachFamilyBootsItsOwnImage(t *testing.T) {
+	a := start(t, func(s *setup) { s.cluster.Version = "1.32" })
+	for _, c := range []struct{ alias, instanceType, image, text string }{
+		{"al2023@latest", "g5.xlarge", "AL2023 nvidia", "kind: NodeConfig"},
+		{"al2023@v20251103", "inf2.xlarge", "AL2023 neuron", "kind: NodeConfig"},
+		{"al2@v20250915", "m6g.large", "AL2 standard", "/etc/eks/bootstrap.sh 'test'"},
+		{"al2@latest", "inf2.xlarge", "AL2 nvidia", "--max-pods=58"},
+		{"bottlerocket@v1.45.0", "inf2.xlarge", "Bottlerocket standard", "max-pods = 58"},
+		{"bottlerocket@latest", "g5.xlarge", "Bottlerocket nvidia", "cluster-name = 'test'"},
+		{"windows2022@latest", "m5.large", "Windows2022 standard", "--max-pods=110"},
+	} {
+		actual, _ := a.Instance(a.mustLaunch(claimFor(c.instanceType, onDemand), a.class("amiSelectorTerms: [{alias: "+c.alias+"}]")).Instance.ID)
+		equal(t, c.alias, actual.Image.Family+" "+actual.Image.Variant+" "+actual.Image.KubernetesVersion, c.image+" 1.32")
+		equal(t, c.alias+" has "+c.text, strings.Contains(string(actual.UserData), c.text), true)
+	}
+	actual, _ := a.Instance(a.mustLaunch(claimFor("m5.large", onDemand), a.class(`{amiFamily: Custom, userData: " as\r\nit is"}`)).Instance.ID)
+	equal(t, "Custom user data", string(actual.UserData), " as\r\nit is")
+}
+
+func TestIPv6Cluster(t *testing.T) {
+	a := start(t, func(s *setup) {
+		s.cluster.ServiceCIDR = "fd00:10::/108"
+		s.options.ClusterDNS = func(context.Context) (string, error) { return "fd00:10::a", nil }
+	})
+	actual, _ := a.Instance(a.mustLaunch(claimFor("m5.large", onDemand), a.class("ipPrefixCount: 1")).Instance.ID)
+	a.expectTemplate("NetworkInterfaces: [{DeviceIndex: 0, NetworkCardIndex: 0, DeleteOnTermination: true, Ipv6AddressCount: 1, PrimaryIpv6: true, Ipv6PrefixCount: 1}]")
+	if text := string(actual.UserData); actual.IPv6Address == "" || !strings.Contains(text, "cidr: fd00:10::/108") || !strings.Contains(text, "- fd00:10::a") {
+		t.Errorf("the address is %q, and the user data:\n%s", actual.IPv6Address, text)
+	}
+}
+
+func TestValidationVerdicts(t *testing.T) {
+	a := start(t)
+	for _, action := range []string{"CreateLaunchTemplate", "CreateFleet", "RunInstances"} {
+		check(a.Inject(awssim.Fault{Action: "ec2:" + action, Kind: awssim.Deny}))
+		a.expectError(a.cloud.Validate(a.ctx, a.class("")), aws.Configuration, action+"AuthCheckFailed", "ec2:"+action)
+		a.ClearFaults()
+	}
+	for fields, want := range map[string][2]string{
+		"userData: " + strings.Repeat("x", 16000):                                 {"UserDataSizeLimitExceeded", "16000 are spec.userData"},
+		"{amiSelectorTerms: [{alias: bottlerocket@latest}], userData: 'echo hi'}": {"UserDataInvalid", "TOML"},
+		"tags: {'aws:x': z}":                   {"TagValidationFailed", `"aws:x"`},
+		"kubelet: {kubeReserved: {cpu: lots}}": {"KubeletConfigurationInvalid", "kubeReserved.cpu"},
+		"networkInterfaces: [{networkCardIndex: 99, interfaceType: 'interface'}]\n": {"NoCompatibleInstanceTypes", "networkInterfaces"},
+	} {
+		a.expectError(a.cloud.Validate(a.ctx, a.class(fields)), aws.Configuration, want[0], want[1])
+	}
+	a.expectError(a.cloud.Validate(a.ctx, a.class("instanceProfile: unknown")), aws.Transient, "InstanceProfileNameInvalid", "unknown")
+
+	a.ResetCalls()
+	check(a.cloud.Validate(a.ctx, a.class("")))
+	check(a.cloud.Validate(a.ctx, a.class("")))
+	equal(t, "dry runs for two validations", a.CallCounts()["ec2:RunInstances"], 1)
+	equal(t, "instances", len(a.Instances()), 0)
+
+	a.options.DisableDryRun = true
+	a.restart()
+	check(a.Inject(awssim.Fault{Action: "ec2:Create*", Kind: awssim.Deny}))
+	check(a.cloud.Validate(a.ctx, a.class("")))
+}
