@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -57,14 +58,20 @@ func Setup(mgr manager.Manager, svc *services.Services) error {
 type reconciler struct {
 	svc *services.Services
 
-	mu sync.Mutex
-	// resolved is sorted by namespace and name, and is replaced rather than changed.
-	resolved  []resolution
-	refreshed time.Time
+	// refreshing is held across reads from the API server. Snapshots use latest, so they need not wait for those.
+	refreshing sync.Mutex
+	latest     atomic.Pointer[reading]
+}
+
+// reading is all buffers at one time, sorted by namespace and name.
+type reading struct {
+	resolved []resolution
+	at       time.Time
 }
 
 func newReconciler(svc *services.Services) *reconciler {
 	r := &reconciler{svc: svc}
+	r.latest.Store(&reading{})
 	if svc.Settings.Gates.CapacityBuffer {
 		svc.Cluster.Extend(r.extend)
 	}
@@ -73,29 +80,36 @@ func newReconciler(svc *services.Services) *reconciler {
 
 func (r *reconciler) extend(snapshot *engine.Snapshot) {
 	// A new leader may decide before its reconciler has run, and would take the buffers' nodes for empty.
-	ctx, cancel := context.WithTimeout(context.Background(), refreshInterval)
-	defer cancel()
-	resolved, err := r.refresh(ctx, staleAfter)
-	if err != nil {
-		log.Log.Error(err, "capacity buffers may be out of date")
+	if r.svc.Clock.Since(r.latest.Load().at) > staleAfter {
+		if _, err := r.refresh(context.Background()); err != nil {
+			log.Log.Error(err, "capacity buffers may be out of date")
+		}
 	}
-	for _, resolution := range resolved {
+	for _, resolution := range r.latest.Load().resolved {
 		snapshot.Pending = append(snapshot.Pending, resolution.pods...)
 	}
 }
 
-// refresh resolves all buffers again, unless that was tried within maxAge. A buffer keeps its pods
-// while it cannot be read.
-func (r *reconciler) refresh(ctx context.Context, maxAge time.Duration) ([]resolution, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.svc.Clock.Since(r.refreshed) < maxAge {
-		return r.resolved, nil
+// refresh resolves all buffers again and announces any change to their pods.
+func (r *reconciler) refresh(ctx context.Context) ([]resolution, error) {
+	ctx, cancel := context.WithTimeout(ctx, refreshInterval)
+	defer cancel()
+	r.refreshing.Lock()
+	defer r.refreshing.Unlock()
+	earlier := r.latest.Load().resolved
+	resolved, err := r.resolveAll(ctx, earlier)
+	r.latest.Store(&reading{resolved, r.svc.Clock.Now()})
+	if !slices.EqualFunc(resolved, earlier, samePods) {
+		r.svc.Cluster.Touch()
 	}
-	r.refreshed = r.svc.Clock.Now()
+	return resolved, err
+}
+
+// resolveAll lets a buffer keep its earlier pods while it cannot be read.
+func (r *reconciler) resolveAll(ctx context.Context, earlier []resolution) ([]resolution, error) {
 	var list bufferv1beta1.CapacityBufferList
 	if err := r.svc.Client.List(ctx, &list); err != nil {
-		return r.resolved, fmt.Errorf("listing CapacityBuffers: %w", err)
+		return earlier, fmt.Errorf("listing CapacityBuffers: %w", err)
 	}
 	slices.SortFunc(list.Items, func(a, b bufferv1beta1.CapacityBuffer) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
@@ -110,16 +124,11 @@ func (r *reconciler) refresh(ctx context.Context, maxAge time.Duration) ([]resol
 		current, err := r.resolve(ctx, buffer)
 		if err != nil {
 			errs = append(errs, fmt.Errorf("CapacityBuffer %s: %w", client.ObjectKeyFromObject(buffer), err))
-			if earlier := slices.IndexFunc(r.resolved, func(earlier resolution) bool { return earlier.buffer.UID == buffer.UID }); earlier >= 0 {
-				current.pods = r.resolved[earlier].pods
+			if at := slices.IndexFunc(earlier, func(e resolution) bool { return e.buffer.UID == buffer.UID }); at >= 0 {
+				current.pods = earlier[at].pods
 			}
 		}
 		resolved = append(resolved, current)
-	}
-	changed := !slices.EqualFunc(resolved, r.resolved, samePods)
-	r.resolved = resolved
-	if changed {
-		r.svc.Cluster.Touch()
 	}
 	return resolved, errors.Join(errs...)
 }
@@ -131,7 +140,7 @@ func samePods(a, b resolution) bool {
 
 // Reconcile resolves all buffers and reports whether each has its room.
 func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
-	resolved, err := r.refresh(ctx, 0)
+	resolved, err := r.refresh(ctx)
 	if len(resolved) == 0 {
 		return reconcile.Result{}, err
 	}
