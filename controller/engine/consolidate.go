@@ -15,6 +15,7 @@ type consolidator struct {
 	mover
 	request    ConsolidationRequest
 	candidates []*candidate
+	byNode     map[*node]*candidate
 	kept       map[string]Reason
 	// totals has an entry for each pool with the Balanced policy.
 	totals map[*pool]*poolTotal
@@ -40,34 +41,73 @@ func Consolidate(s *Snapshot, settings Settings, request ConsolidationRequest) C
 	}
 	c.scheduler = c.newScheduler(c.destinations())
 	result := Consolidation{Kept: c.kept}
+	var deferred []*candidate
 	allowance := map[*pool]int{}
 	for _, p := range c.pools {
 		allowance[p] = request.Allowance[p.name()]
 	}
 	for _, group := range groups {
-		reason := mustWait(group, allowance)
-		if reason != nil {
-			for _, n := range group {
-				result.Deferred = append(result.Deferred, n.source.Name)
-			}
-		} else if outcome, refusal := c.try(group, true); outcome != nil {
-			result.Moves = append(result.Moves, c.move(outcome))
-			for _, n := range group {
-				allowance[n.pool]--
-				delete(c.kept, n.source.Name)
-			}
+		if group = slices.DeleteFunc(slices.Clone(group), func(n *candidate) bool { return n.closed }); len(group) == 0 {
 			continue
-		} else {
-			reason = refusal
 		}
-		c.keep(group, reason)
+		if reason := mustWait(group, allowance); reason != nil {
+			c.keep(group, reason)
+			deferred = append(deferred, group...)
+			continue
+		}
+		outcome, reason := c.tryDirect(group, allowance)
+		if reason != nil {
+			c.keep(group, reason)
+			continue
+		}
+		result.Moves = append(result.Moves, c.move(outcome))
+		for _, n := range outcome.group {
+			allowance[n.pool]--
+			delete(c.kept, n.source.Name)
+		}
+	}
+	for _, n := range deferred {
+		if !n.closed {
+			result.Deferred = append(result.Deferred, n.source.Name)
+		}
 	}
 	return result
 }
 
+// tryDirect makes the move, and takes along the nodes of later moves that its pods would land on,
+// as far as budgets allow. Otherwise those pods would be evicted twice.
+func (c *consolidator) tryDirect(group []*candidate, allowance map[*pool]int) (*outcome, *Reason) {
+	start := c.mark()
+	best, reason := c.try(group, true)
+	for best != nil {
+		wider := slices.Clone(best.group)
+		for _, s := range c.placedSince(best.from) {
+			if n := c.byNode[s.node]; s.node.shunned && !slices.Contains(wider, n) {
+				wider = append(wider, n)
+			}
+		}
+		if len(wider) == len(best.group) || len(wider) > maxMoveSize || mustWait(wider, allowance) != nil {
+			break
+		}
+		steps := slices.Clone(c.since(start))
+		c.rollback(start)
+		next, _ := c.try(wider, true)
+		if next == nil || next.saving < best.saving {
+			c.rollback(start)
+			c.redo(steps)
+			break
+		}
+		best = next
+	}
+	return best, reason
+}
+
+// maxMoveSize bounds the nodes that one failure can hold up.
+const maxMoveSize = 16
+
 func newConsolidator(s *Snapshot, settings Settings, request ConsolidationRequest) *consolidator {
 	mayGo := nameSet(request.Candidates)
-	c := &consolidator{request: request, kept: map[string]Reason{}, totals: map[*pool]*poolTotal{}}
+	c := &consolidator{request: request, byNode: map[*node]*candidate{}, kept: map[string]Reason{}, totals: map[*pool]*poolTotal{}}
 	c.mover = mover{model: newModel(s, settings, mayGo), judge: c.worthIt, required: c.requiredSaving, spotToSpot: request.SpotToSpot}
 	c.seatPending()
 	for _, name := range request.Candidates {
@@ -89,7 +129,7 @@ func newConsolidator(s *Snapshot, settings Settings, request ConsolidationReques
 		switch {
 		case !mayGo[n.source.Name]:
 		case priced || next.evictionCost == 0:
-			c.candidates = append(c.candidates, next)
+			c.candidates, c.byNode[n] = append(c.candidates, next), next
 		default:
 			c.kept[n.source.Name] = Reason{ReasonUnpriced, "no price is known for its instance type, zone and capacity type"}
 		}
@@ -147,7 +187,9 @@ func (c *consolidator) endState() (groups [][]*candidate) {
 		start := c.mark()
 		if outcome, reason := c.try(group, true); outcome != nil {
 			proposals = append(proposals, proposal{group, outcome.saving - c.requiredSaving(group)})
-			c.rollback(start)
+			if c.rollback(start); len(group) == 1 {
+				group[0].gainAlone = proposals[len(proposals)-1].gain
+			}
 		} else if len(group) == 1 {
 			c.keep(group, reason)
 		}

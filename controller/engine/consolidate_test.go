@@ -143,6 +143,15 @@ func TestNoPodMovesToANodeThatGoesLater(t *testing.T) {
 	}
 }
 
+func TestMovesThatWouldChainAreMadeAsOne(t *testing.T) {
+	pool := defaultPool()
+	s := fleet(pool)
+	for i, pods := range []int{2, 3, 3} {
+		s.Nodes = append(s.Nodes, running(fmt.Sprint("node", i), pool, "r.8", "a", replicas(fmt.Sprint("app", i), pods, "1", "1Gi")...))
+	}
+	expectMoves(t, s, everyNode(s, 3), "[node0 node1 node2] -> default c.8: 8")
+}
+
 func TestAMoveThatOnlyATightPackingWouldSurviveIsNotMade(t *testing.T) {
 	pool := newPool("default", []*engine.InstanceType{machine("c", 12, 24, 0.5)})
 	// 3+3 and 2+2+2 would fill the two gaps of 6, but the scheduler spreads the large pods first.

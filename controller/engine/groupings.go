@@ -15,7 +15,10 @@ const (
 	thoroughUpTo = 48
 )
 
-var windowSizes = []int{2, 3, 4, 8}
+var (
+	windowSizes    = []int{2, 3, 4, 8}
+	sizesAmongMany = []int{2, 4}
+)
 
 // relative is a candidate within a family: the nodes whose pods could share a new node.
 type relative struct {
@@ -107,7 +110,11 @@ func windows(family []relative) iter.Seq[[]relative] {
 			branches = append(branches, family)
 		}
 		for _, branch := range branches {
-			for _, size := range windowSizes {
+			sizes := windowSizes
+			if len(branch) > thoroughUpTo {
+				sizes = sizesAmongMany
+			}
+			for _, size := range sizes {
 				if !slide(branch, size, yield) {
 					return
 				}
@@ -134,15 +141,19 @@ func slide(branch []relative, size int, yield func([]relative) bool) bool {
 	return true
 }
 
-// promising reports whether even a perfect packing of the group's pods would save enough.
+// packingLoss is the share by which a real packing of a few nodes typically misses the bound.
+const packingLoss = 0.05
+
+// promising reports whether a good packing of the group's pods would save enough, and more than
+// replacing its nodes one by one.
 func (c *consolidator) promising(group []relative, nodes []*candidate, market *market) bool {
 	demand := make([]float64, len(market.demand))
-	var price float64
+	var price, gainAlone float64
 	for _, n := range group {
-		price += n.price
+		price, gainAlone = price+n.price, gainAlone+n.gainAlone
 		for dim, amount := range n.demand {
 			demand[dim] += amount
 		}
 	}
-	return price-market.program.solve(market.offers, demand, nil) >= max(minPrice, c.requiredSaving(nodes))
+	return price-(1+packingLoss)*market.program.solve(market.offers, demand, nil) > c.requiredSaving(nodes)+gainAlone
 }

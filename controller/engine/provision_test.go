@@ -268,7 +268,7 @@ func TestPoolsShareAReservationsSlots(t *testing.T) {
 	reserved.Offerings = append(reserved.Offerings, engine.Offering{Zone: "b", CapacityType: v1.CapacityTypeReserved, Price: 1e-8, Available: true, ReservationID: "cr-1", ReservationFree: 1})
 	s := snapshot(newPool("default", kinds), replicas("web", 1, "4", "1Gi", selecting(v1.LabelNodePool, "default")), replicas("job", 1, "4", "1Gi"))
 	s.Pools = append(s.Pools, newPool("other", kinds))
-	plan := expect(t, s, engine.Settings{}, "default c.4: 1", "other r.4 in b: 1")
+	plan := expect(t, s, engine.Settings{}, "default c.4: 1", "other r.4: 1")
 	got := [][]string{listed(plan.NewNodes[0], v1.LabelCapacityType), listed(plan.NewNodes[0], v1.LabelCapacityReservationID), listed(plan.NewNodes[1], v1.LabelCapacityType)}
 	if diff := cmp.Diff([][]string{{"reserved"}, {"cr-1"}, {"on-demand"}}, got); diff != "" {
 		t.Error(diff)

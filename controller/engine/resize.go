@@ -166,14 +166,15 @@ const mergeCandidates = 16
 // merge joins pairs of the nodes opened since the mark wherever one node costs no more than two.
 func (m *model) merge(from mark) {
 	nodes := m.openedSince(from)
-	slices.SortStableFunc(nodes, func(a, b *node) int { return cmp.Compare(a.offer.Price, b.offer.Price) })
-	for i := 0; i < min(len(nodes), mergeCandidates); i++ {
-		for j := i + 1; j < min(len(nodes), mergeCandidates); j++ {
-			if joined := m.join(nodes[i], nodes[j]); joined != nil {
-				nodes[j] = joined
-				nodes = slices.Delete(nodes, i, i+1)
-				i--
-				break
+	for before := 0; before != len(nodes); {
+		before = len(nodes)
+		slices.SortStableFunc(nodes, func(a, b *node) int { return cmp.Compare(a.offer.Price, b.offer.Price) })
+		for i := 0; i < min(len(nodes), mergeCandidates); i++ {
+			for j := i + 1; j < min(len(nodes), mergeCandidates); j++ {
+				if joined := m.join(nodes[i], nodes[j]); joined != nil {
+					nodes[i], nodes = joined, slices.Delete(nodes, j, j+1)
+					j--
+				}
 			}
 		}
 	}

@@ -17,6 +17,8 @@ type candidate struct {
 	// evictionCost sums the positive costs of the pods that run on the node.
 	evictionCost float64
 	evictions    int
+	// gainAlone is what replacing just this node would save beyond what its evictions require.
+	gainAlone float64
 }
 
 func (m *model) newCandidate(n *node) (c *candidate, priced bool) {
