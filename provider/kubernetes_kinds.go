@@ -29,6 +29,8 @@ type objectKind struct {
 	complete func(*install.Object)
 	// modeAttribute, if set, names an attribute that the API does not let be added or removed.
 	modeAttribute string
+	// needsOneOf lists attributes that the API lets all be left out, although the object then does nothing.
+	needsOneOf []string
 
 	once    sync.Once
 	derived *shape.Shape
@@ -95,6 +97,7 @@ var capacityBufferKind = &objectKind{
 	description: "A CapacityBuffer: spare room that the controller keeps for pods that do not exist yet.",
 	gvk:         install.CapacityBuffer,
 	namespaced:  true,
+	needsOneOf:  []string{"pod_template_ref", "scalable_ref"},
 	options:     shape.Options{Meanings: map[string]shape.Meaning{"spec.limits": shape.Quantity}},
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/path"
@@ -15,6 +16,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"joiner.dev/joiner/controller/api/admission"
 	"joiner.dev/joiner/internal/install"
@@ -70,19 +72,29 @@ func (r *objectResource) ValidateConfig(_ context.Context, req resource.Validate
 		object.SetNamespace("unchecked")
 	}
 	for _, fault := range admission.Admit(object.Object) {
-		at, known := r.kind.shape().Locate(req.Config.Raw, fault.Field)
-		if !known || strings.Contains(fault.Detail, "validation rules were not checked") {
-			continue
+		at := r.kind.shape().Locate(req.Config.Raw, fault.Field)
+		if at.Known && !strings.Contains(fault.Detail, "validation rules were not checked") {
+			resp.Diagnostics.AddAttributeError(at.Path, "Invalid "+r.kind.gvk.Kind, cmp.Or(at.Path.String(), r.kind.gvk.Kind)+": "+r.describeFault(*fault, at.Meaning))
 		}
-		// The API's own path is flattened in Terraform, so the attribute's takes its place.
-		fault.Detail = strings.TrimPrefix(fault.Detail, fault.Field+" in body ")
-		detail := fault.ErrorBody()
-		if _, isText := fault.BadValue.(string); !isText && fault.Detail != "" || fault.BadValue == "object" || fault.BadValue == "array" {
-			detail = fault.Detail
-		}
-		detail = fmt.Sprintf("%s: %s", cmp.Or(at.String(), r.kind.gvk.Kind), r.kind.shape().Reword(detail))
-		resp.Diagnostics.AddAttributeError(at, "Invalid "+r.kind.gvk.Kind, detail)
 	}
+	isSet := func(name string) bool { return !rawAttribute(req.Config.Raw, name).IsNull() }
+	if names := r.kind.needsOneOf; len(names) > 0 && !slices.ContainsFunc(names, isSet) {
+		resp.Diagnostics.AddError("Invalid "+r.kind.gvk.Kind, "Set "+strings.Join(names, " or ")+"; without either it has no effect.")
+	}
+}
+
+// describeFault puts one of the API's faults in terms of attributes.
+func (r *objectResource) describeFault(fault field.Error, meaning shape.Meaning) string {
+	detail := strings.TrimPrefix(fault.Detail, fault.Field+" in body ")
+	if pattern, ok := strings.CutPrefix(detail, "should match "); ok && meaning != shape.Literal {
+		detail = fmt.Sprintf("write %s. The exact form is %s", meaning.Form(), pattern)
+	}
+	fault.Detail = r.kind.shape().Reword(detail)
+	// A rule over several fields gives their type, or all of them, as the bad value.
+	if value, isText := fault.BadValue.(string); detail != "" && (!isText || value == "object" || value == "array") {
+		return fault.Detail
+	}
+	return fault.ErrorBody()
 }
 
 func (r *objectResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {

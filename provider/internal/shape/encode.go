@@ -52,9 +52,17 @@ func (f *field) encodeFields(value tftypes.Value) map[string]any {
 	return fields
 }
 
+// Location is an attribute within a resource.
+type Location struct {
+	Path path.Path
+	// Known means that no part of its value is unknown.
+	Known   bool
+	Meaning Meaning
+}
+
 // Locate finds the attribute for a JSON path such as "spec.template.spec.taints[0].key", or else the closest one that
-// holds it, and reports whether its value is wholly known.
-func (s *Shape) Locate(resource tftypes.Value, jsonPath string) (at path.Path, known bool) {
+// holds it.
+func (s *Shape) Locate(resource tftypes.Value, jsonPath string) Location {
 	at, parent, value := path.Empty(), s.root, resource
 	for rest := "." + jsonPath; ; {
 		var child *field
@@ -67,7 +75,8 @@ func (s *Shape) Locate(resource tftypes.Value, jsonPath string) (at path.Path, k
 		}
 		if child == nil || !value.IsKnown() {
 			attributes := members(value)
-			return at, value.IsKnown() && !slices.ContainsFunc(parent.fields, func(f *field) bool { return !attributes[f.name].IsFullyKnown() })
+			pending := slices.ContainsFunc(parent.fields, func(f *field) bool { return !attributes[f.name].IsFullyKnown() })
+			return Location{Path: at, Known: value.IsKnown() && !pending}
 		}
 		at, parent, value = at.AtName(child.name), child, members(value)[child.name]
 		if child.kind == kindObject {
@@ -76,7 +85,7 @@ func (s *Shape) Locate(resource tftypes.Value, jsonPath string) (at path.Path, k
 		index, after, _ := strings.Cut(strings.TrimPrefix(rest, "["), "]")
 		i, err := strconv.Atoi(index)
 		if child.kind != kindObjects || err != nil || i < 0 || i >= len(elements(value)) {
-			return at, value.IsFullyKnown()
+			return Location{at, value.IsFullyKnown(), child.meaning}
 		}
 		at, value, rest = at.AtListIndex(i), elements(value)[i], after
 	}

@@ -18,6 +18,15 @@ const (
 	Decimal
 )
 
+// Form says how such a value is written, or returns "" for a Literal.
+func (m Meaning) Form() string {
+	return map[Meaning]string{
+		Quantity: `a quantity, such as "20Gi"`,
+		Duration: `a duration whose largest unit is the hour, such as "720h" or "1h30m"`,
+		Decimal:  `a number, such as "0.25"`,
+	}[m]
+}
+
 func (m Meaning) same(a, b string) bool {
 	if a == b {
 		return true

@@ -1,0 +1,1 @@
+terraform import joiner_capacity_buffer.web production/shop/web

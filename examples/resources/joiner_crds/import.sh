@@ -1,0 +1,1 @@
+terraform import joiner_crds.this production

@@ -1,0 +1,1 @@
+terraform import joiner_node_class.default production/default

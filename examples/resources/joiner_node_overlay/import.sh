@@ -1,0 +1,1 @@
+terraform import joiner_node_overlay.savings_plan production/savings-plan

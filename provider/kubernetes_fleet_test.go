@@ -1,0 +1,103 @@
+package provider_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"joiner.dev/joiner/internal/infra"
+	"joiner.dev/joiner/internal/sandbox/sandboxtest"
+)
+
+// runOnPool starts one pod on a pool's nodes, and returns a function that waits until it runs.
+func runOnPool(t *testing.T, env *environment, pool string) (wait func()) {
+	workload := env.object(t, deploymentResource, "default", "on-"+pool)
+	workload.create(fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, spec: {selector: {matchLabels: {pool: %[1]s}}, template: {metadata: {labels: {pool: %[1]s}},
+		spec: {nodeSelector: {karpenter.sh/nodepool: %[1]s}, containers: [{name: c, image: registry.k8s.io/pause}]}}}}`, pool))
+	return func() {
+		sandboxtest.Eventually(t, 5*time.Minute, "a pod to run in pool "+pool, func() error {
+			if ready, _, _ := unstructured.NestedInt64(workload.get().Object, "status", "readyReplicas"); ready != 1 {
+				return fmt.Errorf("%d are ready", ready)
+			}
+			return nil
+		})
+	}
+}
+
+func TestAFleetSurvivesEverythingButDestroy(t *testing.T) {
+	env := cluster(t)
+	sandbox := env.sandbox(t)
+	instances := func(pool string) []string {
+		ids, err := env.AWS.Instances(t.Context(), infra.Scope{Cluster: env.Cluster, NodePool: pool})
+		check(t, err)
+		return ids
+	}
+	base := installation("") + nodeClass("local.cluster", withProfile)
+	pool := func(attributes string) string {
+		return `
+resource "joiner_node_pool" "web" {
+  cluster_name = local.cluster
+  name         = "web"
+  template     = { node_class = joiner_node_class.web.name }
+  ` + attributes + "\n}"
+	}
+	w := env.workspace(t, base+pool(""))
+	w.run("apply")
+
+	env.object(t, classResource, "", "manual").create(fmt.Sprintf(`{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, spec: {role: %s,
+		amiSelectorTerms: [{alias: al2023@latest}], userData: "#!/bin/sh\necho ${HOME} %%{x}\n",
+		subnetSelectorTerms: [{tags: {karpenter.sh/discovery: %[2]s}}], securityGroupSelectorTerms: [{tags: {karpenter.sh/discovery: %[2]s}}]}}`,
+		infra.NodeRoleName(env.Cluster), env.Cluster))
+	env.object(t, poolResource, "", "manual").create(`{apiVersion: karpenter.sh/v1, kind: NodePool, spec: {limits: {cpu: 100},
+		template: {spec: {requirements: [], nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: manual}}}}}`)
+	env.object(t, "poddisruptionbudgets.v1.policy", "default", "never").create(
+		`{apiVersion: policy/v1, kind: PodDisruptionBudget, spec: {maxUnavailable: 0, selector: {matchLabels: {pool: manual}}}}`)
+	for _, wait := range []func(){runOnPool(t, env, "web"), runOnPool(t, env, "manual")} {
+		wait()
+	}
+	fleet := instances("")
+
+	t.Run("generated configuration", func(t *testing.T) {
+		var imports string
+		for address, id := range map[string]string{
+			"joiner_crds.a": "", "joiner_controller.a": "", "joiner_node_pool.a": "/web", "joiner_node_pool.b": "/manual", "joiner_node_class.b": "/manual",
+		} {
+			imports += fmt.Sprintf("import {\n  provider = joiner\n  to = %s\n  id = %q\n}\n", address, env.Cluster+id)
+		}
+		other := env.workspace(t, imports)
+		other.run("plan", "-generate-config-out=generated.tf").says("5 to import, 0 to add, 0 to change, 0 to destroy")
+		generated, err := os.ReadFile(filepath.Join(other.dir, "generated.tf"))
+		check(t, err)
+		output{t, string(generated)}.says(`cpu = "100"`, "echo $${HOME}").lacks("hash").lacks("observed").lacks("720h")
+	})
+
+	w.run("apply", "-replace=joiner_controller.this", "-replace=joiner_crds.this").says("2 added", "2 destroyed")
+	w.run("plan", "-replace=joiner_node_pool.web").says("Replacing NodePool web drains 1 node and 1 pod")
+	w.write(base + pool("replicas = 1"))
+	w.run("plan").says("must be replaced", "Replacing NodePool web drains 1 node and 1 pod")
+	w.write("")
+	w.run("plan").says("drains 2 nodes and 2 pods", "cannot bring back: NodePool manual, EC2NodeClass manual")
+	if now := instances(""); len(fleet) != 2 || !slices.Equal(now, fleet) {
+		t.Fatalf("the instances were %v and are %v", fleet, now)
+	}
+
+	// A running controller drains a pool that is removed, and other pools keep their nodes.
+	w.write(base)
+	w.run("apply").says("Removing NodePool web drains 1 node and 1 pod").lacks("Terminated nodes")
+	if len(instances("web")) != 0 || len(instances("manual")) != 1 {
+		t.Fatalf("left are %v of pool web and %v of pool manual", instances("web"), instances("manual"))
+	}
+
+	// All at once: an unsupported cluster, a dead controller, a pool that Terraform never knew, and a pod that cannot move.
+	moveCluster(t, env, "1.29")
+	w.fail("plan").says("does not support Kubernetes 1.29")
+	sandbox.Controllers.HoldDown(true)
+	defer sandbox.Controllers.HoldDown(false)
+	w.destroy().says("Terminated nodes that still ran 1 pod", "default/on-manual-")
+	env.checkUninstalled(t)
+}
