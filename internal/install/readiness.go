@@ -102,7 +102,8 @@ func conditionsOf(object *Object) []metav1.Condition {
 // finished is a reason and not an error.
 func (c *Cluster) AwaitReady(ctx context.Context, object *Object) Readiness {
 	var verdict Readiness
-	var since time.Time
+	started := time.Now()
+	since := started
 	err := c.await(ctx, func() (string, error) {
 		live, err := c.Get(ctx, object)
 		if err != nil || live == nil {
@@ -111,11 +112,14 @@ func (c *Cluster) AwaitReady(ctx context.Context, object *Object) Readiness {
 		if verdict = ReadinessOf(live); verdict.Ready {
 			return "", nil
 		}
-		if verdict.patience == 0 || since.IsZero() {
+		if verdict.patience == 0 {
 			since = time.Now()
 		}
 		if verdict.patience > 0 && time.Since(since) >= verdict.patience {
 			return "", nil
+		}
+		if len(conditionsOf(live)) == 0 && time.Since(started) > time.Minute {
+			return "", errors.New("the controller has not looked at it; check the controller's log, its mode and its feature gates")
 		}
 		running, err := c.controllerRunning(ctx)
 		if err == nil && !running {

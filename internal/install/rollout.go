@@ -127,6 +127,9 @@ func (r rollout) onlyLacksRoom() bool {
 
 // trouble gives the most telling reason why the rollout is not complete, and whether waiting longer is pointless.
 func (r rollout) trouble(waited time.Duration) (reason string, hopeless bool) {
+	if r.deployment.Spec.Paused {
+		return fmt.Sprintf("its rollout is paused; run kubectl rollout resume -n %s deployment/%s", r.deployment.Namespace, appName), true
+	}
 	for _, condition := range r.deployment.Status.Conditions {
 		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
 			return "its pods cannot be created: " + condition.Message, waited > stuckTolerated

@@ -134,7 +134,8 @@ func (d *drain) step(ctx context.Context) (waitingFor string, err error) {
 	case len(d.fleet.Pods) == 0 && (!running || !paced && now.Sub(d.progress.last) > terminationPatience):
 		return "", nil
 	}
-	if !running {
+	// A controller drains only the nodes that have claims.
+	if !running || len(d.fleet.Claims) == 0 {
 		if err := c.evict(ctx, d.fleet); err != nil {
 			return "", err
 		}
