@@ -20,6 +20,7 @@ import (
 
 	"joiner.dev/joiner/controller/api/admission"
 	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/provider/internal/shape"
 )
 
 // kubernetesName adapts one of the API machinery's name checks.

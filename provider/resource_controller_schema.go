@@ -20,6 +20,7 @@ import (
 	quantity "k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	cloud "joiner.dev/joiner/controller/aws"
 	"joiner.dev/joiner/internal/compat"
 	"joiner.dev/joiner/internal/install"
 )
@@ -107,6 +108,10 @@ func behaviourAttributes() map[string]schema.Attribute {
 			roleARN()),
 		"interruption_queue": textOption("Name of the queue of interruption notices. Unset, spot interruptions and scheduled maintenance are not handled.",
 			matches(`^[\w-]{1,80}$`, "must be the name of a queue, not its URL or ARN")),
+		"price_table": textOption("Hourly prices that replace those from any other source, for a VPC that cannot reach the pricing API. JSON such as "+
+			"`{\"date\": \"2026-07-06\", \"onDemand\": {\"m5.large\": 0.096}, \"spot\": {\"m5.large\": {\"us-east-1a\": 0.035}}}`, of at most 100,000 bytes.",
+			// Linux limits one environment variable to 128 KiB.
+			stringvalidator.LengthAtMost(100_000), parsedBy("a price table", cloud.ParsePriceTable)),
 		"settings": textMapOption("Settings of the controller: `" + strings.Join(settingKeys(), "`, `") + "`."),
 		"feature_gates": schema.MapAttribute{
 			Optional: true, ElementType: types.BoolType,

@@ -5,15 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
 )
 
 var leaseKind = coordinationv1.SchemeGroupVersion.WithKind("Lease")
@@ -32,52 +28,6 @@ func (c *Cluster) Installed(ctx context.Context) (record string, err error) {
 		}
 	}
 	return record, err
-}
-
-// OtherControllers describes each Karpenter controller in the cluster, running or not.
-func (c *Cluster) OtherControllers(ctx context.Context) ([]string, error) {
-	var found []string
-	deployments := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return c.Typed.AppsV1().Deployments("").List(ctx, options)
-	})
-	err := deployments.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
-		deployment := object.(*appsv1.Deployment)
-		if image, ok := karpenterImage(deployment); ok {
-			found = append(found, fmt.Sprintf("Deployment %s/%s (image %s%s)", deployment.Namespace, deployment.Name, image, helmRelease(deployment)))
-		}
-		return nil
-	})
-	return found, c.explain(err)
-}
-
-// karpenterImage recognises Karpenter under any name and from any registry.
-func karpenterImage(deployment *appsv1.Deployment) (string, bool) {
-	if deployment.Labels[nameLabel] == appName {
-		return "", false
-	}
-	for _, container := range deployment.Spec.Template.Spec.Containers {
-		chartSetting := slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "KARPENTER_SERVICE" })
-		if chartSetting || deployment.Labels[nameLabel] == "karpenter" || strings.Contains(container.Image, "karpenter/controller") {
-			return container.Image, true
-		}
-	}
-	return "", false
-}
-
-func helmRelease(object metav1.Object) string {
-	if release := object.GetAnnotations()["meta.helm.sh/release-name"]; release != "" {
-		return fmt.Sprintf(", Helm release %q", release)
-	}
-	return ""
-}
-
-// controllerRunning reports whether Joiner or Karpenter has a ready pod, and so will act on what is written.
-func (c *Cluster) controllerRunning(ctx context.Context) (bool, error) {
-	deployments, err := c.Typed.AppsV1().Deployments("").List(ctx, metav1.ListOptions{LabelSelector: nameLabel + " in (" + appName + ",karpenter)"})
-	if err != nil {
-		return false, err
-	}
-	return slices.ContainsFunc(deployments.Items, func(d appsv1.Deployment) bool { return d.Status.ReadyReplicas > 0 }), nil
 }
 
 // Outcome is how far InstallController got.

@@ -95,14 +95,14 @@ func TestThePod(t *testing.T) {
 
 func TestKarpenterIsRecognisedUnderAnyName(t *testing.T) {
 	for deployment, want := range map[string]bool{
-		`{metadata: {labels: {app.kubernetes.io/name: karpenter}}, spec: {template: {spec: {containers: [{image: mirror/k:1}]}}}}`:                   true,
-		`{spec: {template: {spec: {containers: [{image: mirror/k:1, env: [{name: KARPENTER_SERVICE}]}]}}}}`:                                          true,
-		`{spec: {template: {spec: {containers: [{image: proxy}, {image: "mirror/karpenter/controller:1.1.1"}]}}}}`:                                   true,
-		`{metadata: {name: karpenter-dashboard}, spec: {template: {spec: {containers: [{image: grafana}]}}}}`:                                        false,
-		`{metadata: {labels: {app.kubernetes.io/name: joiner}}, spec: {template: {spec: {containers: [{image: mirror/karpenter/controller:0.1}]}}}}`: false,
+		`{metadata: {labels: {app.kubernetes.io/name: karpenter}}, spec: {template: {spec: {containers: [{image: mirror/k:1}]}}}}`:                                                       true,
+		`{spec: {template: {spec: {containers: [{image: mirror/k:1, env: [{name: KARPENTER_SERVICE}]}]}}}}`:                                                                              true,
+		`{spec: {template: {spec: {containers: [{image: proxy}, {image: "mirror/karpenter/controller:1.1.1"}]}}}}`:                                                                       true,
+		`{metadata: {name: karpenter-dashboard}, spec: {template: {spec: {containers: [{image: grafana}]}}}}`:                                                                            false,
+		`{metadata: {labels: {app.kubernetes.io/name: joiner, app.kubernetes.io/instance: joiner}}, spec: {template: {spec: {containers: [{image: mirror/karpenter/controller:0.1}]}}}}`: false,
 	} {
-		if _, got := karpenterImage(parsed[*appsv1.Deployment](t, deployment)); got != want {
-			t.Errorf("%s: got %t", deployment, got)
+		if found, ok := recognise(parsed[*appsv1.Deployment](t, deployment)); (ok && !found.Joiner) != want {
+			t.Errorf("%s: got %+v, %t", deployment, found, ok)
 		}
 	}
 }

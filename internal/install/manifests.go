@@ -20,6 +20,7 @@ const (
 	containerName = "controller"
 	nameLabel     = "app.kubernetes.io/name"
 	instanceLabel = "app.kubernetes.io/instance"
+	versionLabel  = "app.kubernetes.io/version"
 	// ourSelector matches the controller's objects and pods.
 	ourSelector = nameLabel + "=" + appName + "," + instanceLabel + "=" + appName
 	// recordAnnotation on the Deployment holds Controller.Record.
@@ -111,7 +112,7 @@ func merged(layers ...map[string]string) map[string]string {
 }
 
 func (c Controller) meta(namespace, name string) metav1.ObjectMeta {
-	standard := map[string]string{"app.kubernetes.io/version": c.Version, "app.kubernetes.io/managed-by": FieldManager}
+	standard := map[string]string{versionLabel: c.Version, "app.kubernetes.io/managed-by": FieldManager}
 	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: merged(standard, c.Labels, selectorLabels())}
 }
 

@@ -1,0 +1,99 @@
+package install
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
+	"k8s.io/utils/ptr"
+
+	"joiner.dev/joiner/internal/compat"
+)
+
+// FoundController is a Deployment of Joiner or of Karpenter, running or not.
+type FoundController struct {
+	Joiner                 bool
+	Namespace, Name, Image string
+	// Version is the image's tag if that is a version, else the Deployment's version label, which may be empty.
+	Version  string
+	Replicas int32
+
+	helm string
+}
+
+func (f FoundController) String() string {
+	return fmt.Sprintf("Deployment %s/%s (image %s%s)", f.Namespace, f.Name, f.Image, f.helm)
+}
+
+// Controllers finds the controllers in every namespace.
+func (c *Cluster) Controllers(ctx context.Context) ([]FoundController, error) {
+	var found []FoundController
+	deployments := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return c.Typed.AppsV1().Deployments("").List(ctx, options)
+	})
+	err := deployments.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+		if controller, ok := recognise(object.(*appsv1.Deployment)); ok {
+			found = append(found, controller)
+		}
+		return nil
+	})
+	return found, c.explain(err)
+}
+
+// OtherControllers describes each Karpenter controller in the cluster.
+func (c *Cluster) OtherControllers(ctx context.Context) ([]string, error) {
+	controllers, err := c.Controllers(ctx)
+	var found []string
+	for _, controller := range controllers {
+		if !controller.Joiner {
+			found = append(found, controller.String())
+		}
+	}
+	return found, err
+}
+
+// recognise knows Karpenter under any name and from any registry.
+func recognise(deployment *appsv1.Deployment) (FoundController, bool) {
+	containers := deployment.Spec.Template.Spec.Containers
+	ours := deployment.Labels[nameLabel] == appName && deployment.Labels[instanceLabel] == appName
+	i := slices.IndexFunc(containers, func(container corev1.Container) bool {
+		chartSetting := slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "KARPENTER_SERVICE" })
+		return chartSetting || strings.Contains(container.Image, "karpenter/controller")
+	})
+	if i < 0 && (ours || deployment.Labels[nameLabel] == "karpenter") {
+		i = max(0, slices.IndexFunc(containers, func(container corev1.Container) bool { return container.Name == containerName }))
+	}
+	if i < 0 || len(containers) == 0 {
+		return FoundController{}, false
+	}
+	found := FoundController{
+		Joiner: ours, Namespace: deployment.Namespace, Name: deployment.Name, Image: containers[i].Image,
+		Version: deployment.Labels[versionLabel], Replicas: ptr.Deref(deployment.Spec.Replicas, 1), helm: helmRelease(deployment),
+	}
+	if version, err := compat.ParseVersion(found.Image); err == nil {
+		found.Version = version.String()
+	}
+	return found, true
+}
+
+func helmRelease(object metav1.Object) string {
+	if release := object.GetAnnotations()["meta.helm.sh/release-name"]; release != "" {
+		return fmt.Sprintf(", Helm release %q", release)
+	}
+	return ""
+}
+
+// controllerRunning reports whether Joiner or Karpenter has a ready pod, and so will act on what is written.
+func (c *Cluster) controllerRunning(ctx context.Context) (bool, error) {
+	deployments, err := c.Typed.AppsV1().Deployments("").List(ctx, metav1.ListOptions{LabelSelector: nameLabel + " in (" + appName + ",karpenter)"})
+	if err != nil {
+		return false, err
+	}
+	return slices.ContainsFunc(deployments.Items, func(d appsv1.Deployment) bool { return d.Status.ReadyReplicas > 0 }), nil
+}
