@@ -111,11 +111,8 @@ func TestAControllerRunsUnderPodIdentity(t *testing.T) {
 
 func TestAControllerRunsUnderWebIdentity(t *testing.T) {
 	box, name := shared(t), "federated"
-	record, _ := box.AWS.Cluster(box.Name)
-	provider := must(iam.NewFromConfig(box.AWSConfig()).CreateOpenIDConnectProvider(t.Context(), &iam.CreateOpenIDConnectProviderInput{
-		Url: &record.Issuer, ClientIDList: []string{"sts.amazonaws.com"},
-	}))
-	role := createRole(t, box, name, `{"Federated":"`+*provider.OpenIDConnectProviderArn+`"}`)
+	providers := must(iam.NewFromConfig(box.AWSConfig()).ListOpenIDConnectProviders(t.Context(), nil)).OpenIDConnectProviderList
+	role := createRole(t, box, name, `{"Federated":"`+*providers[0].Arn+`"}`)
 	createController(t, box, name, "", map[string]string{"eks.amazonaws.com/role-arn": *role})
 	awaitController(t, box, name, 0)
 }

@@ -20,10 +20,12 @@ const (
 	eksTokenPrefix = "k8s-aws-v1."
 )
 
-// route shares one port between AWS and the API servers' token webhook.
+// route shares one port between AWS, the API servers' token webhook and the controllers' proxy.
 func (s *Sandbox) route(w http.ResponseWriter, r *http.Request) {
 	if cluster, found := strings.CutPrefix(r.URL.Path, webhookPath); found {
 		s.reviewEKSToken(w, r, cluster)
+	} else if r.Method == http.MethodConnect || r.URL.IsAbs() {
+		http.Error(w, "nothing leaves a sandbox", http.StatusForbidden)
 	} else {
 		s.AWS.ServeHTTP(w, r)
 	}

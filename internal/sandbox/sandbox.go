@@ -131,6 +131,7 @@ func (s *Sandbox) start(ctx context.Context) error {
 		"KUBECONFIG":            s.Kubeconfig,
 		"KUBECACHEDIR":          filepath.Join(s.Dir, "kubectl-cache"),
 		"AWS_ENDPOINT_URL":      s.AWSURL,
+		"AWS_ENDPOINT_URL_STS":  s.AWSURL, // The SDK's credential chain reads only this one.
 		"AWS_REGION":            s.AWS.Region(),
 		"AWS_DEFAULT_REGION":    s.AWS.Region(),
 		"AWS_ACCESS_KEY_ID":     admin.AccessKeyID,

@@ -57,7 +57,12 @@ func (c *container) environment(ctx context.Context) (map[string]string, error) 
 			delete(env, name)
 		}
 	}
-	env["AWS_ENDPOINT_URL"] = c.runner.options.AWSURL
+	// The SDK makes the STS client of its credential chain before it reads the general endpoint.
+	// Go sends all but loopback through a proxy, so naming one that refuses keeps any other slip on this machine.
+	for _, name := range []string{"AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_STS", "HTTPS_PROXY", "HTTP_PROXY"} {
+		env[name] = c.runner.options.AWSURL
+	}
+	env["NO_PROXY"] = process.Loopback
 	env["AWS_EC2_METADATA_DISABLED"] = "true"
 	env["BIND_ADDRESS"] = process.Loopback
 	return env, c.addCredentials(ctx, env)
