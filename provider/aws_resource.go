@@ -215,7 +215,7 @@ func (r *awsResource[M, P]) save(ctx context.Context, model P, applied infra.Res
 
 func (r *awsResource[M, P]) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	if r.provider.unknown() {
-		resp.Diagnostics.AddWarning("Not refreshed", "The provider's configuration is not known yet, so changes made outside Terraform show in the next plan.")
+		warnNotRefreshed(&resp.Diagnostics)
 		return
 	}
 	state := P(new(M))

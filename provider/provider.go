@@ -43,6 +43,7 @@ func (*joinerProvider) Resources(context.Context) []func() resource.Resource {
 		newNodeRoleResource,
 		newControllerRoleResource,
 		newInterruptionQueueResource,
+		newUpgradeGuardResource,
 	}, kubernetesResources()...)
 }
 

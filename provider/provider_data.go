@@ -100,6 +100,10 @@ func known(ctx context.Context, values ...attr.Value) bool {
 // Plan checks then wait for apply, and a refresh keeps the prior state.
 func (d *providerData) unknown() bool { return d == nil || d.pending }
 
+func warnNotRefreshed(diags *diag.Diagnostics) {
+	diags.AddWarning("Not refreshed", "The provider's configuration is not known yet, so changes made outside Terraform show in the next plan.")
+}
+
 // clients returns the AWS clients, which are built on first use.
 func (d *providerData) clients(ctx context.Context) (*infra.Clients, error) {
 	if d.unknown() {

@@ -1,4 +1,9 @@
-# Each of these is null, or empty, while enable_karpenter is false.
+output "next_forced_upgrade" {
+  description = "The date from which EKS upgrades the cluster unasked, and the version that it moves to. Null without cluster_config."
+  value       = one([for guard in joiner_upgrade_guard.this : { date = guard.next_forced_upgrade_date, version = guard.next_forced_upgrade_version }])
+}
+
+# The rest are null, or empty, while enable_karpenter is false.
 
 output "controller_version" {
   description = "Release of the controller that is installed."

@@ -27,6 +27,20 @@ variable "enable_karpenter" {
   nullable    = false
 }
 
+variable "cluster_config" {
+  description = <<-EOT
+    Guards the cluster's upgrades; see joiner_upgrade_guard. version is the Kubernetes version that the cluster should run: give the same value
+    to the resource that manages the cluster. auto_upgrade sets EKS's upgrade policy. While enable_karpenter is false, findings only warn.
+  EOT
+  type = object({
+    version        = optional(string)
+    auto_upgrade   = optional(bool)
+    horizon_days   = optional(number)
+    allow_findings = optional(set(string))
+  })
+  default = null
+}
+
 variable "controller_version" {
   description = "Release of the controller: an exact version, or a constraint such as \"~> 0.1\". Unset keeps what is installed."
   type        = string
@@ -34,7 +48,7 @@ variable "controller_version" {
 }
 
 variable "allow_findings" {
-  description = "Ids of compatibility findings that should warn instead of failing the plan."
+  description = "Ids of joiner_controller's findings that should warn instead of failing the plan. The guard's go in cluster_config."
   type        = set(string)
   default     = null
 }

@@ -1,0 +1,80 @@
+package guard
+
+import (
+	"fmt"
+
+	"joiner.dev/joiner/internal/compat"
+)
+
+// The ids of the guard's findings. Users name them in allow_findings, so they never change.
+const (
+	SkipsMinor            = "upgrade-skips-minor"
+	VersionUnavailable    = "kubernetes-version-unavailable"
+	BreaksController      = "upgrade-breaks-controller"
+	BreaksImage           = "upgrade-breaks-image"
+	Unchecked             = "upgrade-unchecked"
+	UpgradePending        = "upgrade-pending"
+	DowngradeRefused      = "downgrade-refused"
+	RollbackOpen          = "rollback-open"
+	ControllerUnsupported = "running-controller-unsupported"
+	ImageUnfit            = "image-unfit"
+	ImageBehind           = "image-behind"
+	ForcedUpgradeBreaks   = "forced-upgrade-breaks"
+	AutoUpgradeRefused    = "auto-upgrade-refused"
+	UpgradePostponed      = "upgrade-postponed"
+	ExtendedSupportBilled = "extended-support-billed"
+)
+
+// Entry describes a finding for the manual.
+type Entry struct {
+	ID string
+	// Severity is the worst that the finding gets.
+	Severity     compat.Severity
+	When, Remedy string
+}
+
+// Catalog lists every finding that Review can make.
+func Catalog() []Entry {
+	return []Entry{
+		{SkipsMinor, compat.Error, "The pin is more than one minor version ahead of the cluster.", "Upgrade one minor version at a time."},
+		{VersionUnavailable, compat.Error, "EKS does not offer the pinned version in the region.", "Pin a version that it offers."},
+		{BreaksController, compat.Error, "The running controller does not support the version that the pin moves to, or is unknown.", "Change the controller first, in an apply of its own."},
+		{BreaksImage, compat.Error, "On that version a node class has no image, or its kubelet is too new or too old.", "Change the class's image terms."},
+		{Unchecked, compat.Error, "The controller or the images could not be read. A warning unless the pin moves.", "Restore access to the cluster."},
+		{UpgradePending, compat.Warning, "The pin is one version ahead of the cluster, and nothing stands in the way.", "Upgrade the cluster: the guard does not."},
+		{DowngradeRefused, compat.Error, "The cluster is ahead of the pin, and EKS would not roll it back.", "Raise the pin, or meet the rollback's conditions."},
+		{RollbackOpen, compat.Warning, "The cluster is ahead of the pin, and can still be rolled back.", "Roll back before the date given, or raise the pin."},
+		{ControllerUnsupported, compat.Warning, "The running controller does not support the cluster's present version.", "Upgrade the controller."},
+		{ImageUnfit, compat.Error, "A node class has no fit image on the present version. A warning unless the plan sets those terms.", "Change the class's image terms."},
+		{ImageBehind, compat.Warning, "After the upgrade a node class would still launch the older kubelet.", "Change its image terms after the upgrade."},
+		{ForcedUpgradeBreaks, compat.Error, "EKS's next forced upgrade would break the controller or an image. A warning outside the horizon, or in a plan that helps.", "Upgrade the controller, change the image, or turn auto-upgrade off."},
+		{AutoUpgradeRefused, compat.Error, "Auto-upgrade is turned on for a cluster in extended support, which EKS refuses.", "Upgrade to a version in standard support first."},
+		{UpgradePostponed, compat.Warning, "Auto-upgrade is being turned off, which delays the forced upgrade at a price.", "Upgrade before standard support ends."},
+		{ExtendedSupportBilled, compat.Warning, "The cluster is in extended support, or enters it within the horizon.", "Upgrade to a version in standard support."},
+	}
+}
+
+// Overridable lists the ids of the findings that can fail a plan.
+func Overridable() []string {
+	var ids []string
+	for _, entry := range Catalog() {
+		if entry.Severity == compat.Error {
+			ids = append(ids, entry.ID)
+		}
+	}
+	return ids
+}
+
+func severity(isError bool) compat.Severity {
+	if isError {
+		return compat.Error
+	}
+	return compat.Warning
+}
+
+func (c Controller) String() string {
+	if c.Version == nil {
+		return fmt.Sprintf("%s of an unknown version", c.Product)
+	}
+	return fmt.Sprintf("%s %s", c.Product, c.Version)
+}

@@ -1,0 +1,104 @@
+package guard
+
+import (
+	"fmt"
+	"strings"
+
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"joiner.dev/joiner/internal/compat"
+)
+
+const extendedSupportPrice = "At AWS's list price, extended support costs $0.60 an hour for the cluster instead of $0.10: about $365 more a month."
+
+// reviewForced looks at the upgrade that EKS will make unasked, with everything as the apply leaves it.
+func (s Situation) reviewForced() []compat.Finding {
+	forced, dated := NextForced(s.Lifecycle.Calendar, s.base(), s.autoUpgrade())
+	if !dated {
+		return nil
+	}
+	// A plan that buys time, or takes one of several steps, must go through even if more remains to be done.
+	helps := (s.Lifecycle.AutoUpgrade && !s.autoUpgrade()) || s.base() != s.Live
+	var problems, remedies []string
+	for _, running := range s.Controllers {
+		controller := s.planned(running)
+		problem := s.controllerProblem(controller, forced.To)
+		if problem == "" {
+			helps = helps || s.controllerProblem(running, forced.To) != ""
+			continue
+		}
+		release, managed := s.Releases[running.Product]
+		helps = helps || (managed && (release == nil || running.Version == nil || release.GreaterThan(running.Version)))
+		problems, remedies = append(problems, problem), append(remedies, s.wayTo(controller, forced.To))
+		if !managed {
+			remedies = append(remedies, "If this configuration upgrades the controller, tell the guard with "+versionArgument(running.Product)+".")
+		}
+	}
+	for _, class := range s.Classes {
+		if problem := class.problem(s.Live, forced.To); problem != "" {
+			problems = append(problems, problem)
+			remedies = append(remedies, fmt.Sprintf("Give the node class %s an image that also exists for %s.", class.Name, forced.To))
+		} else {
+			helps = helps || class.Changed
+		}
+	}
+	if len(problems) == 0 {
+		return nil
+	}
+	period := "extended"
+	if s.autoUpgrade() {
+		period = "standard"
+		if later, ok := NextForced(s.Lifecycle.Calendar, s.base(), false); ok {
+			remedies = append(remedies, fmt.Sprintf("Or set auto_upgrade = false, which postpones the upgrade until %s.", day(later.At)))
+		}
+	}
+	return []compat.Finding{{
+		ID: ForcedUpgradeBreaks, Severity: severity(s.Horizon > 0 && forced.At.Sub(s.Now) <= s.Horizon && !helps),
+		Summary: fmt.Sprintf("EKS's forced upgrade to Kubernetes %s would break autoscaling", forced.To),
+		Detail: fmt.Sprintf("EKS upgrades %s without notice from %s, the end of %s support for %s. %s",
+			s.Cluster, day(forced.At), period, s.base(), strings.Join(problems, " ")),
+		Remedy: strings.Join(remedies, "\n\n"),
+	}}
+}
+
+func versionArgument(product Product) string {
+	if product == Karpenter {
+		return "karpenter_version"
+	}
+	return "controller_version"
+}
+
+func (s Situation) reviewPolicy() []compat.Finding {
+	support, released := s.support(s.base())
+	extended := support.Status == ekstypes.VersionStatusExtendedSupport
+	switch {
+	case !released:
+	case s.autoUpgrade() && !s.Lifecycle.AutoUpgrade && extended:
+		return []compat.Finding{{
+			ID: AutoUpgradeRefused, Severity: compat.Error,
+			Summary: "EKS does not let a cluster leave extended support",
+			Detail:  fmt.Sprintf("Standard support for Kubernetes %s ended on %s, so the upgrade policy of %s cannot become STANDARD.", s.base(), day(support.StandardEnds), s.Cluster),
+			Remedy:  "Keep auto_upgrade = false until the cluster is on a version in standard support.",
+		}}
+	case s.autoUpgrade():
+	case s.NewPolicy:
+		detail := fmt.Sprintf("The cluster %s may stay on Kubernetes %s until %s, and then EKS upgrades it all the same. It is in extended support from %s. %s",
+			s.Cluster, s.base(), day(support.ExtendedEnds), day(support.StandardEnds), extendedSupportPrice)
+		if extended && s.Lifecycle.AutoUpgrade {
+			detail += " Standard support has ended already, so an upgrade that EKS has begun may go ahead."
+		}
+		return []compat.Finding{{
+			ID: UpgradePostponed, Severity: compat.Warning,
+			Summary: "auto_upgrade = false postpones the forced upgrade, and does not prevent it",
+			Detail:  detail, Remedy: "Only a version in standard support avoids the charge.",
+		}}
+	case extended || (!support.StandardEnds.IsZero() && support.StandardEnds.Sub(s.Now) <= s.Horizon):
+		return []compat.Finding{{
+			ID: ExtendedSupportBilled, Severity: compat.Warning,
+			Summary: fmt.Sprintf("Kubernetes %s is billed as extended support from %s", s.base(), day(support.StandardEnds)),
+			Detail:  fmt.Sprintf("%s EKS upgrades %s by itself from %s.", extendedSupportPrice, s.Cluster, day(support.ExtendedEnds)),
+			Remedy:  "Only a version in standard support avoids the charge.",
+		}}
+	}
+	return nil
+}

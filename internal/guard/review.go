@@ -1,0 +1,187 @@
+package guard
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"joiner.dev/joiner/internal/compat"
+)
+
+// Review returns what the user should know before applying. An error among them should fail the plan.
+func Review(s Situation) []compat.Finding {
+	var findings []compat.Finding
+	moves := false
+	switch order := s.Target().Compare(s.Live); {
+	case order > 0:
+		findings, moves = s.reviewUpgrade(), true
+	case order < 0:
+		findings, moves = s.reviewDowngrade()
+	}
+	if !moves {
+		findings = append(findings, s.reviewStanding()...)
+	}
+	if len(s.Unchecked) > 0 {
+		findings = append(findings, compat.Finding{
+			ID: Unchecked, Severity: severity(moves),
+			Summary: "The controller and its images could not all be checked",
+			Detail:  strings.Join(s.Unchecked, "\n\n"),
+			Remedy:  "Until they can be, nothing shows that autoscaling survives another version of Kubernetes.",
+		})
+	}
+	return slices.Concat(findings, s.reviewForced(), s.reviewPolicy())
+}
+
+func (s Situation) reviewUpgrade() []compat.Finding {
+	var findings []compat.Finding
+	target, next := s.Target(), shifted(s.Live, 1)
+	if support, released := s.support(target); !released || support.Status == ekstypes.VersionStatusUnsupported {
+		findings = append(findings, compat.Finding{
+			ID: VersionUnavailable, Severity: compat.Error,
+			Summary: fmt.Sprintf("EKS does not offer Kubernetes %s", target),
+			Detail:  fmt.Sprintf("The cluster %s runs %s, and in its region EKS offers %s.", s.Cluster, s.Live, s.offered()),
+			Remedy:  "Pin one of those.",
+		})
+	}
+	if target != next {
+		findings = append(findings, compat.Finding{
+			ID: SkipsMinor, Severity: compat.Error,
+			Summary: fmt.Sprintf("The upgrade from Kubernetes %s to %s skips a minor version", s.Live, target),
+			Detail:  fmt.Sprintf("The cluster %s runs %s, and EKS upgrades one minor version at a time.", s.Cluster, s.Live),
+			Remedy:  fmt.Sprintf("Pin %s, apply, let the nodes follow, and repeat until the cluster is at %s.", next, target),
+		})
+	}
+	findings = append(findings, s.reviewMove()...)
+	if len(s.Unchecked) == 0 && !slices.ContainsFunc(findings, func(f compat.Finding) bool { return f.Severity == compat.Error }) {
+		findings = append(findings, compat.Finding{
+			ID: UpgradePending, Severity: compat.Warning,
+			Summary: fmt.Sprintf("The cluster may move from Kubernetes %s to %s", s.Live, target),
+			Detail:  fmt.Sprintf("No controller or image in %s stands in the way. The guard does not upgrade the cluster itself.", s.Cluster),
+			Remedy:  "Give the same version to the resource that manages the cluster, if it does not have it already.",
+		})
+	}
+	return findings
+}
+
+func (s Situation) offered() string {
+	var versions []compat.Kubernetes
+	for text, support := range s.Lifecycle.Calendar {
+		if version, err := compat.ParseKubernetes(text); err == nil && support.Status != ekstypes.VersionStatusUnsupported {
+			versions = append(versions, version)
+		}
+	}
+	if len(versions) == 0 {
+		return "nothing"
+	}
+	return fmt.Sprintf("%s to %s", slices.MinFunc(versions, compat.Kubernetes.Compare), slices.MaxFunc(versions, compat.Kubernetes.Compare))
+}
+
+// reviewMove judges by the controller that runs, whatever the plan installs: the cluster may move before that does.
+func (s Situation) reviewMove() []compat.Finding {
+	var findings []compat.Finding
+	target := s.Target()
+	for _, controller := range s.Controllers {
+		if problem := s.controllerProblem(controller, target); problem != "" {
+			findings = append(findings, compat.Finding{
+				ID: BreaksController, Severity: compat.Error,
+				Summary: fmt.Sprintf("%s is not known to run on Kubernetes %s", controller, target),
+				Detail:  fmt.Sprintf("The pin moves the cluster %s from %s to %s. %s", s.Cluster, s.Live, target, problem),
+				Remedy:  fmt.Sprintf("Keep the pin at %s, and change the controller in an apply of its own. %s", s.Live, s.wayTo(controller, target)),
+			})
+		}
+	}
+	for _, class := range s.Classes {
+		if problem := class.problem(s.Live, target); problem != "" {
+			findings = append(findings, compat.Finding{
+				ID: BreaksImage, Severity: compat.Error,
+				Summary: fmt.Sprintf("The node class %s has no fit image for Kubernetes %s", class.Name, target),
+				Detail:  problem,
+				Remedy:  fmt.Sprintf("First give the class an image that exists for both %s and %s, then move the pin.", s.Live, target),
+			})
+		} else if image, behind := class.behind(target); behind {
+			findings = append(findings, compat.Finding{
+				ID: ImageBehind, Severity: compat.Warning,
+				Summary: fmt.Sprintf("The node class %s stays behind Kubernetes %s", class.Name, target),
+				Detail:  fmt.Sprintf("Its terms (%s) still select %s.", class.Selector, image.Name),
+				Remedy:  "That works, but change them once the cluster has moved.",
+			})
+		}
+	}
+	return findings
+}
+
+// reviewStanding reports what is wrong on the present version. The plan did not cause that, and may be the way out of it, so it only warns.
+func (s Situation) reviewStanding() []compat.Finding {
+	var findings []compat.Finding
+	for _, controller := range s.Controllers {
+		problem := s.controllerProblem(controller, s.Live)
+		if problem == "" || s.controllerProblem(s.planned(controller), s.Live) == "" {
+			continue
+		}
+		remedy := s.wayTo(controller, s.Live)
+		if deadline, refusal := s.rollback(shifted(s.Live, -1)); refusal == "" && s.controllerProblem(controller, shifted(s.Live, -1)) == "" {
+			remedy += fmt.Sprintf("\n\nA rollback to %s, where it does run, is still open until %s.", shifted(s.Live, -1), deadline)
+		}
+		findings = append(findings, compat.Finding{
+			ID: ControllerUnsupported, Severity: compat.Warning,
+			Summary: fmt.Sprintf("%s is not known to run on the cluster's Kubernetes %s", controller, s.Live),
+			Detail:  problem + " Autoscaling may have stopped already.",
+			Remedy:  remedy,
+		})
+	}
+	for _, class := range s.Classes {
+		if problem := class.problem(s.Live, s.Live); problem != "" {
+			findings = append(findings, compat.Finding{
+				ID: ImageUnfit, Severity: severity(class.Changed),
+				Summary: fmt.Sprintf("The node class %s has no fit image for the cluster's Kubernetes %s", class.Name, s.Live),
+				Detail:  problem,
+				Remedy:  fmt.Sprintf("Give the class an image that was built for %s.", s.Live),
+			})
+		}
+	}
+	return findings
+}
+
+// planned returns a controller as the apply leaves it.
+func (s Situation) planned(controller Controller) Controller {
+	if release := s.Releases[controller.Product]; release != nil {
+		controller.Version = release
+	}
+	return controller
+}
+
+// controllerProblem returns why a controller cannot be trusted on a version, or "". Unknown is never compatible.
+func (s Situation) controllerProblem(controller Controller, kubernetes compat.Kubernetes) string {
+	if controller.Version == nil {
+		return fmt.Sprintf("Neither the image nor the labels of %s tell which release of %s it is.", controller.Where, controller.Product)
+	}
+	oldest, newest, known := s.Facts.Range(controller.Product, controller.Version)
+	switch {
+	case !known:
+		return fmt.Sprintf("This provider has no facts on %s (%s).", controller, controller.Where)
+	case kubernetes.Compare(oldest) < 0 || kubernetes.Compare(newest) > 0:
+		return fmt.Sprintf("%s (%s) supports Kubernetes %s to %s.", controller, controller.Where, oldest, newest)
+	}
+	return ""
+}
+
+// wayTo says how to get a controller that runs on a version.
+func (s Situation) wayTo(controller Controller, kubernetes compat.Kubernetes) string {
+	lowest := s.Facts.Lowest(controller.Product, kubernetes)
+	if lowest == nil {
+		return fmt.Sprintf("No known release of %s runs on %s; a newer provider may know one.", controller.Product, kubernetes)
+	}
+	way := fmt.Sprintf("The lowest release that runs on %s is %s %s.", kubernetes, controller.Product, lowest)
+	if controller.Version == nil {
+		return way
+	}
+	for i, step := range s.Facts.Steps(controller.Product, controller.Version, s.Live, kubernetes) {
+		if i == 0 {
+			way += " In this order:\n"
+		}
+		way += fmt.Sprintf("\n  %d. %s", i+1, step)
+	}
+	return way
+}

@@ -1,0 +1,15 @@
+# The guard takes the variables, not the other resources' attributes: were it to depend on them,
+# their failed plan would keep it from explaining why.
+resource "joiner_upgrade_guard" "this" {
+  count = var.cluster_config == null ? 0 : 1
+
+  cluster_name       = var.cluster_name
+  kubernetes_version = var.cluster_config.version
+  auto_upgrade       = var.cluster_config.auto_upgrade
+  horizon_days       = var.cluster_config.horizon_days
+  allow_findings     = var.cluster_config.allow_findings
+
+  enforce            = var.enable_karpenter
+  controller_version = var.controller_version
+  node_classes       = { for name, class in local.node_classes : name => { ami_selector_terms = class.ami_selector_terms } }
+}

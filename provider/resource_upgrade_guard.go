@@ -1,0 +1,285 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-framework/types/basetypes"
+
+	"joiner.dev/joiner/controller/api/awsv1"
+	"joiner.dev/joiner/internal/compat"
+	"joiner.dev/joiner/internal/guard"
+	"joiner.dev/joiner/internal/infra"
+	"joiner.dev/joiner/internal/install"
+)
+
+// guardWriteTimeout outlasts a version upgrade, during which EKS accepts no other change.
+const guardWriteTimeout = 45 * time.Minute
+
+type guardResource struct{ configured }
+
+var _ interface {
+	resource.ResourceWithConfigure
+	resource.ResourceWithModifyPlan
+	resource.ResourceWithImportState
+} = (*guardResource)(nil)
+
+func newUpgradeGuardResource() resource.Resource { return &guardResource{} }
+
+func (*guardResource) Metadata(_ context.Context, req resource.MetadataRequest, resp *resource.MetadataResponse) {
+	resp.TypeName = req.ProviderTypeName + "_upgrade_guard"
+}
+
+func (r *guardResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if req.Plan.Raw.IsNull() {
+		return
+	}
+	var plan, prior guardModel
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...)
+	if !req.State.Raw.IsNull() {
+		resp.Diagnostics.Append(req.State.Get(ctx, &prior)...)
+	}
+	timeout, diags := plan.Timeouts.Read(ctx, awsReadTimeout)
+	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
+		return
+	}
+	// A move to another cluster is planned again, as a creation.
+	if !prior.ClusterName.IsNull() && !prior.ClusterName.Equal(plan.ClusterName) {
+		return
+	}
+	const later = "Checks on the cluster will run at apply"
+	if r.provider.unknown() || !known(ctx, plan.ClusterName, plan.KubernetesVersion) {
+		resp.Diagnostics.AddWarning(later, "The guard's cluster, its version or the provider's configuration is not known yet. "+
+			"Give the guard the variable that sets the cluster's version, not the cluster's attribute, or its checks come after the upgrade.")
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	// What is not known yet may be the fix or the override. The checks run again at apply.
+	decidable := known(ctx, plan.AutoUpgrade, plan.HorizonDays, plan.AllowFindings) && !plan.NodeClasses.IsUnknown()
+	refuses := decidable && plan.Enforce.ValueBool() && refusesPlan(!req.Plan.Raw.Equal(req.State.Raw))
+	findings, err := r.review(ctx, plan, prior)
+	if errors.Is(err, infra.ErrClusterNotFound) {
+		resp.Diagnostics.AddWarning(later, explained(err)+"\n\nThis is expected if the same apply creates the cluster.")
+	} else if err != nil {
+		addErrorOrWarning(&resp.Diagnostics, refuses, "Cannot check the cluster's upgrades", explained(err))
+	}
+	resp.Diagnostics.Append(plan.diagnose(findings, refuses)...)
+}
+
+func (r *guardResource) review(ctx context.Context, plan, prior guardModel) ([]compat.Finding, error) {
+	clients, err := r.provider.clients(ctx)
+	if err != nil {
+		return nil, err
+	}
+	name := plan.ClusterName.ValueString()
+	situation, err := guard.Survey(ctx, clients, guard.Request{
+		Intent: plan.intent(prior), Cluster: name, Facts: r.provider.guardFacts(), Terms: plan.terms(ctx, prior),
+		Connect: func(ctx context.Context) (*install.Cluster, error) { return r.provider.cluster(ctx, name) },
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, running := range situation.Controllers {
+		if running.Product == guard.Joiner && !plan.ControllerVersion.IsNull() {
+			// A constraint that cannot be met is joiner_controller's to report.
+			request, _ := compat.ParseRequest(plan.ControllerVersion.ValueString())
+			release, _ := r.provider.releases().Resolve(request, running.Version, situation.Live)
+			if plan.ControllerVersion.IsUnknown() {
+				release = nil
+			}
+			situation.Releases[guard.Joiner] = release
+		}
+	}
+	return guard.Review(situation), nil
+}
+
+func (m guardModel) intent(prior guardModel) guard.Intent {
+	intent := guard.Intent{Horizon: time.Duration(m.HorizonDays.ValueInt32()) * 24 * time.Hour, Releases: map[guard.Product]*compat.Version{}}
+	if pin, err := compat.ParseKubernetes(m.KubernetesVersion.ValueString()); err == nil {
+		intent.Pin = &pin
+	}
+	if !m.AutoUpgrade.IsNull() && !m.AutoUpgrade.IsUnknown() {
+		intent.AutoUpgrade, intent.NewPolicy = m.AutoUpgrade.ValueBoolPointer(), !m.AutoUpgrade.Equal(prior.AutoUpgrade)
+	}
+	if !m.KarpenterVersion.IsNull() {
+		intent.Releases[guard.Karpenter], _ = compat.ParseVersion(m.KarpenterVersion.ValueString()) // Only an unknown value fails.
+	}
+	return intent
+}
+
+// terms leaves without any the classes that the plan removes, and those whose terms are not known yet.
+func (m guardModel) terms(ctx context.Context, prior guardModel) map[string][]awsv1.AMISelectorTerm {
+	terms := map[string][]awsv1.AMISelectorTerm{}
+	if m.NodeClasses.IsNull() {
+		return terms
+	}
+	for name := range prior.NodeClasses.Elements() {
+		terms[name] = nil
+	}
+	for name, value := range m.NodeClasses.Elements() {
+		terms[name] = nil
+		var class guardClassModel
+		if object, ok := value.(types.Object); !ok || !known(ctx, value) || object.As(ctx, &class, basetypes.ObjectAsOptions{}).HasError() {
+			continue
+		}
+		for _, given := range class.Terms {
+			term := awsv1.AMISelectorTerm{
+				Alias: given.Alias.ValueString(), ID: given.ID.ValueString(), Name: given.Name.ValueString(),
+				Owner: given.Owner.ValueString(), SSMParameter: given.SSMParameter.ValueString(),
+			}
+			if len(given.Tags.Elements()) > 0 {
+				term.Tags = textsByKey(given.Tags)
+			}
+			terms[name] = append(terms[name], term)
+		}
+	}
+	return terms
+}
+
+func (m guardModel) diagnose(findings []compat.Finding, refuses bool) (diags diag.Diagnostics) {
+	for _, finding := range findings {
+		detail := finding.Detail + "\n\n" + finding.Remedy
+		switch {
+		case finding.Severity != compat.Error:
+			diags.AddWarning(finding.Summary, detail)
+		case slices.Contains(textsIn(m.AllowFindings), finding.ID):
+			diags.AddWarning(finding.Summary, fmt.Sprintf("%s\n\nThis is a warning because allow_findings has %q.", detail, finding.ID))
+		case refuses:
+			diags.AddError(finding.Summary, fmt.Sprintf("%s\n\nTo go ahead regardless, add %q to the guard's allow_findings.", detail, finding.ID))
+		default:
+			diags.AddWarning(finding.Summary, detail)
+		}
+	}
+	return diags
+}
+
+func (r *guardResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	var plan guardModel
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...)
+	timeout, diags := plan.Timeouts.Create(ctx, guardWriteTimeout)
+	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
+		return
+	}
+	if resp.Diagnostics.Append(r.apply(ctx, timeout, &plan, guardModel{})...); !resp.Diagnostics.HasError() {
+		resp.Diagnostics.Append(resp.State.Set(ctx, &plan)...)
+	}
+}
+
+func (r *guardResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	var plan, prior guardModel
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...)
+	resp.Diagnostics.Append(req.State.Get(ctx, &prior)...)
+	timeout, diags := plan.Timeouts.Update(ctx, guardWriteTimeout)
+	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
+		return
+	}
+	if resp.Diagnostics.Append(r.apply(ctx, timeout, &plan, prior)...); !resp.Diagnostics.HasError() {
+		resp.Diagnostics.Append(resp.State.Set(ctx, &plan)...)
+	}
+}
+
+func (r *guardResource) apply(ctx context.Context, timeout time.Duration, plan *guardModel, prior guardModel) (diags diag.Diagnostics) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	name, enforced := plan.ClusterName.ValueString(), plan.Enforce.ValueBool()
+	clients, err := r.provider.clients(ctx)
+	if err == nil && enforced {
+		var findings []compat.Finding
+		findings, err = r.review(ctx, *plan, prior)
+		// Terraform plans each change again as it applies it, so the warnings have been shown.
+		if diags = plan.diagnose(findings, true).Errors(); diags.HasError() {
+			return diags
+		}
+	}
+	if err != nil {
+		addError(&diags, "Cannot check the cluster's upgrades", err)
+		return diags
+	}
+	if !plan.AutoUpgrade.IsNull() {
+		if err := clients.SetAutoUpgrade(ctx, name, plan.AutoUpgrade.ValueBool()); err != nil {
+			// Unenforced, the guard must not stand in the way. The next refresh shows the difference.
+			if addErrorOrWarning(&diags, enforced, "Cannot set the cluster's upgrade policy", explained(err)); enforced {
+				return diags
+			}
+		}
+	}
+	lifecycle, err := clients.Lifecycle(ctx, name)
+	if err != nil {
+		addError(&diags, "Cannot read the cluster's support dates", err)
+	}
+	plan.report(lifecycle)
+	return diags
+}
+
+func (m *guardModel) report(lifecycle infra.Lifecycle) {
+	date := func(t time.Time) types.String {
+		if t.IsZero() {
+			return types.StringNull()
+		}
+		return types.StringValue(t.UTC().Format(time.RFC3339))
+	}
+	m.ID, m.LiveVersion, m.UpgradePolicy = m.ClusterName, types.StringValue(lifecycle.Version), types.StringValue("EXTENDED")
+	if lifecycle.AutoUpgrade {
+		m.UpgradePolicy = types.StringValue("STANDARD")
+	}
+	m.StandardSupportEnd = date(lifecycle.Calendar[lifecycle.Version].StandardEnds)
+	m.ForcedDate, m.ForcedVersion = types.StringNull(), types.StringNull()
+	if live, err := compat.ParseKubernetes(lifecycle.Version); err == nil {
+		if forced, dated := guard.NextForced(lifecycle.Calendar, live, lifecycle.AutoUpgrade); dated {
+			m.ForcedDate, m.ForcedVersion = date(forced.At), types.StringValue(forced.To.String())
+		}
+	}
+}
+
+func (r *guardResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	if r.provider.unknown() {
+		warnNotRefreshed(&resp.Diagnostics)
+		return
+	}
+	var state guardModel
+	resp.Diagnostics.Append(req.State.Get(ctx, &state)...)
+	timeout, diags := state.Timeouts.Read(ctx, awsReadTimeout)
+	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+
+	importing := state.LiveVersion.IsNull()
+	var lifecycle infra.Lifecycle
+	clients, err := r.provider.clients(ctx)
+	if err == nil {
+		lifecycle, err = clients.Lifecycle(ctx, state.ClusterName.ValueString())
+	}
+	if errors.Is(err, infra.ErrClusterNotFound) && !importing {
+		resp.State.RemoveResource(ctx)
+		return
+	} else if err != nil {
+		addError(&resp.Diagnostics, "Cannot read the cluster's support dates", err)
+		return
+	}
+	// The pin is the user's intent, so a refresh leaves it be: the plan then explains a cluster that has moved.
+	if importing {
+		state.KubernetesVersion, state.HorizonDays, state.Enforce = types.StringValue(lifecycle.Version), types.Int32Value(defaultHorizonDays), types.BoolValue(true)
+	}
+	if importing || !state.AutoUpgrade.IsNull() {
+		state.AutoUpgrade = types.BoolValue(lifecycle.AutoUpgrade)
+	}
+	state.report(lifecycle)
+	resp.Diagnostics.Append(resp.State.Set(ctx, &state)...)
+}
+
+// Delete leaves the policy: either value that it could restore starts a bill or an upgrade.
+func (*guardResource) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
+
+func (*guardResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	resource.ImportStatePassthroughID(ctx, path.Root("cluster_name"), req, resp)
+}

@@ -1,0 +1,143 @@
+package provider
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
+	"github.com/hashicorp/terraform-plugin-framework-validators/int32validator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/setvalidator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/int32default"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"joiner.dev/joiner/internal/compat"
+	"joiner.dev/joiner/internal/guard"
+)
+
+const defaultHorizonDays = 30
+
+type guardModel struct {
+	ID                 types.String   `tfsdk:"id"`
+	ClusterName        types.String   `tfsdk:"cluster_name"`
+	KubernetesVersion  types.String   `tfsdk:"kubernetes_version"`
+	AutoUpgrade        types.Bool     `tfsdk:"auto_upgrade"`
+	HorizonDays        types.Int32    `tfsdk:"horizon_days"`
+	ControllerVersion  types.String   `tfsdk:"controller_version"`
+	KarpenterVersion   types.String   `tfsdk:"karpenter_version"`
+	NodeClasses        types.Map      `tfsdk:"node_classes"`
+	Enforce            types.Bool     `tfsdk:"enforce"`
+	AllowFindings      types.Set      `tfsdk:"allow_findings"`
+	LiveVersion        types.String   `tfsdk:"live_version"`
+	UpgradePolicy      types.String   `tfsdk:"upgrade_policy"`
+	StandardSupportEnd types.String   `tfsdk:"end_of_standard_support"`
+	ForcedDate         types.String   `tfsdk:"next_forced_upgrade_date"`
+	ForcedVersion      types.String   `tfsdk:"next_forced_upgrade_version"`
+	Timeouts           timeouts.Value `tfsdk:"timeouts"`
+}
+
+type guardClassModel struct {
+	Terms []struct {
+		Alias        types.String `tfsdk:"alias"`
+		ID           types.String `tfsdk:"id"`
+		Name         types.String `tfsdk:"name"`
+		Owner        types.String `tfsdk:"owner"`
+		SSMParameter types.String `tfsdk:"ssm_parameter"`
+		Tags         types.Map    `tfsdk:"tags"`
+	} `tfsdk:"ami_selector_terms"`
+}
+
+func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	text := func(description string, validators ...validator.String) schema.StringAttribute {
+		return schema.StringAttribute{Optional: true, MarkdownDescription: description, Validators: validators}
+	}
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "Pins a cluster's Kubernetes version, sets its upgrade policy, and fails a plan whose next version, chosen or forced, " +
+			"would break the running autoscaler or a node class's image. It watches Joiner's controller and a Karpenter that was installed any other way.\n\n" +
+			"The guard never changes the cluster's version: give the same value to the resource that manages the cluster. " +
+			"Destroying it leaves the upgrade policy as it is, and no finding blocks a destroy.",
+		Attributes: map[string]schema.Attribute{
+			"id":           stableOutput("The cluster's name, which is also the import id."),
+			"cluster_name": clusterNameAttribute(),
+			"kubernetes_version": text("The version that the cluster should run, such as `\"1.34\"`. The plan fails if it skips a minor version, "+
+				"if the running controller or a node class's image does not fit it, or if the cluster is past it and EKS would not roll back.", validPin()),
+			"auto_upgrade": schema.BoolAttribute{
+				Optional: true,
+				MarkdownDescription: "`true` sets the upgrade policy to `STANDARD`: EKS upgrades the cluster when standard support ends. " +
+					"`false` sets it to `EXTENDED`, which postpones that by about a year, billed at a higher rate. " +
+					"A cluster in extended support cannot go back to `true`. Unset leaves the policy alone.",
+			},
+			"horizon_days": schema.Int32Attribute{
+				Optional: true, Computed: true, Default: int32default.StaticInt32(defaultHorizonDays),
+				Validators: []validator.Int32{int32validator.Between(0, 3650)},
+				MarkdownDescription: "A forced upgrade that would break autoscaling is a warning until it is this near, and then fails every plan " +
+					"that does nothing about it. `0` never fails. Defaults to `30`.",
+			},
+			"controller_version": text("The `version` of this configuration's `joiner_controller`, so that the plan which upgrades it is seen as the fix.",
+				parses("must be a version or a constraint", compat.ParseRequest)),
+			"karpenter_version": text("The release of Karpenter that this configuration installs, so that the plan which upgrades it is seen as the fix.",
+				parses("must be a release version", compat.ParseVersion)),
+			"node_classes": schema.MapNestedAttribute{
+				Optional: true,
+				MarkdownDescription: "The image terms that this configuration gives its node classes, by class name, so that the plan which changes them is judged by the new ones. " +
+					"Other classes are read from the cluster.",
+				NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
+					"ami_selector_terms": schema.ListNestedAttribute{
+						Required: true, MarkdownDescription: "As in `joiner_node_class`.",
+						NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
+							"alias":         text("An EKS-optimized image, such as `al2023@v20251103`."),
+							"id":            text("An image's id."),
+							"name":          text("An image's name, which may hold wildcards."),
+							"owner":         text("The account that publishes the image."),
+							"ssm_parameter": text("An SSM parameter that holds an image's id."),
+							"tags":          schema.MapAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: "Tags that the image must have."},
+						}},
+					},
+				}},
+			},
+			"enforce": switchAttribute(true, "Whether findings fail the plan. `false` turns them all into warnings, for while autoscaling is switched off."),
+			"allow_findings": schema.SetAttribute{
+				Optional: true, ElementType: types.StringType,
+				Validators:          []validator.Set{setvalidator.ValueStringsAre(stringvalidator.OneOf(guard.Overridable()...))},
+				MarkdownDescription: "Findings that warn instead of failing the plan: `" + strings.Join(guard.Overridable(), "`, `") + "`.",
+			},
+			"live_version":                computedText("The version that the cluster runs."),
+			"upgrade_policy":              computedText("The cluster's upgrade policy: `STANDARD` or `EXTENDED`."),
+			"end_of_standard_support":     computedText("When standard support for `live_version` ends, in RFC 3339 form."),
+			"next_forced_upgrade_date":    computedText("From when EKS upgrades the cluster unasked, in RFC 3339 form."),
+			"next_forced_upgrade_version": computedText("The version that it upgrades to."),
+			"timeouts": timeouts.Attributes(ctx, timeouts.Opts{
+				Create: true, Read: true, Update: true,
+				CreateDescription: "How long setting the policy may take, waiting for other updates of the cluster included. Defaults to `45m`.",
+				UpdateDescription: "The same, for an update. Defaults to `45m`.",
+				ReadDescription:   "How long a refresh, and the checks of a plan, may take. Defaults to `5m`.",
+			}),
+		},
+	}
+}
+
+func validPin() validator.String {
+	return stringCheck{"must be a Kubernetes version", func(text string) string {
+		version, err := compat.ParseKubernetes(text)
+		if err != nil {
+			return explained(err)
+		}
+		if version.Major == 1 && version.Minor < 10 {
+			return fmt.Sprintf(`EKS has never had Kubernetes %s. Without quotes Terraform reads %[1]s0 as the number %[1]s; write "%[1]s0".`, version)
+		}
+		return ""
+	}}
+}
+
+func parses[T any](description string, parse func(string) (T, error)) validator.String {
+	return stringCheck{description, func(text string) string {
+		if _, err := parse(text); err != nil {
+			return explained(err)
+		}
+		return ""
+	}}
+}
