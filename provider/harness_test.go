@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/hashicorp/terraform-plugin-testing/helper/resource"
@@ -55,10 +56,27 @@ func cluster(t *testing.T) *environment {
 	if name := os.Getenv(realClusterVariable); name != "" {
 		return realAccount(t, name)
 	}
-	sandboxtest.Binary(t, "terraform-provider-joiner")
 	shared := sandboxtest.Shared(t, sandbox.Options{})
+	t.Cleanup(func() {
+		shared.AWS.ClearFaults()
+		shared.AWS.Advance(time.Minute) // SQS holds a deleted queue's name for that long.
+	})
+	return inSandbox(t, shared)
+}
+
+// ownSandbox is cluster for a test that changes the cluster for good.
+func ownSandbox(t *testing.T, options sandbox.Options) *environment {
+	t.Helper()
+	if os.Getenv(realClusterVariable) != "" {
+		t.Skip("this test needs the sandbox")
+	}
+	return inSandbox(t, sandboxtest.Start(t, options))
+}
+
+func inSandbox(t *testing.T, shared *sandboxtest.Sandbox) *environment {
+	t.Helper()
+	sandboxtest.Binary(t, "terraform-provider-joiner")
 	shared.Setenv(t)
-	t.Cleanup(shared.AWS.ClearFaults)
 	env := newEnvironment(t, shared.Name, shared.AWSConfig(), shared.AWS)
 	env.shared, env.Kubernetes = shared, shared.Config
 	return env
@@ -135,7 +153,7 @@ func (e *environment) sim(t *testing.T) *awssim.Sim {
 	return e.simulator
 }
 
-// sandbox returns the shared sandbox, and skips the test in a real account.
+// sandbox returns the sandbox, and skips the test in a real account.
 func (e *environment) sandbox(t *testing.T) *sandboxtest.Sandbox {
 	t.Helper()
 	if e.shared == nil {
@@ -189,15 +207,19 @@ func (e *environment) checkClean(state *terraform.State) error {
 	return err
 }
 
-// config puts in front of a configuration the provider's source, and the locals cluster and image_repository.
+// config adds to a configuration the provider's source, and the locals cluster and image_repository.
 // MODULE in it stands for the path of modules/karpenter.
 func (e *environment) config(t *testing.T, text string) string {
-	return fmt.Sprintf(`
+	if !strings.Contains(text, "required_providers") {
+		text += `
 terraform {
   required_providers {
     joiner = { source = "terraform.local/joiner/joiner" }
   }
 }
+`
+	}
+	return fmt.Sprintf(`
 locals {
   cluster          = %q
   image_repository = %q

@@ -1,0 +1,138 @@
+package provider_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/hashicorp/terraform-plugin-testing/helper/resource"
+
+	"joiner.dev/joiner/internal/sandbox"
+	"joiner.dev/joiner/internal/sandbox/awssim"
+	"joiner.dev/joiner/internal/sandbox/sandboxtest"
+)
+
+func guardWith(arguments ...string) string {
+	return fmt.Sprintf(`
+resource "joiner_upgrade_guard" "test" {
+  cluster_name = local.cluster
+  %s
+}`, strings.Join(arguments, "\n"))
+}
+
+func TestUpgradeGuard(t *testing.T) {
+	env := awsOnly(t)
+	const address = "joiner_upgrade_guard.test"
+	lifecycle, err := env.AWS.Lifecycle(t.Context(), env.Cluster)
+	check(t, err)
+	support, pin := lifecycle.Calendar[lifecycle.Version], fmt.Sprintf("kubernetes_version = %q", lifecycle.Version)
+	shows := func(policy string, forced time.Time) resource.TestCheckFunc {
+		return resource.ComposeAggregateTestCheckFunc(
+			resource.TestCheckResourceAttr(address, "upgrade_policy", policy),
+			resource.TestCheckResourceAttr(address, "next_forced_upgrade_date", forced.UTC().Format(time.RFC3339)),
+			resource.TestCheckResourceAttrSet(address, "next_forced_upgrade_version"),
+		)
+	}
+	env.test(t,
+		resource.TestStep{Config: guardWith(pin, "auto_upgrade = true"), Check: shows("STANDARD", support.StandardEnds)},
+		resource.TestStep{Config: guardWith(pin, "auto_upgrade = false"), ConfigPlanChecks: updatedInPlace(address), Check: shows("EXTENDED", support.ExtendedEnds)},
+		resource.TestStep{
+			PreConfig: func() { check(t, env.AWS.SetAutoUpgrade(t.Context(), env.Cluster, true)) },
+			Config:    guardWith(pin, "auto_upgrade = false"), ConfigPlanChecks: updatedInPlace(address), Check: shows("EXTENDED", support.ExtendedEnds),
+		},
+		importedWhole(address),
+	)
+}
+
+func TestUpgradeGuardFollowsEKSsRules(t *testing.T) {
+	env := awsOnly(t)
+	sim := env.sim(t)
+	w := env.workspace(t, guardWith(`kubernetes_version = "1.36"`))
+	w.fail("plan").says("skips a minor version", "Pin 1.35", "could not all be checked")
+
+	w.write(guardWith(`kubernetes_version = "v1.33.2-eks-b3126f4"`))
+	w.fail("plan").says("ahead of its pin at 1.33", "only an upgrade that was made in place", `add "downgrade-refused"`)
+	w.write(guardWith(`kubernetes_version = "1.33"`, `allow_findings = ["downgrade-refused"]`))
+	w.run("plan").says("This is a warning because allow_findings has")
+
+	check(t, called(env.AWS.EKS.UpdateClusterVersion(t.Context(), &eks.UpdateClusterVersionInput{Name: &env.Cluster, Version: aws.String("1.35")})))
+	w.write(guardWith(`kubernetes_version = "1.34"`, `allow_findings = ["upgrade-unchecked"]`))
+	w.run("apply").says("A rollback is still open until")
+
+	check(t, sim.SetCalendar([]awssim.Support{{Version: "1.35", StandardEndsInDays: -10, ExtendedEndsInDays: 355}}))
+	w.write(guardWith("auto_upgrade = true"))
+	w.fail("plan").says("EKS does not let a cluster leave extended support")
+	w.destroy()
+}
+
+func TestUpgradeGuardChecksPinnedImages(t *testing.T) {
+	env := cluster(t)
+	if version := env.sandbox(t).Version; !strings.HasPrefix(version, "1.34.") {
+		t.Skipf("the image of this test ends at Kubernetes 1.34, and the sandbox runs %s", version)
+	}
+	classes := func(terms string) string { return `node_classes = { web = { ami_selector_terms = [` + terms + `] } }` }
+	w := env.workspace(t, guardWith(`kubernetes_version = "1.35"`, classes(`{ alias = "al2023@v20251103" }`)))
+	w.fail("plan").says("The node class web has no fit image for Kubernetes 1.35", "al2023@v20251103")
+	w.write(guardWith(`kubernetes_version = "1.35"`, classes(`{ alias = "al2023@v20260520" }`)))
+	w.run("plan").says("The cluster may move from Kubernetes 1.34 to 1.35")
+	w.write(guardWith(classes(`{ name = "amazon-eks-node-al2023-x86_64-standard-1.35-*" }`)))
+	w.fail("plan").says("whose kubelet is newer than a 1.34 API server")
+}
+
+// TestTheAutoUpgradeIncident follows examples/incident/README.md.
+func TestTheAutoUpgradeIncident(t *testing.T) {
+	env := ownSandbox(t, sandbox.Options{})
+	sim, example := env.sim(t), filepath.Join(sandboxtest.Root(t), "examples", "incident")
+	check(t, sim.SetClusterVersion(env.Cluster, "1.33"))
+	check(t, sim.SetCalendar([]awssim.Support{{Version: "1.33", StandardEndsInDays: 14, ExtendedEndsInDays: 379}}))
+	check(t, env.AWS.SetAutoUpgrade(t.Context(), env.Cluster, true))
+	env.sandbox(t).Kubectl(t, "", "apply", "-f", filepath.Join(example, "karpenter.yaml"))
+	text, err := os.ReadFile(filepath.Join(example, "main.tf"))
+	check(t, err)
+	w := env.workspace(t, strings.Replace(string(text), "../../modules/karpenter", "MODULE", 1))
+	settings := func(version string, autoUpgrade, enabled, joiner bool) {
+		check(t, os.WriteFile(filepath.Join(w.dir, "terraform.tfvars"), fmt.Appendf(nil,
+			"cluster_config = { version = %q, auto_upgrade = %t }\nenable_karpenter = %t\nuse_joiner = %t\n", version, autoUpgrade, enabled, joiner), 0o600))
+	}
+
+	const lowest = "The lowest release that runs on 1.34 is Karpenter 1.6.0"
+	w.fail("plan").says("EKS's forced upgrade to Kubernetes 1.34 would break autoscaling", "Karpenter 1.1.1", lowest)
+	settings("1.34", true, true, false)
+	w.fail("plan").says("Karpenter 1.1.1 is not known to run on Kubernetes 1.34", lowest, "In this order")
+	settings("1.33", false, true, false)
+	w.run("apply").says("postpones the forced upgrade", "$0.60 an hour")
+
+	// Someone turns auto-upgrade back on, and standard support ends.
+	check(t, env.AWS.SetAutoUpgrade(t.Context(), env.Cluster, true))
+	check(t, sim.SetCalendar([]awssim.Support{{Version: "1.33", StandardEndsInDays: -1, ExtendedEndsInDays: 364}}))
+	check(t, sim.ForceUpgrade(env.Cluster))
+	settings("1.33", true, true, false)
+	w.fail("plan").says("The cluster runs Kubernetes 1.34, ahead of its pin at 1.33", "after standard support for 1.33 ended", "the rollback is still open until", lowest)
+	settings("1.33", true, false, false)
+	w.run("apply").says("ahead of its pin")
+
+	env.sandbox(t).Kubectl(t, "", "delete", "-f", filepath.Join(example, "karpenter.yaml"))
+	settings("1.34", true, true, true)
+	w.run("apply").lacks("ahead of its pin")
+	runOnNewNode(t, env, false)
+
+	// The same again, past the end of Joiner's own range.
+	check(t, sim.SetClusterVersion(env.Cluster, "1.37"))
+	w.fail("plan").says("ahead of its pin at 1.34", "does not support Kubernetes 1.37")
+	settings("1.34", true, false, true)
+	w.run("apply").says("1 node", "1 pod")
+	check(t, env.checkClean(nil))
+
+	check(t, sim.SetClusterVersion(env.Cluster, "1.34"))
+	sim.Advance(time.Minute) // SQS holds a deleted queue's name for that long.
+	settings("1.34", true, true, true)
+	w.run("apply")
+	awaitWorkload(t, env)
+	check(t, sim.SetClusterVersion(env.Cluster, "1.37"))
+	w.destroy()
+}
