@@ -1,0 +1,1 @@
+terraform import joiner_controller_role.this production/JoinerController-production

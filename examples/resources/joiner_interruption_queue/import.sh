@@ -1,0 +1,1 @@
+terraform import joiner_interruption_queue.this production/Joiner-production

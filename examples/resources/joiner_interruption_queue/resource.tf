@@ -1,0 +1,3 @@
+resource "joiner_interruption_queue" "this" {
+  cluster_name = "production"
+}

@@ -1,0 +1,1 @@
+terraform import joiner_upgrade_guard.this production
