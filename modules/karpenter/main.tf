@@ -112,5 +112,6 @@ resource "joiner_controller" "this" {
   pod_annotations             = var.controller.pod_annotations
   settings                    = var.controller.settings
   feature_gates               = var.controller.feature_gates
+  price_table                 = var.controller.price_table
   timeouts                    = var.controller.timeouts
 }

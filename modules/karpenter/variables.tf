@@ -104,6 +104,7 @@ variable "controller" {
     pod_annotations             = optional(map(string))
     settings                    = optional(map(string))
     feature_gates               = optional(map(bool))
+    price_table                 = optional(string)
     timeouts                    = optional(object({ create = optional(string), read = optional(string), update = optional(string), delete = optional(string) }))
   })
   default  = {}
