@@ -66,6 +66,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	}
 	fleet := c.svc.Cluster.Fleet()
 	collectFleet(s, fleet)
+	collectInstanceTypes(s, fleet)
 	c.collectConditions(s)
 	if !c.svc.Settings.DisableClusterStateObservability {
 		collectPools(s, fleet)
