@@ -5,7 +5,6 @@ package nodepool
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -76,7 +75,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, nil
 	}
 	class := r.svc.Cluster.Class(stored.Spec.Template.Spec.NodeClassRef.Name)
-	if wait := r.visit(stored, class); wait > 0 {
+	if wait := r.visit(stored); wait > 0 {
 		return reconcile.Result{RequeueAfter: wait}, nil
 	}
 
@@ -105,11 +104,8 @@ func (r *reconciler) forget(pool string) {
 }
 
 // visit says how long the pool must wait for its turn. An edit may have cured its failures, so it clears them.
-func (r *reconciler) visit(pool *v1.NodePool, class *awsv1.EC2NodeClass) time.Duration {
-	configuration := fmt.Sprint(pool.UID, pool.Generation)
-	if class != nil {
-		configuration += fmt.Sprint(" ", class.UID, class.Generation)
-	}
+func (r *reconciler) visit(pool *v1.NodePool) time.Duration {
+	configuration := r.svc.Cluster.Configuration(pool)
 	now := r.svc.Clock.Now()
 	r.mu.Lock()
 	defer r.mu.Unlock()

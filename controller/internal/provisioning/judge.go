@@ -41,11 +41,13 @@ const (
 
 // setbacks is what has gone wrong for a pod.
 type setbacks struct {
-	launches, strikes int
-	cause             string
-	pausedUntil       time.Time
-	avoidNodes        []string
-	avoidTypes        []string
+	// pool last launched a node for the pod, and configuration is how it was configured then.
+	pool, configuration string
+	launches, strikes   int
+	cause               string
+	pausedUntil         time.Time
+	avoidNodes          []string
+	avoidTypes          []string
 }
 
 func (s *setbacks) pause(now time.Time, base time.Duration, doublings int) {
@@ -63,8 +65,8 @@ func (s *setbacks) pauseReason() engine.Reason {
 		cause = "other pods took them, or they were removed"
 	}
 	return engine.Reason{Code: reasonPaused, Message: fmt.Sprintf(
-		"%d nodes were launched for it and it runs on none: %s. It gets no more before %s, unless its workload, a pool or a node class is edited",
-		s.launches, cause, s.pausedUntil.UTC().Format(time.RFC3339))}
+		"%d nodes were launched for it and it runs on none: %s. It gets no more before %s, unless its workload, pool %s or that pool's class is edited",
+		s.launches, cause, s.pausedUntil.UTC().Format(time.RFC3339), s.pool)}
 }
 
 // judge finds the pods for which launching is not working. It tells them from the ordinary case of a
@@ -204,13 +206,14 @@ func (j *judge) findMisfit(pod *corev1.Pod, node *engine.Node) *misfit {
 	found := &misfit{cause: fmt.Sprintf("node %s (%s) has %s of %s to allocate instead of the expected %s",
 		node.Node.Name, node.Claim.Labels[corev1.LabelInstanceTypeStable], actual.String(), short, predicted.String())}
 	// Types of the same size would fall short in the same way.
-	size := node.Claim.Status.Capacity[short]
+	size, listed := node.Claim.Status.Capacity[short], engine.NewRequirements(node.Claim.Spec.Requirements...)
 	for _, pool := range j.snapshot.Pools {
 		if pool.NodePool.Name != node.Claim.Labels[v1.LabelNodePool] {
 			continue
 		}
 		for _, instanceType := range pool.InstanceTypes {
-			if other := instanceType.Capacity[short]; other.AsApproximateFloat64() < size.AsApproximateFloat64()*largerBy {
+			other := instanceType.Capacity[short]
+			if listed.Allows(corev1.LabelInstanceTypeStable, instanceType.Name) && other.AsApproximateFloat64() < size.AsApproximateFloat64()*largerBy {
 				found.types = append(found.types, instanceType.Name)
 			}
 		}

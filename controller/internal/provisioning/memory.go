@@ -11,14 +11,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/cluster"
 	"joiner.dev/joiner/controller/engine"
 )
 
 // memory follows each pending pod from round to round.
 type memory struct {
 	settings engine.Settings
-	// lookup returns the live pod of a name, or nil.
-	lookup func(types.NamespacedName) *corev1.Pod
+	state    *cluster.State
 
 	pods map[types.NamespacedName]*record
 	// heirs holds, by owner, the records of pods that went away without a node. The owner's next pod
@@ -64,16 +65,8 @@ type review struct {
 	awaited sets.Set[string]
 }
 
-func newMemory(settings engine.Settings, lookup func(types.NamespacedName) *corev1.Pod) *memory {
-	return &memory{settings: settings, lookup: lookup, pods: map[types.NamespacedName]*record{}, heirs: map[types.UID][]*record{}}
-}
-
-// forgive gives every pod a fresh start, because a pool or class has changed.
-func (m *memory) forgive() {
-	for _, r := range m.pods {
-		r.setbacks = setbacks{}
-	}
-	clear(m.heirs)
+func newMemory(settings engine.Settings, state *cluster.State) *memory {
+	return &memory{settings: settings, state: state, pods: map[types.NamespacedName]*record{}, heirs: map[types.UID][]*record{}}
 }
 
 // review brings the memory up to date with a snapshot, whose hints say where pods were last planned.
@@ -83,12 +76,20 @@ func (m *memory) review(snapshot *engine.Snapshot, now time.Time) review {
 		nodes[snapshot.Nodes[i].Name] = &snapshot.Nodes[i]
 	}
 	m.noteDepartures(snapshot.Pending, now)
-	fresh := newWave(now)
+	configurations := map[string]string{}
+	for _, pool := range snapshot.Pools {
+		configurations[pool.NodePool.Name] = m.state.Configuration(pool.NodePool)
+	}
+	fresh := map[string]*wave{}
 	for _, pod := range snapshot.Pending {
 		r := m.recordOf(pod)
-		if planned := snapshot.Hints[client.ObjectKeyFromObject(pod)].Node; planned != "" && planned != r.node {
-			m.assign(r, nodes[planned], fresh)
+		if r.pool != "" && r.configuration != configurations[r.pool] {
+			r.setbacks = setbacks{} // The edit may have cured them.
 		}
+		if planned := snapshot.Hints[client.ObjectKeyFromObject(pod)].Node; planned != "" && planned != r.node {
+			m.assign(r, nodes[planned], fresh, now)
+		}
+		r.configuration = configurations[r.pool]
 	}
 	if m.known == nil {
 		m.resume(snapshot)
@@ -138,7 +139,7 @@ func (m *memory) noteDepartures(pending []*corev1.Pod, now time.Time) {
 		if uid, ok := present[key]; ok && uid == r.uid {
 			continue
 		}
-		pod := m.lookup(key)
+		pod := m.state.Pod(key)
 		alive := pod != nil && pod.UID == r.uid && pod.DeletionTimestamp == nil
 		switch {
 		case alive && pod.Spec.NodeName == "" && pod.Status.Phase == corev1.PodPending:
@@ -178,18 +179,26 @@ func (m *memory) recordOf(pod *corev1.Pod) *record {
 	return r
 }
 
-func (m *memory) assign(r *record, node *engine.Node, fresh *wave) {
+// assign puts a pod that waits for a booting node in the fresh wave of that node's pool.
+func (m *memory) assign(r *record, node *engine.Node, fresh map[string]*wave, now time.Time) {
 	if node == nil {
 		r.unassign()
 		return
 	}
 	r.node = node.Name
-	if m.known != nil && !m.known.Has(node.Name) && node.Claim != nil {
-		r.bought, r.counted = node.Name, false
+	if node.Claim == nil {
+		return
+	}
+	pool := node.Claim.Labels[v1.LabelNodePool]
+	if m.known != nil && !m.known.Has(node.Name) {
+		r.bought, r.counted, r.pool = node.Name, false, pool
 	}
 	if (!isUp(node) || r.bought == node.Name) && !r.wave.has(node.Name) {
-		r.wave, r.fitsSince = fresh, time.Time{}
-		fresh.nodes[node.Name] = false
+		if fresh[pool] == nil {
+			fresh[pool] = newWave(now)
+		}
+		r.wave, r.fitsSince = fresh[pool], time.Time{}
+		r.wave.nodes[node.Name] = false
 	}
 }
 

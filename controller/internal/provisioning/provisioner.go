@@ -6,9 +6,7 @@ package provisioning
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -55,8 +53,6 @@ type provisioner struct {
 	batcher  *batcher
 	memory   *memory
 	reporter *reporter
-	// configuration identifies the pools and classes as they were at the last round.
-	configuration string
 	// idleAt is the revision at which nothing was pending, if that was so at the last round.
 	idleAt   uint64
 	patience time.Duration
@@ -66,7 +62,7 @@ func newProvisioner(svc *services.Services) *provisioner {
 	return &provisioner{
 		svc:      svc,
 		batcher:  newBatcher(svc.Clock, svc.Settings.BatchIdleDuration, svc.Settings.BatchMaxDuration),
-		memory:   newMemory(svc.Settings.Engine, svc.Cluster.Pod),
+		memory:   newMemory(svc.Settings.Engine, svc.Cluster),
 		reporter: newReporter(svc),
 	}
 }
@@ -116,10 +112,6 @@ func (p *provisioner) round(ctx context.Context) error {
 	revision := state.Revision()
 	if revision == p.idleAt {
 		return nil
-	}
-	if configuration := p.describeConfiguration(); configuration != p.configuration {
-		p.configuration = configuration
-		p.memory.forgive()
 	}
 	began := p.svc.Clock.Now()
 	snapshot := state.Snapshot()
@@ -195,19 +187,6 @@ func (p *provisioner) solve(snapshot *engine.Snapshot) engine.Plan {
 		schedulingDuration.WithLabelValues(name).Observe(p.svc.Clock.Since(began).Seconds())
 	}()
 	return engine.Provision(snapshot, p.svc.Settings.Engine)
-}
-
-func (p *provisioner) describeConfiguration() string {
-	var text strings.Builder
-	for _, pool := range p.svc.Cluster.Pools() {
-		if !pool.IsStatic() {
-			fmt.Fprintln(&text, pool.UID, pool.Generation)
-		}
-	}
-	for _, class := range p.svc.Cluster.Classes() {
-		fmt.Fprintln(&text, class.UID, class.Generation)
-	}
-	return text.String()
 }
 
 func without(snapshot *engine.Snapshot, pods sets.Set[*corev1.Pod]) {

@@ -138,6 +138,11 @@ func TestNoPodCausesLaunchesWithoutEnd(t *testing.T) {
 			}
 			w.RequireEvent("FailedScheduling", test.cause)
 
+			w.Pool("unrelated", func(pool *v1.NodePool) { pool.Spec.Template.Spec.NodeClassRef.Name = "absent" })
+			w.rounds(time.Minute, retryInterval, nil)
+			if len(w.Cluster.Claims()) != launched {
+				t.Error("a change to another pool lifted the pause")
+			}
 			pool.Generation++
 			w.Must(w.Client.Update(t.Context(), pool))
 			w.rounds(2*time.Minute, retryInterval, nil)

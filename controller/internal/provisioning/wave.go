@@ -8,7 +8,7 @@ import (
 	"joiner.dev/joiner/controller/engine"
 )
 
-// A wave is the booting nodes on which one round expected pods. The scheduler will share those pods
+// A wave is a pool's booting nodes on which one round expected pods. The scheduler will share those pods
 // out among them in its own way, so until it has finished, a pod that has lost its planned place is
 // no reason to launch: another's place is probably free.
 type wave struct {

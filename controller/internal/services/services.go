@@ -5,8 +5,10 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+	"strings"
 	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
@@ -89,7 +91,14 @@ func (s *Services) Controller(mgr manager.Manager, name string, workers int) *bu
 	return builder.ControllerManagedBy(mgr).Named(name).WithOptions(controller.Options{
 		MaxConcurrentReconciles: s.Settings.Workers(workers),
 		ReconciliationTimeout:   roundTimeout,
-		NewQueue:                s.newQueue,
-		RateLimiter:             jittered{workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Second, 40*time.Second)},
+		LogConstructor: func(request *reconcile.Request) logr.Logger {
+			logger := mgr.GetLogger().WithValues("controller", name)
+			if request == nil {
+				return logger.V(1) // The library's own account of starting and stopping.
+			}
+			return logger.WithValues("request", strings.TrimPrefix(request.String(), "/"))
+		},
+		NewQueue:    s.newQueue,
+		RateLimiter: jittered{workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Second, 40*time.Second)},
 	})
 }
