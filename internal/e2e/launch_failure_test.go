@@ -119,8 +119,8 @@ func TestSchedulerThatDisagrees(t *testing.T) {
 	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: "no node has a licence"}}
 	must(t, s.kube.Status().Update(t.Context(), pod))
 
-	s.awaitEvent("Nominated", "nodeclaim/"+pool.Name)
-	consistently(t, 45*time.Second, "the first node to be given its chance", func() error {
+	s.awaitClaim(v1.ConditionLaunched, v1.ConditionLaunched)
+	consistently(t, 30*time.Second, "the first node to be given its chance", func() error {
 		if claims := s.claims(); len(claims) != 1 {
 			return fmt.Errorf("there are %d claims", len(claims))
 		}

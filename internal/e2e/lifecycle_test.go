@@ -3,12 +3,14 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -99,4 +101,32 @@ func TestClaimLifecycle(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestMetricsAreServed(t *testing.T) {
+	s := shared(t).scenario(t)
+	pool := s.pool("any", func(pool *v1.NodePool) {
+		pool.Spec.Limits = corev1.ResourceList{v1.ResourceNodes: resource.MustParse("5")}
+	})
+	s.deploy("web", 1, "1", "1Gi")
+	s.awaitRunning(1)
+	ofPool := func(name string) string { return name + `\{[^}]*nodepool="` + pool.Name + `"[^}]*\} [0-9.]*[1-9]` }
+	eventually(t, "the leader's metrics to show the new node", func() error {
+		text, err := s.leaderMetrics(t)
+		for _, pattern := range []string{
+			ofPool("karpenter_nodeclaims_created_total"), ofPool("karpenter_nodes_created_total"), ofPool("karpenter_nodepools_usage"),
+			ofPool("karpenter_nodepools_limit"), ofPool("karpenter_nodes_allocatable"), ofPool("karpenter_nodes_total_pod_requests"),
+			ofPool("karpenter_pods_state"), ofPool("joiner_nodepools_hourly_cost"),
+			"karpenter_build_info", "karpenter_cluster_state_synced 1", "karpenter_pods_startup_duration_seconds_count [1-9]",
+			"karpenter_scheduler_scheduling_duration_seconds_count", "karpenter_cloudprovider_instance_type_offering_available",
+			`joiner_kubernetes_version_supported\{.*\} 1`, "operator_nodeclaim_status_condition_transitions_total",
+			"client_go_request_total", "client_go_request_duration_seconds_count", "aws_sdk_go_request_total",
+			`leader_election_master_status\{.*\} 1`, "controller_runtime_reconcile_total", "workqueue_depth", "workqueue_adds_total",
+		} {
+			if err == nil && !regexp.MustCompile(`(?m)^`+pattern).MatchString(text) {
+				return fmt.Errorf("nothing matches %s", pattern)
+			}
+		}
+		return err
+	})
 }

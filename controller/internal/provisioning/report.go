@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -131,14 +132,19 @@ func (r *reporter) byWorkload(ctx context.Context, pods []engine.Unschedulable, 
 	}
 }
 
-// nominated tells pods of a new destination. A large burst gets only a sample of these events.
+// nominated tells pods of a new destination. In a burst it tells only some, but one of each workload
+// if it can, so that a large workload does not use up the events of a small one.
 func (r *reporter) nominated(snapshot *engine.Snapshot, placements []engine.Placement) {
+	const maxWorkloads = 100
+	told := sets.New[permit.Workload]()
 	for _, placement := range placements {
 		if imaginary(placement.Pod) || snapshot.Hints[client.ObjectKeyFromObject(placement.Pod)].Node == placement.Node {
 			continue
 		}
-		if !r.nominations.AllowN(r.svc.Clock.Now(), 1) {
-			return
+		if workload := permit.WorkloadOf(placement.Pod); !told.Has(workload) && told.Len() < maxWorkloads {
+			told.Insert(workload)
+		} else if !r.nominations.AllowN(r.svc.Clock.Now(), 1) {
+			continue
 		}
 		destination := "node/" + placement.Node
 		if claim := r.svc.Cluster.Claim(placement.Node); claim != nil {
