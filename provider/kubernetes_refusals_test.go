@@ -36,8 +36,8 @@ func TestAClusterOutOfReachIsNotTakenForDeleted(t *testing.T) {
 	w.run("apply")
 
 	sandbox.SetReachable(false)
-	w.fail("plan").says("the API server is unreachable", "proxy_url")
-	w.fail("destroy", "-refresh=false").says("the API server is unreachable")
+	w.fail("plan").says("API server is unreachable", "proxy_url")
+	w.fail("destroy", "-refresh=false").says("API server is unreachable")
 	sandbox.SetReachable(true)
 
 	check(t, env.sim(t).Inject(awssim.Fault{Action: "eks:DescribeCluster", Kind: awssim.Deny}))
