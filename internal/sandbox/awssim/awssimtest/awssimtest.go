@@ -73,6 +73,7 @@ func (a *AWS) Setenv(t testing.TB) {
 	t.Helper()
 	for name, value := range map[string]string{
 		"AWS_ENDPOINT_URL":            a.URL,
+		"AWS_ENDPOINT_URL_STS":        a.URL, // The credential chain's own STS client reads only this one.
 		"AWS_REGION":                  a.Region(),
 		"AWS_ACCESS_KEY_ID":           a.Admin().AccessKeyID,
 		"AWS_SECRET_ACCESS_KEY":       a.Admin().SecretAccessKey,
