@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -61,6 +62,16 @@ type Clients struct {
 // Connect builds the clients. It makes no call.
 func Connect(ctx context.Context, settings Settings) (*Clients, error) {
 	cfg, err := config.LoadDefaultConfig(ctx,
+		config.WithAssumeRoleCredentialOptions(func(o *stscreds.AssumeRoleOptions) {
+			if client, ok := o.Client.(*sts.Client); ok {
+				o.Client = settings.chainClient(client)
+			}
+		}),
+		config.WithWebIdentityRoleCredentialOptions(func(o *stscreds.WebIdentityRoleOptions) {
+			if client, ok := o.Client.(*sts.Client); ok {
+				o.Client = settings.chainClient(client)
+			}
+		}),
 		config.WithRegion(settings.Region),
 		config.WithSharedConfigProfile(settings.Profile),
 		config.WithAppID("terraform-provider-joiner-"+version.Release),
@@ -86,6 +97,14 @@ func Connect(ctx context.Context, settings Settings) (*Clients, error) {
 		}))
 	}
 	return NewClients(cfg), nil
+}
+
+// chainClient redirects the STS client of a profile's role or a web identity. The SDK builds that
+// client before it reads any endpoint setting but the one for STS alone.
+func (s Settings) chainClient(client *sts.Client) *sts.Client {
+	return sts.New(client.Options(), func(o *sts.Options) {
+		o.BaseEndpoint = optional(cmp.Or(s.Endpoints["sts"], aws.ToString(o.BaseEndpoint), os.Getenv("AWS_ENDPOINT_URL")))
+	})
 }
 
 // NewClients builds the clients from a finished configuration.
