@@ -54,7 +54,7 @@ func aliasVariants(family, release, minor string) ([]variant, error) {
 		}, nil
 	case awsv1.AMIFamilyAL2:
 		if atLeast(minor, "1.33") {
-			return nil, failure(Configuration, "UnsupportedAlias", "EKS publishes no AL2 images for Kubernetes %s; use an al2023 or bottlerocket alias", minor)
+			return nil, failure(Configuration, reasonUnsupportedAlias, "EKS publishes no AL2 images for Kubernetes %s; use an al2023 or bottlerocket alias", minor)
 		}
 		return []variant{
 			{eksOptimized("amazon-linux-2", "amazon-eks-node"), []requirements{standardMachine}},
@@ -71,7 +71,7 @@ func aliasVariants(family, release, minor string) ([]variant, error) {
 		}, nil
 	}
 	if family == awsv1.AMIFamilyWindows2025 && !atLeast(minor, "1.35") {
-		return nil, failure(Configuration, "UnsupportedAlias", "Windows Server 2025 needs Kubernetes 1.35 or later, and the cluster runs %s; use windows2022@latest", minor)
+		return nil, failure(Configuration, reasonUnsupportedAlias, "Windows Server 2025 needs Kubernetes 1.35 or later, and the cluster runs %s; use windows2022@latest", minor)
 	}
 	return []variant{{
 		fmt.Sprintf("/aws/service/ami-windows-latest/Windows_Server-%s-English-Core-EKS_Optimized-%s/image_id", strings.TrimPrefix(family, "Windows"), minor),

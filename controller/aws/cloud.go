@@ -85,6 +85,7 @@ type Cloud struct {
 	cluster      *memo.Map[clusterFacts]
 	firstFacts   atomic.Pointer[clusterFacts]
 	clusterDNS   *memo.Map[string]
+	lastDNS      atomic.Pointer[string]
 	aliases      *memo.Map[string]
 	parameters   *memo.Map[string]
 	groups       *memo.Map[groupLookup]

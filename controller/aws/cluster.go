@@ -72,19 +72,21 @@ func (c *Cloud) kubernetesMinor(ctx context.Context) (string, error) {
 	return strings.TrimSuffix(strings.Join(parts[:min(2, len(parts))], "."), "+"), nil
 }
 
-// clusterNetwork returns the DNS service's address, which is empty until that service exists, and
-// whether the cluster is IPv6.
-func (c *Cloud) clusterNetwork(ctx context.Context) (dns string, ipv6 bool, err error) {
-	if c.options.ClusterDNS != nil {
-		if dns, err = c.clusterDNS.Load("", func() (string, error) { return c.options.ClusterDNS(ctx) }); err != nil {
-			c.log.Error(err, "cannot read the DNS service's address; nodes will derive it from the service range")
+// dnsAddress returns the DNS service's last known address, which is empty until that service exists.
+// A node without one derives it from the service range.
+func (c *Cloud) dnsAddress(ctx context.Context) string {
+	if c.options.ClusterDNS == nil {
+		return ""
+	}
+	address, _ := c.clusterDNS.Load("", func() (string, error) {
+		if address, err := c.options.ClusterDNS(ctx); err != nil {
+			c.log.Info("cannot read the DNS service's address", "error", err.Error())
+		} else {
+			c.lastDNS.Store(&address)
 		}
-	}
-	if dns != "" {
-		return dns, strings.Contains(dns, ":"), nil
-	}
-	facts, err := c.lastingFacts(ctx)
-	return "", facts.ipv6, err
+		return value(c.lastDNS.Load()), nil
+	})
+	return address
 }
 
 func value[T any](pointer *T) (v T) {

@@ -49,6 +49,13 @@ const (
 	reasonSubnetFull       = "InsufficientFreeAddressesInSubnet"
 	reasonSpotQuota        = "SpotQuotaExceeded"
 	reasonVCPUQuota        = "VCPULimitExceeded"
+	reasonImageRefused     = "AMIAuthorizationFailure"
+	reasonImageInvalid     = "InvalidAMIID"
+	reasonImageNotFound    = "AMINotFound"
+	reasonNetworkMismatch  = "SecurityGroupSubnetVPCMismatch"
+	reasonAccountPending   = "AccountPendingVerification"
+	reasonUnsupportedAlias = "UnsupportedAlias"
+	reasonInstanceNotFound = "InstanceNotFound"
 	reasonGroupFull        = "PlacementGroupFull"
 	reasonUnsettled        = "LaunchOutcomeUnknown"
 	reasonKubeletInvalid   = "KubeletConfigurationInvalid"
@@ -122,22 +129,22 @@ func classifyCode(code, message string) (Kind, string) {
 	case "InvalidLaunchTemplateName.NotFoundException", "InvalidLaunchTemplateId.NotFound":
 		return Transient, reasonTemplateNotFound
 	case "PendingVerification":
-		return Configuration, "AccountPendingVerification"
+		return Configuration, reasonAccountPending
 	case "InvalidAMIID.Malformed":
-		return Configuration, "InvalidAMIID"
+		return Configuration, reasonImageInvalid
 	case "InvalidAMIID.NotFound", "InvalidAMIID.Unavailable":
-		return Configuration, "AMINotFound"
+		return Configuration, reasonImageNotFound
 	}
 	switch {
 	case says("not authorized for image"):
-		return Configuration, "AMIAuthorizationFailure"
+		return Configuration, reasonImageRefused
 	case code == "AuthFailure" || slices.Contains(deniedCodes, code):
 		return Configuration, reasonUnauthorized
 	case says("instance profile") || says("iaminstanceprofile"):
 		// A new profile takes some seconds to reach EC2.
 		return Transient, reasonProfileInvalid
 	case says("belong to different networks"):
-		return Configuration, "SecurityGroupSubnetVPCMismatch"
+		return Configuration, reasonNetworkMismatch
 	case says("user data is limited"):
 		return Configuration, reasonUserDataSize
 	case says("free tier"):

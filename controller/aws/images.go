@@ -42,7 +42,7 @@ func (s imageSet) offer(candidate image) {
 func ResolveImages(ctx context.Context, sdk awssdk.Config, spec *awsv1.EC2NodeClassSpec, kubernetesVersion string) ([]awsv1.AMI, error) {
 	cloud := newCloud(sdk, Options{KubernetesVersion: func() string { return kubernetesVersion }})
 	images, err := cloud.ResolveImages(ctx, &awsv1.EC2NodeClass{Spec: *spec})
-	if IsNotFound(err) || ReasonOf(err) == "UnsupportedAlias" {
+	if IsNotFound(err) || ReasonOf(err) == reasonUnsupportedAlias {
 		return nil, nil
 	}
 	return images, err
@@ -62,7 +62,7 @@ func (c *Cloud) ResolveImages(ctx context.Context, class *awsv1.EC2NodeClass) ([
 		}
 	}
 	if len(images) == 0 {
-		return nil, failure(NotFound, "AMINotFound", "no available x86_64 or arm64 image in %s matches amiSelectorTerms %s; check the terms, and the owner of a shared image", c.Region(), encode(class.Spec.AMISelectorTerms))
+		return nil, failure(NotFound, reasonImageNotFound, "no available x86_64 or arm64 image in %s matches amiSelectorTerms %s; check the terms, and the owner of a shared image", c.Region(), encode(class.Spec.AMISelectorTerms))
 	}
 	var found []awsv1.AMI
 	for _, key := range slices.SortedFunc(maps.Keys(images), func(a, b string) int {
@@ -93,7 +93,7 @@ func (c *Cloud) findAlias(ctx context.Context, family, release string, images im
 		}
 	}
 	if len(byImage) == 0 {
-		return failure(NotFound, "AMINotFound", "%s@%s has no image for Kubernetes %s (SSM has no %s); pin a release that was published for %[3]s, or use @latest",
+		return failure(NotFound, reasonImageNotFound, "%s@%s has no image for Kubernetes %s (SSM has no %s); pin a release that was published for %[3]s, or use @latest",
 			strings.ToLower(family), release, minor, variants[0].parameter)
 	}
 	outdated := maps.Clone(byImage)

@@ -80,7 +80,7 @@ func (c *Cloud) Get(ctx context.Context, id string) (instance *Instance, err err
 	if _, fresh := c.fresh.Get(id); fresh || c.clock.Since(c.Lead()) < settleTime {
 		return nil, failure(Transient, "InstanceNotVisible", "EC2 does not list instance %s, which may be too new", id)
 	}
-	return nil, failure(NotFound, "InstanceNotFound", "instance %s no longer exists", id)
+	return nil, failure(NotFound, reasonInstanceNotFound, "instance %s no longer exists", id)
 }
 
 // Lead notes that no other controller is launching any more, and returns when that was first so.
@@ -140,7 +140,7 @@ func (c *Cloud) Terminate(ctx context.Context, id string) (err error) {
 		return err
 	case instance.terminated():
 		c.lastTermination.Store(new(c.clock.Now()))
-		return failure(NotFound, "InstanceNotFound", "instance %s is terminated", id)
+		return failure(NotFound, reasonInstanceNotFound, "instance %s is terminated", id)
 	case instance.Gone():
 		return nil
 	}

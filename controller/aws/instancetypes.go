@@ -16,9 +16,9 @@ import (
 const lookupTimeout = 10 * time.Second
 
 type cachedMenu struct {
-	market *market
-	key    string
-	types  []*engine.InstanceType
+	market                   *market
+	estimatesKey, learnedKey string
+	estimates, learned       []*engine.InstanceType
 }
 
 // InstanceTypes returns the types in the zones of a class's subnets. The result is shared, must not
@@ -44,25 +44,45 @@ func (c *Cloud) InstanceTypes(ctx context.Context, class *awsv1.EC2NodeClass) ([
 			live.live.ClosedZones = append(live.live.ClosedZones, zone.Name)
 		}
 	}
-	spec, observed := &class.Spec, class.Annotations[AnnotationObservedNodes]
-	key := digest(nodeSettings(class), spec.ConnectionTracking, spec.CPUOptions, class.Status.AMIs, class.Status.CapacityReservations,
-		observed, live.zones, live.live, version, live.now.YearDay())
-
-	c.building.Lock()
-	defer c.building.Unlock()
-	// Classes that differ only in such things as tags share one copy.
-	for _, cached := range c.menus.All() {
-		if cached.key == key && cached.market == live.market {
-			c.menus.Set(class.Name, cached)
-			return cached.types, nil
-		}
-	}
-	types, err := live.instanceTypes()
+	types, err := c.cachedTypes(&live, version)
 	if err != nil {
 		return nil, &Error{Kind: Configuration, Reason: reasonKubeletInvalid, Err: fmt.Errorf("EC2NodeClass %s: %w", class.Name, err)}
 	}
-	c.menus.Set(class.Name, cachedMenu{live.market, key, types})
 	return types, nil
+}
+
+// cachedTypes lets classes that differ only in such things as tags, user data and observed nodes
+// share their estimates, which take over a megabyte.
+func (c *Cloud) cachedTypes(m *menu, shortages uint64) (types []*engine.InstanceType, err error) {
+	class, spec := m.class, &m.class.Spec
+	next := cachedMenu{
+		market: m.market,
+		estimatesKey: digest(spec.Family(), spec.Kubelet, spec.BlockDeviceMappings, spec.InstanceStorePolicy, spec.NetworkInterfaces,
+			spec.ConnectionTracking, spec.CPUOptions, class.Status.AMIs, class.Status.CapacityReservations, m.zones, m.live, shortages),
+		// Observations expire by the day.
+		learnedKey: digest(nodeSettings(class), class.Annotations[AnnotationObservedNodes], m.now.YearDay()),
+	}
+	c.building.Lock()
+	defer c.building.Unlock()
+	for _, cached := range c.menus.All() {
+		if cached.market == next.market && cached.estimatesKey == next.estimatesKey {
+			if next.estimates = cached.estimates; cached.learnedKey == next.learnedKey {
+				next.learned = cached.learned
+			}
+		}
+	}
+	if next.estimates == nil {
+		if next.estimates, err = m.estimates(); err != nil {
+			return nil, err
+		}
+	}
+	if next.learned == nil {
+		if next.learned, err = m.learned(next.estimates); err != nil {
+			return nil, err
+		}
+	}
+	c.menus.Set(class.Name, next)
+	return next.learned, nil
 }
 
 // Choices returns the labels that a launch of the class picks freely; see engine.Pool.

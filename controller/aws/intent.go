@@ -48,7 +48,7 @@ func (i *Instance) LaunchedFor(claim *v1.NodeClaim) bool {
 // InstanceOf finds the instance of a claim whose status lacks it, and launches nothing. The error is
 // NotFound once it is sure that there is none.
 func (c *Cloud) InstanceOf(ctx context.Context, claim *v1.NodeClaim) (*Instance, error) {
-	none := failure(NotFound, "InstanceNotFound", "no instance was launched for NodeClaim %s", claim.Name)
+	none := failure(NotFound, reasonInstanceNotFound, "no instance was launched for NodeClaim %s", claim.Name)
 	i, ok := c.intentOf(claim)
 	if !ok {
 		return nil, none

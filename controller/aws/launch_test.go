@@ -183,7 +183,7 @@ func TestShortageIsAvoidedForThreeMinutes(t *testing.T) {
 	a := start(t)
 	class := a.class("")
 	before := must(a.cloud.InstanceTypes(a.ctx, class))
-	equal(t, "the list is reused", must(a.cloud.InstanceTypes(a.ctx, a.class("tags: {other: class}")))[0], before[0])
+	equal(t, "the list is reused", must(a.cloud.InstanceTypes(a.ctx, a.class("{tags: {other: class}, userData: echo}")))[0], before[0])
 	check(a.FailLaunches(awssim.LaunchFailure{InstanceType: "c5.large"}))
 	equal(t, "fallback", a.mustLaunch(claimFor("c5.large,m5.large", onDemand, inZoneA), class).Instance.Type, "m5.large")
 	a.expectAvailable(class, false, "c5.large a on-demand")
@@ -244,16 +244,21 @@ func TestFullSubnetGivesWayToItsNeighbour(t *testing.T) {
 func TestConfigurationErrorsRestTheClass(t *testing.T) {
 	a := start(t)
 	class, claim := a.class(""), claimFor("m5.large", onDemand)
-	check(a.Inject(awssim.Fault{Action: "ec2:CreateFleet", Kind: awssim.Deny}))
+	check(a.Inject(awssim.Fault{Action: "ec2:CreateFleet", Kind: awssim.Deny, Count: 1}))
+	_, err := a.launch(claim, class)
+	a.expectError(err, aws.Configuration, "Unauthorized", "ec2:CreateFleet")
+	equal(t, "a refusal that may be one pool's", a.cloud.Unusable(class), "")
+
+	check(a.Inject(awssim.Fault{Action: "ec2:CreateFleet", Kind: awssim.Fail, Code: "InvalidAMIID.NotFound"}))
 	for _, rest := range []time.Duration{30 * time.Second, time.Minute} {
 		_, err := a.launch(claim, class)
-		a.expectError(err, aws.Configuration, "Unauthorized", "ec2:CreateFleet")
+		a.expectError(err, aws.Configuration, "AMINotFound", "ec2:CreateFleet")
 		a.pass(rest - time.Second)
 		equal(t, "rests", strings.Contains(a.cloud.Unusable(class), "ec2:CreateFleet"), true)
 		a.pass(time.Second)
 		equal(t, "afterwards", a.cloud.Unusable(class), "")
 	}
-	_, err := a.cloud.InstanceOf(a.ctx, claim)
+	_, err = a.cloud.InstanceOf(a.ctx, claim)
 	a.expectError(err, aws.NotFound, "InstanceNotFound", "")
 
 	a.ClearFaults()

@@ -62,21 +62,13 @@ func (f figures) over(r shape.Resources) shape.Resources {
 	return r
 }
 
-// predict prefers what was observed, as far as it still applies, to the estimate.
-func (o observation) predict(shaper *shape.Class, t *catalog.Type, image, settings string) (capacity, allocatable shape.Resources) {
-	capacity = shaper.Capacity(t)
-	switch {
-	case o.Image == "" || o.Image != image:
-	case o.Settings != settings:
-		capacity.Memory = cmp.Or(o.Capacity.Memory, capacity.Memory)
-	default:
-		seen := o.Capacity
-		// The pod capacity becomes the next node's maxPods, so it must not feed on itself.
-		seen.Pods = 0
-		capacity = seen.over(capacity)
-		return capacity, o.Allocatable.over(shaper.Allocatable(t, capacity))
+// predict prefers what was observed, as far as it holds under the class's settings, to the estimate.
+func (o observation) predict(shaper *shape.Class, t *catalog.Type, settings string) (capacity, allocatable shape.Resources) {
+	if o.Settings != settings {
+		o.Capacity, o.Allocatable = figures{Memory: o.Capacity.Memory}, figures{}
 	}
-	return capacity, shaper.Allocatable(t, capacity)
+	capacity = o.Capacity.over(shaper.Capacity(t))
+	return capacity, o.Allocatable.over(shaper.Allocatable(t, capacity))
 }
 
 // readObservations takes a damaged annotation as empty; the next node to join rewrites it.
@@ -108,6 +100,10 @@ func Observe(class *awsv1.EC2NodeClass, nodes []JoinedNode, now time.Time) (valu
 		next := observation{Image: claim.Status.ImageID, Seen: now.UTC().Truncate(time.Second), Capacity: figures{Memory: status.Capacity.Memory().Value()}}
 		if claim.Annotations[annotationNodeSettings] == settings {
 			next.Settings, next.Capacity, next.Allocatable = settings, figuresOf(status.Capacity), figuresOf(status.Allocatable)
+			if class.Spec.Family() != awsv1.AMIFamilyCustom {
+				// We told the node its maxPods, so learning that would only freeze it.
+				next.Capacity.Pods, next.Allocatable.Pods = 0, 0
+			}
 		}
 		known := observed[name]
 		switch {

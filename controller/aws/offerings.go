@@ -43,8 +43,8 @@ type conditions struct {
 	shortages   shortages
 }
 
-// instanceTypes shares equal maps between types, which halves the memory that a class takes.
-func (m *menu) instanceTypes() ([]*engine.InstanceType, error) {
+// estimates returns the types before anything is learned from real nodes. Equal maps are shared.
+func (m *menu) estimates() ([]*engine.InstanceType, error) {
 	shaper, err := shape.New(&m.class.Spec, m.settings)
 	if err != nil {
 		return nil, err
@@ -58,13 +58,12 @@ func (m *menu) instanceTypes() ([]*engine.InstanceType, error) {
 	}
 	limits := map[int]map[string]int{}
 	zoneLabels := m.zoneLabels()
-	observed, settings := readObservations(m.class, m.now), nodeSettings(m.class)
 	labels := m.market.typeLabels(m.class.Spec.Family())
 
 	var types []*engine.InstanceType
 	for i := range m.market.types.Types {
 		t := &m.market.types.Types[i]
-		image, hasImage := ImageFor(m.class, labels[i])
+		_, hasImage := ImageFor(m.class, labels[i])
 		usable := shaper.Suits(t)
 		if m.live != nil {
 			// A type that cannot be launched stays listed, to price and recognise running nodes.
@@ -76,8 +75,8 @@ func (m *menu) instanceTypes() ([]*engine.InstanceType, error) {
 		if len(offerings) == 0 {
 			continue
 		}
-		capacity, allocatable := observed[t.Name].predict(shaper, t, image, settings)
-		instanceType := &engine.InstanceType{Name: t.Name, Labels: labels[i], Capacity: list(capacity), Allocatable: list(allocatable), Offerings: offerings}
+		capacity := shaper.Capacity(t)
+		instanceType := &engine.InstanceType{Name: t.Name, Labels: labels[i], Capacity: list(capacity), Allocatable: list(shaper.Allocatable(t, capacity)), Offerings: offerings}
 		if t.EBSAttachments > 0 {
 			slots := shaper.VolumeSlots(t)
 			if limits[slots] == nil {
@@ -86,6 +85,32 @@ func (m *menu) instanceTypes() ([]*engine.InstanceType, error) {
 			instanceType.VolumeLimits = limits[slots]
 		}
 		types = append(types, instanceType)
+	}
+	return types, nil
+}
+
+// learned replaces the types that the class has seen nodes of, and shares the rest with estimates.
+func (m *menu) learned(estimates []*engine.InstanceType) ([]*engine.InstanceType, error) {
+	observed, settings := readObservations(m.class, m.now), nodeSettings(m.class)
+	if len(observed) == 0 {
+		return estimates, nil
+	}
+	shaper, err := shape.New(&m.class.Spec, m.settings)
+	if err != nil {
+		return nil, err
+	}
+	types := slices.Clone(estimates)
+	for i, estimate := range estimates {
+		seen, found := observed[estimate.Name]
+		if !found {
+			continue
+		}
+		if image, _ := ImageFor(m.class, estimate.Labels); image != "" && image == seen.Image {
+			t, _ := m.market.types.Lookup(estimate.Name)
+			capacity, allocatable := seen.predict(shaper, t, settings)
+			types[i] = new(*estimate)
+			types[i].Capacity, types[i].Allocatable = capacity.List(), allocatable.List()
+		}
 	}
 	return types, nil
 }

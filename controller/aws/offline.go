@@ -59,7 +59,10 @@ func OfflineInstanceTypes(class *awsv1.EC2NodeClass, options OfflineOptions) ([]
 	if options.VMMemoryOverhead != nil {
 		offline.settings.MemoryOverhead = *options.VMMemoryOverhead
 	}
-	found, err := offline.instanceTypes()
+	found, err := offline.estimates()
+	if err == nil {
+		found, err = offline.learned(found)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("EC2NodeClass %s: %w", class.Name, err)
 	}

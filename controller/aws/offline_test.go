@@ -260,11 +260,11 @@ func BenchmarkInstanceTypes(b *testing.B) {
 		runtime.ReadMemStats(&stats)
 		return float64(stats.HeapAlloc) / (1 << 20)
 	}
-	must(m.instanceTypes())
+	must(m.estimates())
 	before := heap()
 	var types []*engine.InstanceType
 	for b.Loop() {
-		types = must(m.instanceTypes())
+		types = must(m.estimates())
 	}
 	b.ReportMetric(heap()-before, "MiB-kept")
 	runtime.KeepAlive([]any{types, m})

@@ -179,6 +179,33 @@ func TestReservations(t *testing.T) {
 	equal(t, "once it is full", a.mustLaunch(claimFor("m5.large,m5.xlarge"), class).Instance.CapacityType, "spot")
 }
 
+func TestBlocksAndInterruptibleReservations(t *testing.T) {
+	a := start(t)
+	offers := must(a.ec2.DescribeCapacityBlockOfferings(a.ctx, &ec2.DescribeCapacityBlockOfferingsInput{
+		InstanceType: new("p5.48xlarge"), InstanceCount: new(int32(2)), CapacityDurationHours: new(int32(24)),
+	}))
+	block := *must(a.ec2.PurchaseCapacityBlock(a.ctx, &ec2.PurchaseCapacityBlockInput{
+		CapacityBlockOfferingId: offers.CapacityBlockOfferings[0].CapacityBlockOfferingId, InstancePlatform: "Linux/UNIX",
+	})).CapacityReservation.CapacityReservationId
+	source := must(a.ec2.CreateCapacityReservation(a.ctx, &ec2.CreateCapacityReservationInput{
+		InstanceType: new("m5.large"), AvailabilityZone: new("us-east-1a"), InstanceCount: new(int32(2)), InstancePlatform: "Linux/UNIX",
+	})).CapacityReservation
+	must(a.ec2.CreateInterruptibleCapacityReservationAllocation(a.ctx, &ec2.CreateInterruptibleCapacityReservationAllocationInput{
+		CapacityReservationId: source.CapacityReservationId, InstanceCount: new(int32(1)), TagSpecifications: tagged("capacity-reservation", "lent", "yes"),
+	}))
+	terms := "capacityReservationSelectorTerms: [{id: " + block + "}, {tags: {lent: 'yes'}}]"
+	for instanceType, want := range map[string]string{"p5.48xlarge": "capacity-block false capacity-block", "m5.large": "default true reserved-capacity"} {
+		launched := a.mustLaunch(claimFor(instanceType), a.class(terms))
+		target := lastRequest[ec2.CreateFleetInput](a).TargetCapacitySpecification.DefaultTargetCapacityType
+		equal(t, instanceType, fmt.Sprint(launched.Labels[v1.LabelCapacityReservationType], " ", launched.Labels[v1.LabelCapacityReservationInterruptible], " ", target), want)
+		equal(t, "reservation", must(a.cloud.Get(a.ctx, launched.Instance.ID)).ReservationID, launched.Labels[v1.LabelCapacityReservationID])
+	}
+	a.pass(23 * time.Hour)
+	a.expectAvailable(a.class(terms), true, "p5.48xlarge a reserved")
+	a.pass(25 * time.Minute)
+	a.expectAvailable(a.class(terms), false, "p5.48xlarge a reserved")
+}
+
 func TestPlacementGroups(t *testing.T) {
 	a := start(t)
 	create := func(name string, strategy ec2types.PlacementStrategy, partitions *int32) string {

@@ -108,7 +108,7 @@ func (c *Cloud) SyncTags(ctx context.Context, claim *v1.NodeClaim, class *awsv1.
 		return nil, err
 	}
 	if instance.Gone() {
-		return nil, failure(NotFound, "InstanceNotFound", "instance %s is %s", id, instance.State)
+		return nil, failure(NotFound, reasonInstanceNotFound, "instance %s is %s", id, instance.State)
 	}
 	// Without a record, as on a claim that another controller launched, no tag is removed.
 	var applied map[string]string

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -72,11 +73,19 @@ func (c *Cloud) newBlueprint(ctx context.Context, claim *v1.NodeClaim, class *aw
 		}
 		b.node.ServiceCIDR = facts.serviceCIDR
 	}
-	dns, ipv6, err := c.clusterNetwork(ctx)
-	if b.node.IPv6 = ipv6; len(kubelet.ClusterDNS) == 0 && dns != "" {
+	dns := c.dnsAddress(ctx)
+	if dns == "" {
+		facts, err := c.lastingFacts(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("without the Service kube-dns, only EKS can tell whether the cluster is IPv6: %w", err)
+		}
+		b.node.IPv6 = facts.ipv6
+		return b, nil
+	}
+	if b.node.IPv6 = strings.Contains(dns, ":"); len(kubelet.ClusterDNS) == 0 {
 		b.node.Kubelet.ClusterDNS = []string{dns}
 	}
-	return b, err
+	return b, nil
 }
 
 func requests(claim *v1.NodeClaim, name corev1.ResourceName) bool {

@@ -44,14 +44,17 @@ func (c *Cloud) strike(class *awsv1.EC2NodeClass, stage, message string, patienc
 	c.troubles.Set(key, t)
 }
 
-// noteLaunch takes the result of a launch.
+// noteLaunch rests a class for faults that every pool of it would meet. Others, such as a policy that
+// forbids some instance types, may be one pool's alone, and pools have a back-off of their own.
 func (c *Cloud) noteLaunch(class *awsv1.EC2NodeClass, err error) {
-	switch {
-	case err == nil:
+	if err == nil {
 		c.troubles.Delete(troubleKey(class, "launch"))
-	case KindOf(err) == Configuration:
+		return
+	}
+	switch ReasonOf(err) {
+	case reasonImageRefused, reasonImageInvalid, reasonImageNotFound, reasonNetworkMismatch, reasonAccountPending:
 		c.strike(class, "launch", "launches fail: "+err.Error(), 0)
-	case ReasonOf(err) == reasonProfileInvalid:
+	case reasonProfileInvalid:
 		c.strike(class, "launch", "launches fail: "+err.Error(), profilePatience)
 	}
 }

@@ -79,7 +79,7 @@ func (c *Cloud) trialOption(ctx context.Context, class *awsv1.EC2NodeClass) (eng
 		return engine.Option{}, err
 	}
 	trial := menu{market: c.market.Load(), class: class, settings: c.shapeSettings(), now: c.clock.Now(), zones: subnetZones(class.Status.Subnets), live: &conditions{Group: group}}
-	types, err := trial.instanceTypes()
+	types, err := trial.estimates()
 	if err != nil {
 		return engine.Option{}, &Error{Kind: Configuration, Reason: reasonKubeletInvalid, Err: err}
 	}

@@ -71,8 +71,8 @@ type changeWatcher struct {
 }
 
 type supply struct {
-	// first identifies the list, since a change makes every type anew.
-	first    *engine.InstanceType
+	// list is the address of the first type, which only a change moves.
+	list     **engine.InstanceType
 	unusable string
 }
 
@@ -82,7 +82,7 @@ func (w *changeWatcher) round(ctx context.Context) error {
 		state := supply{unusable: w.svc.Cloud.Unusable(class)}
 		// The class's conditions report any error.
 		if types, _ := w.svc.Cloud.InstanceTypes(ctx, class); len(types) > 0 {
-			state.first = types[0]
+			state.list = &types[0]
 		}
 		current[class.Name] = state
 	}
