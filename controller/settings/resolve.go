@@ -14,6 +14,8 @@ import (
 
 	"github.com/agext/levenshtein"
 	"github.com/spf13/pflag"
+
+	"joiner.dev/joiner/controller/aws"
 )
 
 // retired explains Karpenter's variables that mean nothing here. Those that are refused would leave
@@ -158,6 +160,10 @@ func (s *Settings) validate() []error {
 	_, err := base64.StdEncoding.DecodeString(s.ClusterCABundle)
 	require(err == nil, "CLUSTER_CA_BUNDLE is not base64: use the cluster's certificateAuthority.data")
 	require(!strings.ContainsAny(s.InterruptionQueue, ":/"), "INTERRUPTION_QUEUE=%q: use the queue's name, not its URL or ARN", s.InterruptionQueue)
+	if s.PriceTable != "" {
+		_, err := aws.ParsePriceTable(s.PriceTable)
+		require(err == nil, "PRICE_TABLE: %w", err)
+	}
 	require(s.AMIRefreshInterval >= time.Minute, "AMI_REFRESH_INTERVAL=%s: use 1m or more", s.AMIRefreshInterval)
 	require(s.SubnetRefreshInterval >= time.Minute, "SUBNET_REFRESH_INTERVAL=%s: use 1m or more", s.SubnetRefreshInterval)
 	require(s.BatchIdleDuration >= 0, "BATCH_IDLE_DURATION=%s: use 0s or more", s.BatchIdleDuration)

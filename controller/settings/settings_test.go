@@ -46,6 +46,7 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 		"BATCH_IDLE_DURATION=5":              "with a unit",
 		"BATCH_MAX_DURATION=1ms":             "at least BATCH_IDLE_DURATION",
 		"AMI_REFRESH_INTERVAL=10s":           "1m or more",
+		"PRICE_TABLE={}":                     "date",
 		"ISOLATED_VPC=yes":                   "true or false",
 		"LOG_LEVEL=loud":                     "debug, info, error",
 		"VM_MEMORY_OVERHEAD_PERCENT=7.5":     "fraction",

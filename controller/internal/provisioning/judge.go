@@ -96,9 +96,12 @@ func newJudge(snapshot *engine.Snapshot, nodes map[string]*engine.Node, settings
 	j := &judge{snapshot: snapshot, nodes: nodes, settings: settings, now: now, lastBind: lastBind, misfits: map[trial]*misfit{}}
 	for i := range snapshot.Nodes {
 		node := &snapshot.Nodes[i]
-		if isUp(node) {
+		switch {
+		case isUp(node):
 			j.up = append(j.up, node.Name)
-		} else if node.Node != nil && now.Sub(node.Node.CreationTimestamp.Time) > startupPatience {
+		case node.Removing:
+		case node.Node == nil && condition.IsTrue(node.Claim, v1.ConditionRegistered),
+			node.Node != nil && now.Sub(node.Node.CreationTimestamp.Time) > startupPatience:
 			j.stalled = append(j.stalled, node.Name)
 		}
 	}
@@ -140,7 +143,7 @@ func (j *judge) examine(pod *corev1.Pod, r *record) string {
 		r.cause = unfit.cause
 		r.avoidTypes = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.avoidTypes, unfit.types))))
 	case expected != nil && slices.Contains(j.stalled, r.node):
-		r.cause = fmt.Sprintf("node %s has not initialized in %s (%s)", expected.Node.Name, startupPatience, progress(expected.Claim))
+		r.cause = stall(expected)
 	case r.moving || imaginary(pod):
 		// The scheduler has no say about these, so a node that holds them has done its job.
 		if expected != nil && expected == bought && isUp(expected) && j.now.Sub(r.fitsSince) > schedulerPatience {
@@ -250,9 +253,13 @@ func verdict(pod *corev1.Pod) string {
 	return "nothing"
 }
 
-func progress(claim *v1.NodeClaim) string {
-	if initialized := condition.Get(claim, v1.ConditionInitialized); initialized != nil {
-		return initialized.Message
+func stall(node *engine.Node) string {
+	if node.Node == nil {
+		return fmt.Sprintf("node %s joined and was then deleted", node.Claim.Status.NodeName)
 	}
-	return "it has not registered"
+	cause := fmt.Sprintf("node %s has not initialized in %s", node.Node.Name, startupPatience)
+	if initialized := condition.Get(node.Claim, v1.ConditionInitialized); initialized != nil {
+		cause += ": " + initialized.Message
+	}
+	return cause
 }

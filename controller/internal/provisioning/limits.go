@@ -57,10 +57,28 @@ func (h *headroom) committed(pool engine.Pool) corev1.ResourceList {
 	for _, node := range h.fleet.Nodes {
 		claim := node.Claim
 		if claim != nil && !node.Removing && claim.Labels[v1.LabelNodePool] == pool.NodePool.Name && len(claim.Status.Capacity) == 0 {
-			cluster.Add(used, largest(engine.LaunchOptions(claim, pool.InstanceTypes)))
+			cluster.Add(used, largest(prospects(claim, pool.InstanceTypes)))
 		}
 	}
 	return used
+}
+
+// prospects include the listed types that are unavailable now, since a shortage may end before the launch.
+func prospects(claim *v1.NodeClaim, instanceTypes []*engine.InstanceType) []engine.Option {
+	options := engine.LaunchOptions(claim, instanceTypes)
+	listed := func(r v1.Requirement) bool {
+		return r.Key == corev1.LabelInstanceTypeStable && r.Operator == corev1.NodeSelectorOpIn
+	}
+	if !slices.ContainsFunc(claim.Spec.Requirements, listed) {
+		return options
+	}
+	requirements := engine.NewRequirements(claim.Spec.Requirements...)
+	for _, instanceType := range instanceTypes {
+		if requirements.Allows(corev1.LabelInstanceTypeStable, instanceType.Name) {
+			options = append(options, engine.Option{InstanceType: instanceType})
+		}
+	}
+	return options
 }
 
 func largest(options []engine.Option) corev1.ResourceList {

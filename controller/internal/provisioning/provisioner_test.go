@@ -3,6 +3,7 @@ package provisioning
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -330,5 +331,31 @@ func TestObserveModeLaunchesNothing(t *testing.T) {
 	w.Must(plannedNodes.WithLabelValues().Write(&metric))
 	if planned := metric.GetGauge().GetValue(); planned != 2 {
 		t.Errorf("the metric shows %v planned nodes", planned)
+	}
+}
+
+func TestNodeThatWasDeletedByForceHoldsNoPods(t *testing.T) {
+	w := newWorld(t)
+	w.Pool("any")
+	w.pending("web", 1, "1", "1Gi")
+	w.round(0)
+	w.Cluster.Forget(w.join(w.claims()[0]))
+	w.rounds(bootPatience+2*retryInterval, retryInterval, nil)
+	w.requireClaims(2, "with the first claim's Node gone")
+}
+
+// The first round plans and creates the claims; the second finds every pod placed.
+func BenchmarkBurstOf20000Pods(b *testing.B) {
+	for b.Loop() {
+		b.StopTimer()
+		w := newWorld(b)
+		w.Types = []*engine.InstanceType{servicestest.InstanceType("m.8xlarge", 32, 128, 1)}
+		w.Pool("any")
+		for i := range 200 {
+			w.pending(fmt.Sprint("web", i), 100, fmt.Sprint(100+i*5, "m"), "1Gi")
+		}
+		b.StartTimer()
+		w.round(0)
+		w.round(bootPatience)
 	}
 }

@@ -21,12 +21,12 @@ import (
 // world plays the scheduler, EC2 and the kubelets for a provisioner.
 type world struct {
 	*servicestest.World
-	t           *testing.T
+	t           testing.TB
 	provisioner *provisioner
 	pods        int
 }
 
-func newWorld(t *testing.T) *world {
+func newWorld(t testing.TB) *world {
 	w := &world{World: servicestest.New(t), t: t}
 	w.Types = []*engine.InstanceType{servicestest.InstanceType("m.large", 4, 16, 1)}
 	w.provisioner = newProvisioner(w.Services)
