@@ -12,7 +12,7 @@ LINT_VERSION := $(shell sed -n 's/.*golangci-lint\/v2 v\([0-9.]*\).*/\1/p' tools
 CONDA := $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
 GOLANGCI_LINT ?= bin/tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 
-.PHONY: build test demo bench lint lint-go lint-terraform generate generate-go generate-docs check-generated install
+.PHONY: build test test-moto demo bench bench-consolidation lint lint-go lint-terraform generate generate-go generate-docs check-generated install
 
 build:
 	$(GO_BUILD) -o bin/joiner ./controller/cmd/joiner
@@ -22,6 +22,17 @@ build:
 test: build
 	bin/joiner-sandbox install
 	JOINER_BIN_DIR=$(CURDIR)/bin go test -timeout 40m ./...
+
+# Runs both AWS layers against moto, a second implementation of AWS. Needs a conda client.
+test-moto:
+	JOINER_TEST_MOTO=1 go test -count=1 -run TestAgainstMoto ./internal/e2e/awslayer
+
+# Needs JOINER_REFERENCE_DIR for the scenarios and their checker.
+bench: build
+	go run ./tools/bench
+
+bench-consolidation:
+	go test -run '^$$' -bench Consolidate -benchtime 3x ./controller/engine
 
 demo: build
 	bin/joiner-sandbox demo
