@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"joiner.dev/joiner/internal/infra"
+	"joiner.dev/joiner/internal/sandbox/awssim"
 	"joiner.dev/joiner/internal/sandbox/sandboxtest"
 )
 
@@ -37,7 +38,7 @@ func TestAFleetSurvivesEverythingButDestroy(t *testing.T) {
 		check(t, err)
 		return ids
 	}
-	base := installation("") + nodeClass("local.cluster", withProfile)
+	base := installation("") + nodeClass("local.cluster", "role = joiner_node_role.this.name")
 	pool := func(attributes string) string {
 		return `
 resource "joiner_node_pool" "web" {
@@ -77,7 +78,9 @@ resource "joiner_node_pool" "web" {
 	})
 
 	w.run("apply", "-replace=joiner_controller.this", "-replace=joiner_crds.this").says("2 added", "2 destroyed")
-	w.run("plan", "-replace=joiner_node_pool.web").says("Replacing NodePool web drains 1 node and 1 pod")
+	w.run("taint", "joiner_node_pool.web")
+	w.run("plan").says("Replacing NodePool web drains 1 node and 1 pod")
+	w.run("untaint", "joiner_node_pool.web")
 	w.write(base + pool("replicas = 1"))
 	w.run("plan").says("must be replaced", "Replacing NodePool web drains 1 node and 1 pod")
 	w.write("")
@@ -86,9 +89,11 @@ resource "joiner_node_pool" "web" {
 		t.Fatalf("the instances were %v and are %v", fleet, now)
 	}
 
-	// A running controller drains a pool that is removed, and other pools keep their nodes.
-	w.write(base)
-	w.run("apply").says("Removing NodePool web drains 1 node and 1 pod").lacks("Terminated nodes")
+	// A running controller drains a pool that is removed, and other pools keep their nodes. It may not delete the
+	// class's instance profile, so the provider does.
+	check(t, sandbox.AWS.Inject(awssim.Fault{Action: "iam:DeleteInstanceProfile", Principal: "*" + infra.ControllerRoleName(env.Cluster) + "*", Kind: awssim.Deny}))
+	w.write(installation(""))
+	w.run("apply").says("Removing NodePool web drains 1 node and 1 pod", "could not clean up", "iam:DeleteInstanceProfile").lacks("Terminated nodes")
 	if len(instances("web")) != 0 || len(instances("manual")) != 1 {
 		t.Fatalf("left are %v of pool web and %v of pool manual", instances("web"), instances("manual"))
 	}

@@ -122,7 +122,7 @@ func (r *objectResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 	}
 }
 
-// planCreation warns of an object that exists already. That is all a provider sees of a forced replacement.
+// planCreation warns of an object that exists already. That is all a provider sees of a tainted resource.
 func (r *objectResource) planCreation(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	object, name := r.kind.object(req.Plan.Raw), stringAttribute(req.Plan.Raw, "cluster_name")
 	if r.kind.fleet == nil || name == "" || object.GetName() == "" {

@@ -79,7 +79,7 @@ func Connect(ctx context.Context, clients *infra.Clients, name string, override 
 		return nil, fmt.Errorf("preparing the connection to cluster %q: %w", name, err)
 	}
 	// Every authenticated user may read this path and nobody else may, so it tests the token too.
-	if err := c.Typed.Discovery().RESTClient().Get().AbsPath("/api").Do(ctx).Error(); err != nil {
+	if err := c.Typed.Discovery().RESTClient().Get().AbsPath("/api").MaxRetries(1).Do(ctx).Error(); err != nil {
 		return nil, c.explain(err)
 	}
 	return c, nil

@@ -99,9 +99,6 @@ func (d *drain) step(ctx context.Context) (waitingFor string, err error) {
 			return "", err
 		}
 	}
-	if len(d.fleet.Claims)+len(d.fleet.Nodes) == 0 {
-		return "", nil
-	}
 	running, err := c.controllerRunning(ctx)
 	if err != nil {
 		return "", err
@@ -109,6 +106,13 @@ func (d *drain) step(ctx context.Context) (waitingFor string, err error) {
 	now := time.Now()
 	d.progress.observe(d.fleet, now)
 	stalled := d.progress.stalled(now)
+	if len(d.fleet.Claims)+len(d.fleet.Nodes) == 0 {
+		// The controller gets a moment to clean up after a class, so that the sweep does not race with it.
+		if running && len(d.fleet.Classes) > 0 && len(obstacles(d.fleet.Classes)) == 0 && now.Sub(d.progress.last) < briefPatience {
+			return "the controller to release " + Title(d.fleet.Classes[0]), nil
+		}
+		return "", nil
+	}
 
 	// A running controller retires a deleted pool's nodes, and replaces those whose pool has moved to another class,
 	// within the budgets. Any other claim is deleted here, and so are those once it stops making progress.
