@@ -125,10 +125,8 @@ func (r *request) poolsOf(in *ec2.CreateFleetInput, tags tagsByKind) ([]*pool, e
 			}
 			p := &pool{launch: base, override: override, version: base.systemTags["aws:ec2launchtemplate:version"]}
 			p.data, p.subnetID = wire.Overlay(base.data, override), aws.ToString(override.SubnetId)
-			if override.AvailabilityZone != nil {
-				placement := orZero(p.data.Placement)
-				placement.AvailabilityZone, p.data.Placement = override.AvailabilityZone, &placement
-			}
+			p.data.Placement = new(wire.Overlay(orZero(base.data.Placement), override.Placement))
+			p.data.Placement.AvailabilityZone = cmp.Or(override.AvailabilityZone, p.data.Placement.AvailabilityZone)
 			key := [3]string{base.template.id, string(p.data.InstanceType), p.subnetID}
 			if seen[key] {
 				return nil, badRequest("InvalidFleetConfig", "The fleet configuration contains duplicate instance pools.")

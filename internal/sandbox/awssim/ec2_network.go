@@ -21,7 +21,8 @@ const (
 
 type vpc struct {
 	resource
-	cidrs []netip.Prefix
+	cidrs      []netip.Prefix
+	attributes map[types.VpcAttributeName]bool
 }
 
 type subnet struct {
@@ -29,6 +30,7 @@ type subnet struct {
 	vpc        *vpc
 	zone       zone
 	cidr, ipv6 netip.Prefix
+	public     bool
 	used       map[netip.Addr]bool
 	// cursor goes round the subnet, so that an address, and with it a node's name, is not soon reused.
 	cursor int
@@ -58,7 +60,7 @@ func (s *Sim) addNetwork(discovery string) network {
 		return existing
 	}
 	if s.seedVPC == nil {
-		s.seedVPC = &vpc{resource: s.newResource(vpcKind, nil)}
+		s.seedVPC = &vpc{resource: s.newResource(vpcKind, nil), attributes: map[types.VpcAttributeName]bool{}}
 		s.seedVPC.seed = true
 		s.vpcs[s.seedVPC.id] = s.seedVPC
 	}
@@ -132,7 +134,7 @@ func (r *request) createVPC(in *ec2.CreateVpcInput) (any, error) {
 	if err := cmp.Or(err, cidrErr); err != nil {
 		return nil, err
 	}
-	v := &vpc{res, []netip.Prefix{cidr}}
+	v := &vpc{res, []netip.Prefix{cidr}, map[types.VpcAttributeName]bool{}}
 	r.vpcs[v.id] = v
 	return &ec2.CreateVpcOutput{Vpc: new(r.describeVPC(v))}, nil
 }
@@ -174,7 +176,7 @@ func (s *Sim) describeSubnet(n *subnet) types.Subnet {
 	description := types.Subnet{
 		SubnetId: &n.id, SubnetArn: &n.arn, VpcId: &n.vpc.id, OwnerId: &s.account, State: types.SubnetStateAvailable, Tags: n.tagList(),
 		AvailabilityZone: &n.zone.name, AvailabilityZoneId: &n.zone.id, CidrBlock: new(n.cidr.String()),
-		AvailableIpAddressCount: new(int32(n.free())), MapPublicIpOnLaunch: new(false), DefaultForAz: new(false), Ipv6Native: new(false),
+		AvailableIpAddressCount: new(int32(n.free())), MapPublicIpOnLaunch: &n.public, DefaultForAz: new(false), Ipv6Native: new(false),
 	}
 	if n.ipv6.IsValid() {
 		description.Ipv6CidrBlockAssociationSet = []types.SubnetIpv6CidrBlockAssociation{{

@@ -153,3 +153,31 @@ func (r *request) deleteTags(in *ec2.DeleteTagsInput) (any, error) {
 	}
 	return returned, nil
 }
+
+// resourceTag is one row of DescribeTags.
+type resourceTag struct {
+	of  *resource
+	key string
+}
+
+func (r *request) describeTags(in *ec2.DescribeTagsInput) (any, error) {
+	passes, err := compileFilters(r, in.Filters, fields[resourceTag]{
+		"resource-id":   func(t resourceTag) []string { return one(t.of.id) },
+		"resource-type": func(t resourceTag) []string { return one(t.of.kind.name) },
+		"key":           func(t resourceTag) []string { return one(t.key) },
+		"value":         func(t resourceTag) []string { return one(t.of.tags[t.key]) },
+	})
+	if err := cmp.Or(r.authorizeDescribe(in.DryRun), err); err != nil {
+		return nil, err
+	}
+	all := map[string]resourceTag{}
+	r.visitEC2(func(res *resource) {
+		for key := range res.tags {
+			all[res.id+"/"+key] = resourceTag{res, key}
+		}
+	})
+	tags, next, err := pageOf(r, all, func(t resourceTag) bool { return !t.of.hidden && passes(t) }, in.NextToken, in.MaxResults, ec2Pages)
+	return &ec2.DescribeTagsOutput{NextToken: next, Tags: each(tags, func(t resourceTag) types.TagDescription {
+		return types.TagDescription{ResourceId: &t.of.id, ResourceType: types.ResourceType(t.of.kind.name), Key: &t.key, Value: new(t.of.tags[t.key])}
+	})}, err
+}

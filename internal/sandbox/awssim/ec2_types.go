@@ -43,8 +43,8 @@ func (s *Sim) loadCatalog() error {
 			return err
 		}
 	}
-	if len(source.Zones) == 0 || len(source.Types) == 0 {
-		return errors.New("the catalog needs at least one zone and one instance type")
+	if len(source.Zones) == 0 || len(source.Zones) > 8 || len(source.Types) == 0 {
+		return errors.New("the catalog needs one to eight zones, and at least one instance type")
 	}
 	for i, z := range source.Zones {
 		if source.Region == s.region {

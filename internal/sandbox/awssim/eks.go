@@ -83,6 +83,8 @@ type cluster struct {
 	ownGroupID string
 	shift      *zonalShift
 	rollback   *rollbackWindow
+	// shiftConfigured is set once a call has mentioned zonal shift; until then EKS does not either.
+	shiftConfigured bool
 
 	updates      map[string]*types.Update
 	entries      map[string]*accessEntry

@@ -22,8 +22,10 @@ func (c *cluster) describe() *types.Cluster {
 		PlatformVersion: new("eks.1"), Tags: c.tags, ResourcesVpcConfig: c.network, KubernetesNetworkConfig: network, Logging: c.logging,
 		AccessConfig:         &types.AccessConfigResponse{AuthenticationMode: types.AuthenticationMode(c.AuthenticationMode)},
 		UpgradePolicy:        &types.UpgradePolicyResponse{SupportType: types.SupportType(c.SupportType)},
-		ZonalShiftConfig:     &types.ZonalShiftConfigResponse{Enabled: new(c.ZonalShift)},
 		CertificateAuthority: &types.Certificate{},
+	}
+	if c.ZonalShift || c.shiftConfigured {
+		description.ZonalShiftConfig = &types.ZonalShiftConfigResponse{Enabled: new(c.ZonalShift)}
 	}
 	if c.status != types.ClusterStatusCreating {
 		description.Endpoint = &c.Endpoint
@@ -141,6 +143,7 @@ func (r *request) clusterFrom(in *eks.CreateClusterInput) (*cluster, error) {
 	group := r.addGroup(r.vpcs[*network.VpcId], "eks-cluster-sg-"+c.Name, map[string]string{
 		"kubernetes.io/cluster/" + c.Name: "owned", "aws:eks:cluster-name": c.Name,
 	})
+	c.shiftConfigured = in.ZonalShiftConfig != nil
 	network.ClusterSecurityGroupId, c.ownGroupID = &group.id, group.id
 	c.status, c.roleARN, c.network, c.logging = types.ClusterStatusCreating, ro.arn, network, in.Logging
 	return c, nil

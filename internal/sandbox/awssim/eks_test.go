@@ -42,6 +42,7 @@ func TestClusterFromCreationToDeletion(t *testing.T) {
 	cluster := a.cluster("new").ok(t).Cluster
 	equal(t, "connection", []string{*cluster.Endpoint, *cluster.CertificateAuthority.Data, *cluster.KubernetesNetworkConfig.ServiceIpv4Cidr},
 		[]string{"https://127.0.0.1:6443", "Q0E=", "10.100.0.0/16"})
+	equal(t, "mentions zonal shift", cluster.ZonalShiftConfig != nil, false)
 	call(a.eks.ListAccessEntries(ctx, &eks.ListAccessEntriesInput{ClusterName: new("new")})).fails(t, "InvalidRequestException")
 
 	call(a.eks.TagResource(ctx, &eks.TagResourceInput{ResourceArn: cluster.Arn, Tags: map[string]string{"a": "1", "b": "2"}})).ok(t)

@@ -268,7 +268,7 @@ func (r *request) updateClusterConfig(in *eks.UpdateClusterConfigInput) (any, er
 		case in.ZonalShiftConfig != nil:
 			enabled := aws.ToBool(in.ZonalShiftConfig.Enabled)
 			parameter := types.UpdateParam{Type: types.UpdateParamTypeZonalShiftConfig, Value: new(strconv.FormatBool(enabled))}
-			return r.startUpdate(c, types.UpdateTypeZonalShiftConfigUpdate, parameter, func() { c.ZonalShift = enabled }), nil
+			return r.startUpdate(c, types.UpdateTypeZonalShiftConfigUpdate, parameter, func() { c.ZonalShift, c.shiftConfigured = enabled, true }), nil
 		case in.AccessConfig != nil:
 			modes, mode := []string{"CONFIG_MAP", "API_AND_CONFIG_MAP", "API"}, string(in.AccessConfig.AuthenticationMode)
 			if slices.Index(modes, mode) != slices.Index(modes, c.AuthenticationMode)+1 {
