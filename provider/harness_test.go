@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	tfconfig "github.com/hashicorp/terraform-plugin-testing/config"
 	"github.com/hashicorp/terraform-plugin-testing/helper/resource"
 	"github.com/hashicorp/terraform-plugin-testing/terraform"
 	"k8s.io/client-go/rest"
@@ -232,27 +231,19 @@ locals {
 // terraform-plugin-testing itself fails a step whose second plan is not empty.
 func (e *environment) test(t *testing.T, steps ...resource.TestStep) {
 	t.Helper()
-	providers := map[string]resource.ExternalProvider{"joiner": {Source: "terraform.local/joiner/joiner"}}
-	usesModule := slices.ContainsFunc(steps, func(step resource.TestStep) bool { return strings.Contains(step.Config, "MODULE") })
-	for i, step := range steps {
-		switch {
-		case step.Config == "":
-		case usesModule:
-			// The framework installs modules only for a folder that has a provider block.
-			dir := t.TempDir()
-			check(t, os.WriteFile(filepath.Join(dir, "main.tf"), []byte(e.config(t, step.Config)+"\nprovider \"joiner\" {}\n"), 0o600))
-			steps[i].Config, steps[i].ConfigDirectory = "", tfconfig.StaticDirectory(dir)
-		default:
-			steps[i].Config = e.config(t, step.Config)
+	for i := range steps {
+		if steps[i].Config != "" {
+			steps[i].Config = e.config(t, steps[i].Config)
 		}
 	}
-	if usesModule {
-		providers = nil
-	}
-	resource.UnitTest(t, resource.TestCase{ExternalProviders: providers, Steps: steps, CheckDestroy: e.checkClean})
+	resource.UnitTest(t, resource.TestCase{
+		ExternalProviders: map[string]resource.ExternalProvider{"joiner": {Source: "terraform.local/joiner/joiner"}},
+		Steps:             steps,
+		CheckDestroy:      e.checkClean,
+	})
 }
 
-// workspace runs Terraform directly, for what terraform-plugin-testing cannot see or do: warnings, kills and failed destroys.
+// workspace runs Terraform directly, for what terraform-plugin-testing cannot see or do: modules, for_each, warnings and kills.
 type workspace struct {
 	t   *testing.T
 	env *environment

@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hashicorp/terraform-plugin-testing/helper/resource"
-	"github.com/hashicorp/terraform-plugin-testing/terraform"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -73,20 +71,16 @@ func awaitWorkload(t *testing.T, env *environment) {
 	})
 }
 
-// The last step leaves a pod that no drain can move, so the destroy has to go past its budget.
+// No drain can move the pod, so the destroy has to go past its budget, and says so.
 func TestModule(t *testing.T) {
 	env := cluster(t)
-	env.test(t,
-		resource.TestStep{
-			Config: moduleWith("") + `
-output "made" { value = join(" ", module.karpenter.node_classes, module.karpenter.node_pools) }`,
-			Check: resource.ComposeAggregateTestCheckFunc(
-				resource.TestCheckOutput("made", "default default"),
-				func(*terraform.State) error { runOnNewNode(t, env, true); return nil },
-			),
-		},
-		resource.TestStep{
-			Config: moduleWith(`
+	w := env.workspace(t, moduleWith("")+`
+output "made" { value = join(" ", module.karpenter.node_classes, module.karpenter.node_pools) }`)
+	w.run("apply").says(`made = "default default"`)
+	w.run("plan", "-detailed-exitcode").lacks("Warning")
+	runOnNewNode(t, env, true)
+
+	w.write(moduleWith(`
   drain_timeout = "2s"
   tags          = { team = "platform" }
   node_classes = {
@@ -109,10 +103,10 @@ output "made" { value = join(" ", module.karpenter.node_classes, module.karpente
         requirements = [{ key = "karpenter.sh/capacity-type", operator = "In", values = ["spot"] }]
       }
     }
-  }`),
-			ConfigPlanChecks: updatedInPlace(`module.karpenter.joiner_node_pool.this["default"]`),
-		},
-	)
+  }`))
+	w.run("apply").says("2 added", "0 destroyed").lacks("replaces 1 node")
+	w.run("plan", "-detailed-exitcode")
+	w.destroy().says("module-test")
 }
 
 // Here kubectl makes the pool and class, so that nothing but the provider's sweep can remove their instance and profile.

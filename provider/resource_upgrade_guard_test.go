@@ -90,7 +90,6 @@ func TestTheAutoUpgradeIncident(t *testing.T) {
 	sim, example := env.sim(t), filepath.Join(sandboxtest.Root(t), "examples", "incident")
 	check(t, sim.SetClusterVersion(env.Cluster, "1.33"))
 	check(t, sim.SetCalendar([]awssim.Support{{Version: "1.33", StandardEndsInDays: 14, ExtendedEndsInDays: 379}}))
-	check(t, env.AWS.SetAutoUpgrade(t.Context(), env.Cluster, true))
 	env.sandbox(t).Kubectl(t, "", "apply", "-f", filepath.Join(example, "karpenter.yaml"))
 	text, err := os.ReadFile(filepath.Join(example, "main.tf"))
 	check(t, err)
@@ -107,8 +106,9 @@ func TestTheAutoUpgradeIncident(t *testing.T) {
 	settings("1.33", false, true, false)
 	w.run("apply").says("postpones the forced upgrade", "$0.60 an hour")
 
-	// Someone turns auto-upgrade back on, and standard support ends.
-	check(t, env.AWS.SetAutoUpgrade(t.Context(), env.Cluster, true))
+	// With the guard unenforced, auto-upgrade goes back on. Then standard support ends.
+	settings("1.33", true, false, false)
+	w.run("apply").says("would break autoscaling")
 	check(t, sim.SetCalendar([]awssim.Support{{Version: "1.33", StandardEndsInDays: -1, ExtendedEndsInDays: 364}}))
 	check(t, sim.ForceUpgrade(env.Cluster))
 	settings("1.33", true, true, false)
