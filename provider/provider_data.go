@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
+	"joiner.dev/joiner/internal/compat"
 	"joiner.dev/joiner/internal/infra"
 )
 
@@ -23,6 +24,8 @@ type providerData struct {
 	settings    infra.Settings
 	kubernetes  kubernetesOverride
 	defaultTags types.Map
+	// knownFacts include those of the releases file.
+	knownFacts compat.Facts
 	// pending means that a value which decides where calls go is not known yet.
 	pending bool
 
@@ -36,12 +39,13 @@ type kubernetesOverride struct {
 }
 
 type providerModel struct {
-	Region      types.String `tfsdk:"region"`
-	Profile     types.String `tfsdk:"profile"`
-	AssumeRole  types.Object `tfsdk:"assume_role"`
-	DefaultTags types.Object `tfsdk:"default_tags"`
-	Endpoints   types.Object `tfsdk:"endpoints"`
-	Kubernetes  types.Object `tfsdk:"kubernetes"`
+	Region       types.String `tfsdk:"region"`
+	Profile      types.String `tfsdk:"profile"`
+	AssumeRole   types.Object `tfsdk:"assume_role"`
+	DefaultTags  types.Object `tfsdk:"default_tags"`
+	Endpoints    types.Object `tfsdk:"endpoints"`
+	Kubernetes   types.Object `tfsdk:"kubernetes"`
+	ReleasesFile types.String `tfsdk:"releases_file"`
 }
 
 func newProviderData(ctx context.Context, config tfsdk.Config) (*providerData, diag.Diagnostics) {
@@ -51,7 +55,7 @@ func newProviderData(ctx context.Context, config tfsdk.Config) (*providerData, d
 	}
 	role, kubernetes := blockStrings(model.AssumeRole), blockStrings(model.Kubernetes)
 	data := &providerData{
-		pending: !known(ctx, model.Region, model.Profile, model.AssumeRole, model.Endpoints, model.Kubernetes),
+		pending: !known(ctx, model.Region, model.Profile, model.AssumeRole, model.Endpoints, model.Kubernetes, model.ReleasesFile),
 		settings: infra.Settings{
 			Region:     model.Region.ValueString(),
 			Profile:    model.Profile.ValueString(),
@@ -72,7 +76,9 @@ func newProviderData(ctx context.Context, config tfsdk.Config) (*providerData, d
 	} else if model.DefaultTags.IsUnknown() {
 		data.defaultTags = types.MapUnknown(types.StringType)
 	}
-	return data, nil
+	var diags diag.Diagnostics
+	data.knownFacts = loadFacts(model.ReleasesFile.ValueString(), &diags)
+	return data, diags
 }
 
 // blockStrings returns the strings that a block sets.

@@ -15,9 +15,6 @@ import (
 	"joiner.dev/joiner/internal/install"
 )
 
-// releases returns the releases of the controller that the provider knows.
-func (d *providerData) releases() compat.Releases { return compat.JoinerReleases() }
-
 func (r *controllerResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	noteSuccessor(ctx, req, resp)
 	// A move to another cluster is planned again, as a creation.

@@ -6,24 +6,25 @@ import (
 )
 
 // guardFacts answers the guard's questions from the releases that the provider knows.
-type guardFacts struct{ joiner compat.Releases }
+type guardFacts struct{ facts compat.Facts }
 
-func (d *providerData) guardFacts() guard.Facts { return guardFacts{d.releases()} }
+func (d *providerData) guardFacts() guard.Facts { return guardFacts{d.facts()} }
 
 func (f guardFacts) Range(product guard.Product, version *compat.Version) (oldest, newest compat.Kubernetes, known bool) {
-	release, known := f.joiner.Find(version)
-	return release.Oldest, release.Newest, known && product == guard.Joiner
+	release, known := f.facts.Find(compat.Product(product), version)
+	return release.Oldest, release.Newest, known
 }
 
-func (f guardFacts) Lowest(product guard.Product, kubernetes compat.Kubernetes) (lowest *compat.Version) {
-	for _, release := range f.joiner {
-		if product == guard.Joiner && release.Supports(kubernetes) && (lowest == nil || release.Version.LessThan(lowest)) {
-			lowest = release.Version
-		}
+func (f guardFacts) Lowest(product guard.Product, kubernetes compat.Kubernetes) *compat.Version {
+	return f.facts.Lowest(compat.Product(product), kubernetes)
+}
+
+func (f guardFacts) Steps(product guard.Product, version *compat.Version, from, to compat.Kubernetes) []string {
+	// Without a path, the guard names the lowest release and no more.
+	steps, _ := f.facts.Path(compat.Product(product), compat.Pair{Version: version, Kubernetes: from}, compat.Pair{Kubernetes: to})
+	var sentences []string
+	for _, step := range steps {
+		sentences = append(sentences, step.String())
 	}
-	return lowest
-}
-
-func (guardFacts) Steps(guard.Product, *compat.Version, compat.Kubernetes, compat.Kubernetes) []string {
-	return nil
+	return sentences
 }

@@ -95,7 +95,7 @@ func (rs Releases) CheckKubernetes(version *Version, kubernetes Kubernetes) []Fi
 			ID: ReleaseUnknown, Severity: Error,
 			Summary: fmt.Sprintf("Joiner %s is not a known release", version),
 			Detail:  fmt.Sprintf("This provider cannot tell whether it runs on Kubernetes %s. It knows %s.", kubernetes, rs.versions()),
-			Remedy:  "Choose a known release, or upgrade the provider.",
+			Remedy:  "Choose a known release, upgrade the provider, or describe the release in its releases_file.",
 		}}
 	}
 	if release.Supports(kubernetes) {

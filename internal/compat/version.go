@@ -27,6 +27,18 @@ func ParseKubernetes(text string) (Kubernetes, error) {
 	return Kubernetes{major, minor}, nil
 }
 
+// ParseEKS is ParseKubernetes for what a user writes. It refuses a version from before EKS, which is a slip.
+func ParseEKS(text string) (Kubernetes, error) {
+	version, err := ParseKubernetes(text)
+	switch {
+	case err != nil || version.Compare(Kubernetes{1, 10}) >= 0:
+		return version, err
+	case version.Major == 1 && strings.Count(text, ".") == 1:
+		return version, fmt.Errorf(`EKS has never had Kubernetes %s. Without quotes Terraform reads %[1]s0 as the number %[1]s; write "%[1]s0"`, version)
+	}
+	return version, fmt.Errorf(`EKS has never had Kubernetes %s; write a version like "1.34"`, version)
+}
+
 func (k Kubernetes) String() string { return fmt.Sprintf("%d.%d", k.Major, k.Minor) }
 
 // Compare orders versions as cmp.Compare does.
@@ -49,6 +61,16 @@ func ParseVersion(text string) (*Version, error) {
 		}
 	}
 	return nil, fmt.Errorf(`%q is not a release version; write one like "1.1.1", "v1.1.1" or "example.com/controller:1.1.1@sha256:..."`, text)
+}
+
+var minorForm = regexp.MustCompile(`^(v?\d+\.\d+)(\.x)?$`)
+
+// ParseRelease is ParseVersion that also reads Karpenter's "1.6" and "1.6.x", as the first patch of that minor.
+func ParseRelease(product Product, text string) (*Version, error) {
+	if match := minorForm.FindStringSubmatch(strings.TrimSpace(text)); match != nil && product == Karpenter {
+		return ParseVersion(match[1] + ".0")
+	}
+	return ParseVersion(text)
 }
 
 // Request is what a user asks to run. At most one field is set; the zero Request keeps what is installed.
