@@ -47,7 +47,7 @@ func foresee(n *Node, p *Pool) outlook {
 		labels:       map[string]string{corev1.LabelHostname: n.Name, v1.LabelRegistered: "true", v1.LabelInitialized: "true"},
 		taints:       claim.Spec.Taints,
 		allocatable:  claim.Status.Allocatable,
-		capacity:     claim.Status.Capacity,
+		capacity:     atMost(claim.Status.Capacity, claim.Labels),
 		volumeLimits: volumeLimits(n, p),
 	}
 	if len(claim.Status.Allocatable) == 0 && p != nil {
@@ -86,7 +86,7 @@ func (o *outlook) assumeCheapest(claim *v1.NodeClaim, p *Pool) {
 	}
 	o.capacity = corev1.ResourceList{}
 	for _, option := range options {
-		for name, quantity := range option.InstanceType.Capacity {
+		for name, quantity := range atMost(option.InstanceType.Capacity, option.InstanceType.Labels) {
 			if quantity.Cmp(o.capacity[name]) > 0 {
 				o.capacity[name] = quantity
 			}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -130,7 +131,11 @@ func (m *model) listOffers(p *pool) {
 		if !allowed {
 			continue
 		}
-		room, charge := m.dims.supply(kind.Allocatable, kind.VolumeLimits), p.charge(kind.Capacity)
+		room := m.dims.supply(kind.Allocatable, kind.VolumeLimits)
+		var charge vector
+		if len(p.headroom) > 0 {
+			charge = p.charge(atMost(kind.Capacity, kind.Labels))
+		}
 		for i := range kind.Offerings {
 			o := &offer{Offering: &kind.Offerings[i], kind: kind, kindID: kindID, pool: p, room: room, charge: charge}
 			if !slices.ContainsFunc(rest, func(c condition) bool { return !c.set.admits(o.label(c.key)) }) {
@@ -261,6 +266,18 @@ func (p *pool) charge(capacity corev1.ResourceList) vector {
 		charge[dim] = 1
 	}
 	return charge
+}
+
+// atMost is the most capacity that a node may report once it joins. Predicted memory errs on the
+// low side, which would let a memory limit be overshot.
+func atMost(predicted corev1.ResourceList, labels map[string]string) corev1.ResourceList {
+	mib, err := strconv.ParseInt(labels[v1.LabelInstanceMemory], 10, 64)
+	if err != nil || predicted == nil {
+		return predicted
+	}
+	capacity := maps.Clone(predicted)
+	capacity[corev1.ResourceMemory] = quantityOf(corev1.ResourceMemory, mib<<20)
+	return capacity
 }
 
 // affords is stricter than vector.holds: a pool over any of its limits launches nothing.

@@ -175,6 +175,13 @@ func TestANodeLimitIsSpentOnLargeNodes(t *testing.T) {
 	expect(t, snapshot(limited(newPool("default", kinds), "nodes", "1"), replicas("web", 16, "1", "1Gi")), engine.Settings{}, "default c.16: 16")
 }
 
+func TestAMemoryLimitCountsWhatANodeMayTurnOutToHave(t *testing.T) {
+	kind := machine("c", 2, 15, 0.1)
+	kind.Labels[v1.LabelInstanceMemory] = "16384"
+	s := snapshot(limited(newPool("default", []*engine.InstanceType{kind}), "memory", "31Gi"), replicas("web", 2, "2", "1Gi"))
+	expect(t, s, engine.Settings{}, "LimitReached: 1", "default c.2: 1")
+}
+
 func TestAClaimThatHasNotLaunchedHoldsItsPodsAndItsLargestOption(t *testing.T) {
 	s := snapshot(limited(defaultPool(), "cpu", "8"), one())
 	first := expect(t, s, engine.Settings{}, "default c.2: 1").NewNodes[0]
