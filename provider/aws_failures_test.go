@@ -148,6 +148,15 @@ resource "joiner_upgrade_guard" "d" {
 		`"existing_role_arn" cannot be specified when "additional_policy_json" is specified`, "no interruption would ever arrive", `write "1.30"`)
 }
 
+func TestAnOversizedPolicyFailsThePlan(t *testing.T) {
+	awsOnly(t).workspace(t, `
+resource "joiner_controller_role" "test" {
+  cluster_name   = local.cluster
+  inline_policy  = true
+  node_role_arns = [for i in range(70) : format("arn:aws:iam::111122223333:role/%064d", i)]
+}`).fail("plan").says("IAM allows a role 10240 inline; set inline_policy = false")
+}
+
 func TestProviderSettings(t *testing.T) {
 	env := awsOnly(t)
 	sim := env.sim(t)

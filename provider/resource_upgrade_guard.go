@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -109,6 +110,10 @@ func (m guardModel) intent(prior guardModel) guard.Intent {
 	if !m.AutoUpgrade.IsNull() && !m.AutoUpgrade.IsUnknown() {
 		intent.AutoUpgrade, intent.NewPolicy = m.AutoUpgrade.ValueBoolPointer(), !m.AutoUpgrade.Equal(prior.AutoUpgrade)
 	}
+	revised := func(before, after attr.Value) bool { return !before.IsNull() && !after.IsNull() && !before.Equal(after) }
+	// Turning auto-upgrade on can only bring the forced upgrade nearer, whatever else changes.
+	intent.Revised = (!intent.NewPolicy || !m.AutoUpgrade.ValueBool()) && (revised(prior.KubernetesVersion, m.KubernetesVersion) ||
+		revised(prior.KarpenterVersion, m.KarpenterVersion) || revised(prior.ControllerVersion, m.ControllerVersion) || revised(prior.NodeClasses, m.NodeClasses))
 	if !m.KarpenterVersion.IsNull() {
 		intent.Releases[guard.Karpenter], _ = compat.ParseVersion(m.KarpenterVersion.ValueString()) // Only an unknown value fails.
 	}

@@ -18,7 +18,7 @@ func (s Situation) reviewForced() []compat.Finding {
 		return nil
 	}
 	// A plan that buys time, or takes one of several steps, must go through even if more remains to be done.
-	helps := (s.Lifecycle.AutoUpgrade && !s.autoUpgrade()) || s.base() != s.Live
+	helps := s.Revised || (s.Lifecycle.AutoUpgrade && !s.autoUpgrade()) || s.base() != s.Live
 	var problems, remedies []string
 	for _, running := range s.Controllers {
 		controller := s.planned(running)

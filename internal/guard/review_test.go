@@ -158,6 +158,7 @@ var reviews = []struct {
 	{"the plan upgrades the controller", calm(running(33), planning(34), standardEndsIn(5)), "", ""},
 	{"the plan names the same controller", calm(running(33), planning(33), standardEndsIn(5)), "!forced-upgrade-breaks", ""},
 	{"the plan takes a first step", calm(running(31), planning(32), standardEndsIn(5)), "running-controller-unsupported forced-upgrade-breaks", ""},
+	{"that step is applied before the guard", calm(running(32), planning(32), standardEndsIn(5), func(s *Situation) { s.Revised = true }), "running-controller-unsupported forced-upgrade-breaks", ""},
 	{"the plan fixes the controller, not yet the image", calm(running(33), planning(34), images(34), standardEndsIn(5)), "forced-upgrade-breaks", ""},
 	{"the plan fixes the image, not yet the controller", calm(running(33), changedTerms, standardEndsIn(5)), "forced-upgrade-breaks", ""},
 	{"the plan buys time", calm(running(33), standardEndsIn(5), turning(false)), "forced-upgrade-breaks upgrade-postponed", "$0.60 an hour"},

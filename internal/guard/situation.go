@@ -45,6 +45,9 @@ type Intent struct {
 	AutoUpgrade *bool
 	// NewPolicy means that AutoUpgrade is set for the first time, or changed.
 	NewPolicy bool
+	// Revised means that the pin, a release or a class's terms differ from the last apply's. Unlike a
+	// comparison with the cluster, that still holds when other resources have applied their part.
+	Revised bool
 	// Horizon is how near a breaking forced upgrade must be to fail the plan.
 	Horizon time.Duration
 	// Releases has the release that the same configuration installs. A nil entry is one that is not known yet.

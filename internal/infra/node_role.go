@@ -274,12 +274,19 @@ func (v nodeRoleView) checkUnused(profiles ...*iamtypes.InstanceProfile) error {
 
 func (v nodeRoleView) removal() ([]step, error) {
 	steps := v.removeEntry()
-	var profiles []*iamtypes.InstanceProfile
+	var profiles, admitted []*iamtypes.InstanceProfile
+	var err error
 	if v.deletable() {
-		var err error
-		if profiles, err = v.profilesHolding(); err != nil {
-			return nil, err
-		}
+		profiles, err = v.profilesHolding()
+	} else if v.supplied() && len(steps) > 0 {
+		// The role stays, but this cluster's nodes would lose their access entry.
+		admitted, err = v.profilesHolding()
+		admitted = slices.DeleteFunc(admitted, func(profile *iamtypes.InstanceProfile) bool {
+			return !v.madeByController(Scope{Cluster: v.node.Cluster}, profile)
+		})
+	}
+	if err != nil {
+		return nil, err
 	}
 	listed := func(profile *iamtypes.InstanceProfile) bool {
 		return aws.ToString(profile.Arn) == aws.ToString(v.profile.Arn)
@@ -296,7 +303,7 @@ func (v nodeRoleView) removal() ([]step, error) {
 			return v.removeFromProfile(v.ctx, profile, v.name)
 		}})
 	}
-	return append(steps, v.removalSteps()...), v.checkUnused(profiles...)
+	return append(steps, v.removalSteps()...), v.checkUnused(append(profiles, admitted...)...)
 }
 
 func (v nodeRoleView) observe(importing bool) {

@@ -95,6 +95,19 @@ func TestTheNodeRoleOutlivesItsNodes(t *testing.T) {
 	f.wantInventory(theirs)
 }
 
+func TestASuppliedRolesAccessEntryOutlivesItsNodes(t *testing.T) {
+	t.Parallel()
+	f := start(t, awssim.Config{})
+	r := nodeRole(f.cluster)
+	r.Name, r.ExistingARN, r.InstanceProfile = "workers", f.foreignRole("workers"), false
+	f.apply(r)
+	f.check(f.controllerProfile(f.IAM, "blue_1", "us-east-1", "blue", "default"))
+	must(f.IAM.AddRoleToInstanceProfile(t.Context(), &iam.AddRoleToInstanceProfileInput{InstanceProfileName: aws.String("blue_1"), RoleName: &r.Name}))
+	id := must(f.launch(f.EC2, "web", "blue_1", nodeTags("blue", "web", "default")))
+	_, err := f.Delete(t.Context(), r)
+	f.wantError(err, "in use by running instances", id)
+}
+
 func TestADeletedClusterLeavesNoInstance(t *testing.T) {
 	t.Parallel()
 	f := start(t, awssim.Config{})
