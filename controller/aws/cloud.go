@@ -92,6 +92,7 @@ type Cloud struct {
 	profiles     *memo.Map[string]
 	usedProfiles *memo.Map[bool]
 	verdicts     *memo.Map[bool]
+	trials       *memo.Map[trialHistory]
 	queueURL     *memo.Map[string]
 	reported     *memo.Map[bool]
 	subnets      subnetBook
@@ -194,6 +195,7 @@ func newCloud(sdk awssdk.Config, options Options) *Cloud {
 		profiles:     memo.New[string](now, 15*time.Minute),
 		usedProfiles: memo.New[bool](now, profileGrace),
 		verdicts:     memo.New[bool](now, 30*time.Minute),
+		trials:       memo.New[trialHistory](now, 24*time.Hour),
 		queueURL:     memo.New[string](now, time.Hour),
 		reported:     memo.New[bool](now, 24*time.Hour),
 		intents:      memo.New[intent](now, launchMemory),

@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/iam"
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -149,4 +151,24 @@ func TestValidationVerdicts(t *testing.T) {
 	a.restart()
 	check(a.Inject(awssim.Fault{Action: "ec2:Create*", Kind: awssim.Deny}))
 	check(a.cloud.Validate(a.ctx, a.class("")))
+}
+
+func TestValidationFindsATypeThatThePolicyAllows(t *testing.T) {
+	a := start(t)
+	allowOnly := func(types string) {
+		must(a.iam.PutRolePolicy(a.ctx, &iam.PutRolePolicyInput{RoleName: new("controller"), PolicyName: new("types"), PolicyDocument: new(`{"Version": "2012-10-17", "Statement": [
+			{"Effect": "Deny", "Action": "ec2:RunInstances", "Resource": "arn:aws:ec2:*:*:instance/*", "Condition": {"StringNotLike": {"ec2:InstanceType": "` + types + `"}}}]}`)}))
+	}
+	allowOnly("c*")
+	class := a.class("")
+	equal(t, "the first try is refused", aws.IsUnauthorized(a.cloud.Validate(a.ctx, class)), true)
+	check(a.cloud.Validate(a.ctx, class))
+	a.pass(31 * time.Minute)
+	check(a.cloud.Validate(a.ctx, class))
+
+	allowOnly("g5.*")
+	a.restart()
+	pool := &v1.NodePool{}
+	pool.Spec.Template.Spec.Requirements = claimFor("g5.xlarge").Spec.Requirements
+	check(a.cloud.Validate(a.ctx, class, pool))
 }

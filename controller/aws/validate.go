@@ -19,7 +19,9 @@ import (
 // a launch template, then dry-runs CreateFleet and RunInstances. A Configuration error is a verdict
 // against the class, and any other error is no verdict. A pass is kept for 30 minutes or until the
 // class changes. A failure is not kept, because the cure is often an IAM change.
-func (c *Cloud) Validate(ctx context.Context, class *awsv1.EC2NodeClass) error {
+//
+// pools are those that use the class. They guide the choice of an instance type to try.
+func (c *Cloud) Validate(ctx context.Context, class *awsv1.EC2NodeClass, pools ...*v1.NodePool) error {
 	status := class.Status
 	status.Conditions = nil
 	status.Subnets = slices.SortedFunc(slices.Values(status.Subnets), func(a, b awsv1.Subnet) int { return cmp.Compare(a.ID, b.ID) })
@@ -29,15 +31,15 @@ func (c *Cloud) Validate(ctx context.Context, class *awsv1.EC2NodeClass) error {
 			annotations[key] = text
 		}
 	}
-	_, err := c.verdicts.Load(digest(class.UID, class.Name, class.Spec, annotations, status), func() (bool, error) { return true, c.validate(ctx, class) })
+	_, err := c.verdicts.Load(digest(class.UID, class.Name, class.Spec, annotations, status), func() (bool, error) { return true, c.validate(ctx, class, pools) })
 	return err
 }
 
-func (c *Cloud) validate(ctx context.Context, class *awsv1.EC2NodeClass) error {
+func (c *Cloud) validate(ctx context.Context, class *awsv1.EC2NodeClass, pools []*v1.NodePool) error {
 	if err := checkTags(class.Spec.Tags); err != nil {
 		return &Error{Kind: Configuration, Reason: "TagValidationFailed", Err: err}
 	}
-	option, err := c.trialOption(ctx, class)
+	option, err := c.trialOption(ctx, class, pools)
 	if err != nil {
 		return err
 	}
@@ -68,43 +70,8 @@ func (c *Cloud) validate(ctx context.Context, class *awsv1.EC2NodeClass) error {
 	if err != nil && ReasonOf(err) == reasonTemplateNotFound {
 		c.templates.ready.Delete(o.templates[0])
 	}
+	c.noteTrial(class, option.InstanceType, err)
 	return err
-}
-
-// trialOption picks a type that the class is likely to launch: ordinary, of a usual size and widely
-// offered. It takes no notice of shortages, which say nothing about the class.
-func (c *Cloud) trialOption(ctx context.Context, class *awsv1.EC2NodeClass) (engine.Option, error) {
-	group, err := c.knownGroup(ctx, class)
-	if err != nil {
-		return engine.Option{}, err
-	}
-	trial := menu{market: c.market.Load(), class: class, settings: c.shapeSettings(), now: c.clock.Now(), zones: subnetZones(class.Status.Subnets), live: &conditions{Group: group}}
-	types, err := trial.estimates()
-	if err != nil {
-		return engine.Option{}, &Error{Kind: Configuration, Reason: reasonKubeletInvalid, Err: err}
-	}
-	var best engine.Option
-	bestRank := -1
-	for _, t := range types {
-		for i := range t.Offerings {
-			option, rank := engine.Option{InstanceType: t, Offering: &t.Offerings[i]}, 0
-			if !option.Offering.Available || option.Offering.CapacityType != v1.CapacityTypeOnDemand {
-				continue
-			}
-			for _, good := range []bool{isOrdinary(option), t.Labels[v1.LabelInstanceCategory] == "m", t.Labels[v1.LabelInstanceSize] == "large", t.Labels[v1.LabelInstanceHypervisor] == "nitro", len(t.Offerings) == 2*len(trial.zones)} {
-				if rank *= 2; good {
-					rank++
-				}
-			}
-			if rank > bestRank || rank == bestRank && option.Offering.Price < best.Offering.Price {
-				best, bestRank = option, rank
-			}
-		}
-	}
-	if bestRank < 0 {
-		return best, failure(Configuration, "NoCompatibleInstanceTypes", "no instance type in the subnets' zones suits the class; check its images, networkInterfaces, cpuOptions, connectionTracking and placement group")
-	}
-	return best, nil
 }
 
 func (c *Cloud) dryRun(ctx context.Context, o *order, subnet string) error {
@@ -139,6 +106,8 @@ func verdict(action string, err error) error {
 		return &Error{Kind: Configuration, Reason: action + "AuthCheckFailed", Err: err}
 	case IsUnavailable(err):
 		return nil
+	case KindOf(err) == Configuration:
+		return &Error{Kind: Configuration, Reason: ReasonOf(err), Err: err}
 	}
 	return err
 }

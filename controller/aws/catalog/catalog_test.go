@@ -52,7 +52,7 @@ func TestReadNamesTheFault(t *testing.T) {
 		"":                               "not JSON",
 		"[]":                             `"instanceTypes"`,
 		edit(`0.5,`, `0.5,,`):            "line 2",
-		edit(`0.5`, `"0.5"`):             "onDemandPrice cannot be a string",
+		edit(`0.5`, `"0.5"`):             "line 2: instanceTypes.onDemandPrice must be a number",
 		edit(`0.5`, `-1`):                "negative",
 		edit(`"VCpuInfo"`, `"Other"`):    "z9.large needs VCpuInfo",
 		edit(`["eu-west-1a"]`, `["1z"]`): "offered in 1z",

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 	"slices"
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -50,10 +51,10 @@ func Read(r io.Reader) (*Catalog, error) {
 	var parsed file
 	if err := json.Unmarshal(data, &parsed); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return nil, fmt.Errorf("line %d is not JSON: %w", 1+bytes.Count(data[:syntax.Offset], []byte("\n")), err)
+			return nil, fmt.Errorf("line %d is not JSON: %w", lineAt(data, syntax.Offset), err)
 		}
 		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-			return nil, fmt.Errorf("%s cannot be a %s", wrong.Field, wrong.Value)
+			return nil, fmt.Errorf("line %d: %s must be %s, and is a JSON %s", lineAt(data, wrong.Offset), wrong.Field, describeKind(wrong.Type.Kind()), wrong.Value)
 		}
 	}
 	if parsed.Region == "" || len(parsed.Zones) == 0 || len(parsed.InstanceTypes) == 0 {
@@ -88,4 +89,24 @@ func Read(r io.Reader) (*Catalog, error) {
 	}
 	catalog.Sort()
 	return catalog, nil
+}
+
+func lineAt(data []byte, offset int64) int {
+	return 1 + bytes.Count(data[:min(int(offset), len(data))], []byte("\n"))
+}
+
+func describeKind(kind reflect.Kind) string {
+	switch kind {
+	case reflect.Int32, reflect.Int64:
+		return "a whole number with no decimal point"
+	case reflect.Float64:
+		return "a number"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.String:
+		return "text in quotes"
+	case reflect.Slice:
+		return "a list"
+	}
+	return "an object"
 }

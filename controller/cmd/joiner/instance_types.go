@@ -146,6 +146,9 @@ func writeInstanceTypeTable(out io.Writer, types []*engine.InstanceType) error {
 		}
 		if name := labels[v1.LabelInstanceGPUName] + labels[v1.LabelInstanceAcceleratorName]; name != "" {
 			accelerators = labels[v1.LabelInstanceGPUCount] + labels[v1.LabelInstanceAcceleratorCount] + " x " + name
+			if labels[v1.LabelInstanceGPUCount] == "0" {
+				accelerators = "part of " + name
+			}
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%sMi\t%dm\t%dMi\t%d\t%s\t%s\n", t.Name, labels[corev1.LabelArchStable], labels[v1.LabelInstanceCPU], labels[v1.LabelInstanceMemory],
 			t.Allocatable.Cpu().MilliValue(), t.Allocatable.Memory().Value()>>20, t.Allocatable.Pods().Value(), accelerators, price)

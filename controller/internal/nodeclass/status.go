@@ -160,7 +160,13 @@ func (r *reconciler) resolve(ctx context.Context, class *awsv1.EC2NodeClass, rea
 		condition.Set(class, awsv1.ConditionValidationSucceeded, verdict, "DependenciesNotReady", "waiting for "+strings.Join(waiting, ", "), now)
 		return errors.Join(errs...)
 	}
-	return errors.Join(append(errs, judge(class, awsv1.ConditionValidationSucceeded, cloud.Validate(ctx, class), now))...)
+	var pools []*v1.NodePool
+	for _, pool := range r.svc.Cluster.Pools() {
+		if pool.Spec.Template.Spec.NodeClassRef == v1.EC2NodeClassRef(class.Name) {
+			pools = append(pools, pool)
+		}
+	}
+	return errors.Join(append(errs, judge(class, awsv1.ConditionValidationSucceeded, cloud.Validate(ctx, class, pools...), now))...)
 }
 
 func holds(class *awsv1.EC2NodeClass, conditionType string) bool {
