@@ -44,7 +44,7 @@ type Drift struct {
 }
 
 // Check returns the first way in which a launched claim of a pool has drifted, or nil. To judge an
-// edit that would be made in place, apply InPlace to the claim first.
+// edit that has yet to be made, pass InPlace(claim, pool, pods).Applied(claim).
 func Check(claim *v1.NodeClaim, subject Subject, now time.Time) *Drift {
 	if subject.Pool == nil || !condition.IsTrue(claim, v1.ConditionLaunched) {
 		return nil

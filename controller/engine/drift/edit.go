@@ -47,6 +47,26 @@ type Edit struct {
 	Annotations map[string]*string `json:"annotations,omitempty"`
 }
 
+// Applied returns the claim as the edit, which may be nil, would leave it.
+func (e *Edit) Applied(claim *v1.NodeClaim) *v1.NodeClaim {
+	if e == nil {
+		return claim
+	}
+	apply := func(table map[string]string, patch map[string]*string) map[string]string {
+		result := map[string]string{}
+		maps.Copy(result, table)
+		for key, value := range patch {
+			if delete(result, key); value != nil {
+				result[key] = *value
+			}
+		}
+		return result
+	}
+	edited := *claim
+	edited.Labels, edited.Annotations = apply(claim.Labels, e.Labels), apply(claim.Annotations, e.Annotations)
+	return &edited
+}
+
 // InPlace returns the edit that brings a claim and its Node up to date with the pool's template
 // without replacing them, or nil if there is none. Only keys that changed in the template are touched,
 // so a value that someone set on one node stays. Write the Node first: the claim holds the record.

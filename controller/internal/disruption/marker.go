@@ -102,18 +102,19 @@ func (m *marker) mark(ctx context.Context, claim *v1.NodeClaim) error {
 	if err := annotate(ctx, m.svc, claim, drift.Adopt(claim, subject)); err != nil {
 		return fmt.Errorf("adopting the claim's hashes: %w", err)
 	}
-	if err := m.editInPlace(ctx, claim, subject.Pool); err != nil {
+	edited, err := m.editInPlace(ctx, claim, subject.Pool)
+	if err != nil {
 		return fmt.Errorf("applying the pool's labels and annotations: %w", err)
 	}
 	lookupErr := m.lookUp(ctx, claim, &subject)
-	found := drift.Check(claim, subject, m.svc.Clock.Now())
+	found := drift.Check(edited, subject, m.svc.Clock.Now())
 	if found == nil && lookupErr != nil {
 		return lookupErr // what could not be read may be the very cause of an earlier mark
 	}
 	if found != nil && !condition.IsTrue(claim, v1.ConditionDrifted) {
 		log.FromContext(ctx).Info("marking drifted", "reason", found.Reason, "cause", found.Message)
 	}
-	_, err := machine.EditStatus(ctx, m.svc, claim, func(claim *v1.NodeClaim) {
+	_, err = machine.EditStatus(ctx, m.svc, claim, func(claim *v1.NodeClaim) {
 		if found == nil {
 			condition.Remove(claim, v1.ConditionDrifted)
 		} else {
@@ -123,27 +124,26 @@ func (m *marker) mark(ctx context.Context, claim *v1.NodeClaim) error {
 	return err
 }
 
-func (m *marker) editInPlace(ctx context.Context, claim *v1.NodeClaim, pool *v1.NodePool) (err error) {
+// editInPlace returns the claim as edited, even if the edit has to wait.
+func (m *marker) editInPlace(ctx context.Context, claim *v1.NodeClaim, pool *v1.NodePool) (*v1.NodeClaim, error) {
 	node := m.svc.Cluster.NodeOf(claim)
 	var pods []*corev1.Pod
 	if node != nil {
 		pods = m.svc.Cluster.PodsOn(node.Name)
 	}
 	edit := drift.InPlace(claim, pool, pods)
-	switch {
-	case edit == nil:
-		return nil
-	case node == nil || !condition.IsTrue(claim, v1.ConditionRegistered):
-		return nil // registration may be copying the old values, and brings the claim back here
+	// Registration may be copying the old values, and brings the claim back here when it has.
+	if edit == nil || node == nil || !condition.IsTrue(claim, v1.ConditionRegistered) {
+		return edit.Applied(claim), nil
 	}
 	patch, err := json.Marshal(map[string]any{"metadata": edit})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := m.svc.Client.Patch(ctx, node.DeepCopy(), client.RawPatch(types.MergePatchType, patch)); err != nil {
-		return err
+		return nil, err
 	}
-	return m.svc.Client.Patch(ctx, claim, client.RawPatch(types.MergePatchType, patch))
+	return claim, m.svc.Client.Patch(ctx, claim, client.RawPatch(types.MergePatchType, patch))
 }
 
 // lookUp fills in what AWS knows, as far as it can.

@@ -31,10 +31,12 @@ type queue struct {
 }
 
 func (q *queue) round(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return nil
-	case <-q.svc.Clock.After(q.retry):
+	if q.retry > 0 {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-q.svc.Clock.After(q.retry):
+		}
 	}
 	messages, err := q.cloud.ReceiveMessages(ctx)
 	if err != nil {
