@@ -203,12 +203,17 @@ func (t *tagged) iamTagList() []types.Tag {
 	return each(sortedKeys(t.tags), func(key string) types.Tag { return types.Tag{Key: &key, Value: new(t.tags[key])} })
 }
 
-func (r *request) retagEntity(e *entity, added []types.Tag, removed []string) error {
-	tags, err := iamTags(added)
-	if err != nil {
-		return err
+type iamEntity interface{ common() *entity }
+
+func (e *entity) common() *entity { return e }
+
+func retagEntity[E iamEntity](r *request, find func(*string) (E, error), name *string, added []types.Tag, removed []string) (any, error) {
+	e, findErr := find(name)
+	tags, tagErr := iamTags(added)
+	if err := cmp.Or(findErr, tagErr); err != nil {
+		return nil, err
 	}
-	return r.retag(&e.tagged, tags, removed)
+	return nil, r.retag(&e.common().tagged, tags, removed)
 }
 
 // tagPage has the members of the outputs of all of IAM's tag listings.
@@ -218,8 +223,12 @@ type tagPage struct {
 	Marker      *string
 }
 
-func (r *request) listEntityTags(e *entity, marker *string, size *int32) (any, error) {
-	tags, next, err := page(r, e.iamTagList(), func(tag types.Tag) string { return *tag.Key }, marker, size, iamPages)
+func listEntityTags[E iamEntity](r *request, use func(*string) (E, error), name, marker *string, size *int32) (any, error) {
+	e, err := use(name)
+	if err != nil {
+		return nil, err
+	}
+	tags, next, err := page(r, e.common().iamTagList(), func(tag types.Tag) string { return *tag.Key }, marker, size, iamPages)
 	return &tagPage{append([]types.Tag{}, tags...), next != nil, next}, err
 }
 

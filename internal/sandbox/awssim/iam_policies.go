@@ -240,25 +240,13 @@ func (r *request) deletePolicyVersion(in *iam.DeletePolicyVersionInput) (any, er
 }
 
 func (r *request) tagPolicy(in *iam.TagPolicyInput) (any, error) {
-	p, err := r.findPolicy(in.PolicyArn)
-	if err != nil {
-		return nil, err
-	}
-	return nil, r.retagEntity(&p.entity, in.Tags, nil)
+	return retagEntity(r, r.findPolicy, in.PolicyArn, in.Tags, nil)
 }
 
 func (r *request) untagPolicy(in *iam.UntagPolicyInput) (any, error) {
-	p, err := r.findPolicy(in.PolicyArn)
-	if err != nil {
-		return nil, err
-	}
-	return nil, r.retagEntity(&p.entity, nil, in.TagKeys)
+	return retagEntity(r, r.findPolicy, in.PolicyArn, nil, in.TagKeys)
 }
 
 func (r *request) listPolicyTags(in *iam.ListPolicyTagsInput) (any, error) {
-	p, err := r.usePolicy(in.PolicyArn)
-	if err != nil {
-		return nil, err
-	}
-	return r.listEntityTags(&p.entity, in.Marker, in.MaxItems)
+	return listEntityTags(r, r.usePolicy, in.PolicyArn, in.Marker, in.MaxItems)
 }

@@ -144,25 +144,13 @@ func (r *request) removeRoleFromInstanceProfile(in *iam.RemoveRoleFromInstancePr
 }
 
 func (r *request) tagInstanceProfile(in *iam.TagInstanceProfileInput) (any, error) {
-	p, err := r.findProfile(in.InstanceProfileName)
-	if err != nil {
-		return nil, err
-	}
-	return nil, r.retagEntity(&p.entity, in.Tags, nil)
+	return retagEntity(r, r.findProfile, in.InstanceProfileName, in.Tags, nil)
 }
 
 func (r *request) untagInstanceProfile(in *iam.UntagInstanceProfileInput) (any, error) {
-	p, err := r.findProfile(in.InstanceProfileName)
-	if err != nil {
-		return nil, err
-	}
-	return nil, r.retagEntity(&p.entity, nil, in.TagKeys)
+	return retagEntity(r, r.findProfile, in.InstanceProfileName, nil, in.TagKeys)
 }
 
 func (r *request) listInstanceProfileTags(in *iam.ListInstanceProfileTagsInput) (any, error) {
-	p, err := r.useProfile(in.InstanceProfileName)
-	if err != nil {
-		return nil, err
-	}
-	return r.listEntityTags(&p.entity, in.Marker, in.MaxItems)
+	return listEntityTags(r, r.useProfile, in.InstanceProfileName, in.Marker, in.MaxItems)
 }

@@ -270,25 +270,13 @@ func (r *request) deleteRole(in *iam.DeleteRoleInput) (any, error) {
 }
 
 func (r *request) tagRole(in *iam.TagRoleInput) (any, error) {
-	ro, err := r.findRole(in.RoleName)
-	if err != nil {
-		return nil, err
-	}
-	return nil, r.retagEntity(&ro.entity, in.Tags, nil)
+	return retagEntity(r, r.findRole, in.RoleName, in.Tags, nil)
 }
 
 func (r *request) untagRole(in *iam.UntagRoleInput) (any, error) {
-	ro, err := r.findRole(in.RoleName)
-	if err != nil {
-		return nil, err
-	}
-	return nil, r.retagEntity(&ro.entity, nil, in.TagKeys)
+	return retagEntity(r, r.findRole, in.RoleName, nil, in.TagKeys)
 }
 
 func (r *request) listRoleTags(in *iam.ListRoleTagsInput) (any, error) {
-	ro, err := r.useRole(in.RoleName)
-	if err != nil {
-		return nil, err
-	}
-	return r.listEntityTags(&ro.entity, in.Marker, in.MaxItems)
+	return listEntityTags(r, r.useRole, in.RoleName, in.Marker, in.MaxItems)
 }
