@@ -208,7 +208,7 @@ func (s *Sandbox) startAWS() (err error) {
 func (s *Sandbox) Err() error {
 	var errs []error
 	for _, cluster := range s.Clusters {
-		errs = append(errs, cluster.ControlPlane.Err())
+		errs = append(errs, cluster.Err())
 	}
 	return errors.Join(errs...)
 }

@@ -51,6 +51,10 @@ func NewToolbox(ctx context.Context, dir string, options Options) (*Toolbox, err
 		"AWS_CONFIG_FILE":             os.DevNull,
 		"AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
 	}
+	if options.Terraform != "" {
+		// A command that calls joiner-sandbox again gets the same program.
+		t.variables[programs.TerraformVariable] = options.Terraform
+	}
 	config, err := providerInstallation(ctx, installer, options)
 	if err != nil {
 		return nil, err
