@@ -42,7 +42,7 @@ func Setup(mgr manager.Manager, svc *services.Services) error {
 
 // run makes a round whenever the cluster has changed or a timer has run out, and sleeps otherwise.
 func run(ctx context.Context, svc *services.Services, changes <-chan struct{}) {
-	world := &kubernetes{svc: svc}
+	world := &kubernetes{svc: svc, shiftedZones: svc.Cloud.ShiftedZones}
 	d := &driver{world: world, memory: newMemory(svc.Clock.Now()), report: reporter{events: svc.Events}}
 	for ctx.Err() == nil {
 		wake := svc.Clock.Now().Add(searchPause) // stands if the round panics

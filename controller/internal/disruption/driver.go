@@ -88,7 +88,9 @@ func (d *driver) round(ctx context.Context) (time.Time, error) {
 		}
 	}
 	d.report.allowances(v)
-	if err = errors.Join(errs...); err != nil || len(d.memory.moves) > 0 {
+	// A drain may take hours, and its end is a change that brings a round by itself.
+	timed := slices.ContainsFunc(d.memory.moves, func(m *move) bool { return m.waiting() || !m.drained.IsZero() })
+	if err = errors.Join(errs...); err != nil || timed {
 		wake = permit.Earliest(wake, v.now.Add(movePoll))
 	}
 	return wake, err

@@ -29,7 +29,8 @@ const parallelCalls = 16
 
 // kubernetes is the real world.
 type kubernetes struct {
-	svc *services.Services
+	svc          *services.Services
+	shiftedZones func() []string
 	// looked is the time spent building snapshots since it was last reset.
 	looked time.Duration
 }
@@ -45,7 +46,7 @@ func (k *kubernetes) look() *view {
 		now:            start,
 		settings:       k.svc.Settings,
 		nominatedUntil: k.svc.Cluster.NominatedUntil,
-		shiftedZones:   k.svc.Cloud.ShiftedZones(),
+		shiftedZones:   k.shiftedZones(),
 	}
 }
 

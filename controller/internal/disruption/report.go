@@ -67,7 +67,9 @@ func (m *move) String() string {
 		}
 		text += " after launching " + strings.Join(types, ", ")
 	}
-	if m.Evictions > 0 {
+	if m.Evictions == 1 {
+		text += ", moving 1 pod"
+	} else if m.Evictions > 1 {
 		text += fmt.Sprintf(", moving %d pods", m.Evictions)
 	}
 	if m.method.Consolidates() {

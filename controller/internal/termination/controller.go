@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -83,6 +84,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	remembered, _ := r.progress.LoadOrStore(request, &progress{attempts: map[types.UID]attempt{}})
 	t.progress = remembered.(*progress)
 	wait, err := t.advance(ctx)
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		wait, err = drainPoll, nil // the cache is behind
+	}
 	if err != nil {
 		return reconcile.Result{}, err
 	}
