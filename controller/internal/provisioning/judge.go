@@ -126,6 +126,10 @@ func (j *judge) examine(pod *corev1.Pod, r *record) string {
 		r.launches++
 		r.pause(j.now, launchPause, r.launches-freeLaunches)
 	}
+	if bought != nil && imaginary(pod) && r.strikes == 0 && slices.ContainsFunc(bought.Pods, engine.Movable) {
+		// Giving its place to real pods is what a buffer is for.
+		r.launches, r.pausedUntil = 0, time.Time{}
+	}
 	expected := j.nodes[r.node]
 	if expected != nil && isUp(expected) && r.fitsSince.IsZero() {
 		r.fitsSince = j.now
@@ -229,7 +233,7 @@ func (j *judge) findMisfit(pod *corev1.Pod, node *engine.Node) *misfit {
 func (j *judge) fitsAlone(pod *corev1.Pod, node *engine.Node, as *corev1.Node) bool {
 	empty := *node
 	empty.Node = as
-	empty.Pods = slices.DeleteFunc(slices.Clone(node.Pods), engine.Movable)
+	empty.Pods = slices.DeleteFunc(slices.Clone(node.Pods), func(other *corev1.Pod) bool { return engine.Movable(other) || other.DeletionTimestamp != nil })
 	alone := *pod
 	alone.Spec.NodeName, alone.Spec.TopologySpreadConstraints = "", nil
 	if pod.Spec.Affinity != nil {

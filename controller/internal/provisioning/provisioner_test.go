@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
@@ -217,6 +218,17 @@ func TestBufferPodsAreNeitherNominatedNorDistrusted(t *testing.T) {
 	if claim := w.requireClaims(1, "for one buffer pod")[0]; w.Cluster.Nominated(claim.Name) {
 		t.Error("the buffer's node is nominated, so it could never be consolidated")
 	}
+
+	taken := w.claims()[0]
+	for i := range 2 * freeLaunches {
+		w.bind(taken.Name, w.pending("web", 1, "3", "1Gi")...)
+		w.rounds(2*retryInterval, retryInterval, nil)
+		booted := w.bootAll()
+		if len(booted) != 1 {
+			t.Fatalf("the buffer was not refilled after it had been used %d times", i+1)
+		}
+		taken = booted[0]
+	}
 }
 
 func limited(name corev1.ResourceName, amount string) func(*v1.NodePool) {
@@ -331,6 +343,20 @@ func TestObserveModeLaunchesNothing(t *testing.T) {
 	w.Must(plannedNodes.WithLabelValues().Write(&metric))
 	if planned := metric.GetGauge().GetValue(); planned != 2 {
 		t.Errorf("the metric shows %v planned nodes", planned)
+	}
+}
+
+func TestTerminatingPodsDoNotMakeANodeAMisfit(t *testing.T) {
+	w := newWorld(t)
+	w.Pool("any")
+	w.pending("web", 1, "3", "1Gi")
+	w.round(0)
+	leaving := w.pending("intruder", 1, "3", "1Gi")[0].DeepCopy()
+	leaving.DeletionTimestamp = new(metav1.Now())
+	w.bind(w.bootAll()[0].Name, leaving)
+	w.rounds(3*retryInterval, retryInterval, nil)
+	if complaints := w.Published("NominationFailed"); len(complaints) > 0 {
+		t.Errorf("the node was blamed: %q", complaints)
 	}
 }
 
