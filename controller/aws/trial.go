@@ -72,7 +72,7 @@ func (c *Cloud) trialOption(ctx context.Context, class *awsv1.EC2NodeClass, pool
 		}
 	}
 	if bestRank < 0 {
-		return best, failure(Configuration, "NoCompatibleInstanceTypes", "no instance type in the subnets' zones suits the class; check its images, networkInterfaces, cpuOptions, connectionTracking and placement group")
+		return best, failure(Configuration, "NoCompatibleInstanceTypes", "no instance type in the subnets' zones suits the class; check its images, kubelet reservations, networkInterfaces, cpuOptions, connectionTracking and placement group")
 	}
 	return best, nil
 }

@@ -75,7 +75,7 @@ func (c *instanceTypesCommand) run(command *cobra.Command) error {
 		return err
 	}
 	if len(types) == 0 {
-		return errors.New("no instance type of the catalog suits the class; check its family, networkInterfaces, cpuOptions and connectionTracking")
+		return errors.New("no instance type of the catalog suits the class; check its family, kubelet reservations, networkInterfaces, cpuOptions and connectionTracking")
 	}
 	if c.output == "json" {
 		return writeInstanceTypeLines(command.OutOrStdout(), types)

@@ -221,7 +221,7 @@ func (c *Class) VolumeSlots(t *catalog.Type) int {
 	return max(0, slots)
 }
 
-// Suits reports whether EC2 can launch the type with the class's settings, and its family can run on it.
+// Suits reports whether EC2 can launch the type with the class's settings, and the node can start on it.
 func (c *Class) Suits(t *catalog.Type) bool {
 	switch {
 	case c.family == awsv1.AMIFamilyAL2023 && strings.HasPrefix(t.Name, "a1."),
@@ -237,7 +237,9 @@ func (c *Class) Suits(t *catalog.Type) bool {
 			return false
 		}
 	}
-	return true
+	// A kubelet that must reserve more than the machine has refuses to start.
+	left := c.Allocatable(t, c.Capacity(t))
+	return left.CPU > 0 && left.Memory > 0 && left.Storage > 0
 }
 
 // List converts to Kubernetes's form, leaving out extended resources that the node lacks.

@@ -56,7 +56,7 @@ func readArchive(t *testing.T, text string) []readPart {
 	var parts []readPart
 	for reader := multipart.NewReader(message.Body, parameters["boundary"]); ; {
 		part, err := reader.NextPart()
-		if err == io.EOF { //nolint:errorlint // A wrapped EOF means a truncated archive.
+		if err == io.EOF {
 			return parts
 		} else if err != nil {
 			t.Fatal(err)
