@@ -110,7 +110,9 @@ func (m guardModel) intent(prior guardModel) guard.Intent {
 	if !m.AutoUpgrade.IsNull() && !m.AutoUpgrade.IsUnknown() {
 		intent.AutoUpgrade, intent.NewPolicy = m.AutoUpgrade.ValueBoolPointer(), !m.AutoUpgrade.Equal(prior.AutoUpgrade)
 	}
-	revised := func(before, after attr.Value) bool { return !before.IsNull() && !after.IsNull() && !before.Equal(after) }
+	revised := func(before, after attr.Value) bool {
+		return !before.IsNull() && !after.IsNull() && !before.Equal(after)
+	}
 	// Turning auto-upgrade on can only bring the forced upgrade nearer, whatever else changes.
 	intent.Revised = (!intent.NewPolicy || !m.AutoUpgrade.ValueBool()) && (revised(prior.KubernetesVersion, m.KubernetesVersion) ||
 		revised(prior.KarpenterVersion, m.KarpenterVersion) || revised(prior.ControllerVersion, m.ControllerVersion) || revised(prior.NodeClasses, m.NodeClasses))
