@@ -12,7 +12,7 @@ LINT_VERSION := $(shell sed -n 's/.*golangci-lint\/v2 v\([0-9.]*\).*/\1/p' tools
 CONDA := $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
 GOLANGCI_LINT ?= bin/tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 
-.PHONY: build test test-moto demo bench bench-consolidation lint lint-go lint-terraform generate generate-go generate-docs check-generated install
+.PHONY: build test test-moto demo bench bench-cluster bench-consolidation lint lint-go lint-terraform generate generate-go generate-docs check-generated install
 
 build:
 	$(GO_BUILD) -o bin/joiner ./controller/cmd/joiner
@@ -30,6 +30,10 @@ test-moto:
 # Needs JOINER_REFERENCE_DIR for the scenarios and their checker.
 bench: build
 	go run ./tools/bench
+
+# About 25 minutes on the sandbox, with the real scheduler. ARGS=-h lists the options.
+bench-cluster: build
+	go run ./internal/e2e/cmd/bench-cluster $(ARGS)
 
 bench-consolidation:
 	go test -run '^$$' -bench Consolidate -benchtime 3x ./controller/engine

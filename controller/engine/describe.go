@@ -18,14 +18,14 @@ const maxListedTypes = 600
 type leeway struct {
 	// sharers is how many nodes, this one included, still want a share of the pool's limits.
 	sharers int
+	// noSmaller keeps the room that the plan counted on, not only what the pods need.
+	noSmaller bool
 	// The fields below are set for a node that replaces others.
 
 	// keep are further groups whose domains the node must stay in.
 	keep []*group
 	// guests are classes that the scheduler may send to the node, whose rules it must keep too.
 	guests []entry
-	// noSmaller keeps the room that the move was checked with.
-	noSmaller bool
 	// maxPrice, unless zero, also fixes the capacity type.
 	maxPrice float64
 	maxTypes int

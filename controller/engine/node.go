@@ -40,6 +40,8 @@ type node struct {
 	place   *place
 	// shortOfValues is set when a best-effort policy let the node miss its pool's minValues.
 	shortOfValues bool
+	// cushioned is set when the node is larger than its pods need on purpose.
+	cushioned bool
 }
 
 type entry struct {

@@ -43,6 +43,7 @@ func Provision(s *Snapshot, settings Settings) Plan {
 	m := newModel(s, settings, nil)
 	classes := m.admitPending()
 	m.search(classes)
+	m.cushion(0)
 
 	var plan Plan
 	hand := m.waitingPods()
@@ -229,7 +230,7 @@ func (m *model) report(plan *Plan, deliveries []*delivery, described map[*node]*
 		}
 		planned := described[d.node]
 		if planned == nil {
-			planned, _ = m.describe(d.node, leeway{sharers: remaining[d.node.pool]})
+			planned, _ = m.describe(d.node, leeway{sharers: remaining[d.node.pool], noSmaller: d.node.cushioned})
 			remaining[d.node.pool]--
 		}
 		for _, r := range d.riders {

@@ -170,6 +170,22 @@ func TestPoolsAreTriedByWeightThenName(t *testing.T) {
 	}
 }
 
+func TestABurstOfMixedPodsGetsSpareMemoryAndAUniformOneDoesNot(t *testing.T) {
+	spare := func(pods ...[]*corev1.Pod) float64 {
+		var have, used int64
+		for _, n := range engine.Provision(snapshot(defaultPool(), pods...), engine.Settings{}).NewNodes {
+			have, used = have+n.Options[0].InstanceType.Allocatable.Memory().Value(), used+n.Requests.Memory().Value()
+		}
+		return float64(have)/float64(used) - 1
+	}
+	if got := spare(replicas("a", 600, "500m", "256Mi"), replicas("b", 600, "500m", "1Gi"), replicas("c", 600, "500m", "3Gi")); got < 0.1 || got > 0.25 {
+		t.Errorf("a mixed burst has %.0f%% spare memory, want about 15%%", 100*got)
+	}
+	if got := spare(replicas("a", 1792, "500m", "1Gi")); got != 0 {
+		t.Errorf("a uniform burst has %.0f%% spare memory, want none", 100*got)
+	}
+}
+
 func TestANodeLimitIsSpentOnLargeNodes(t *testing.T) {
 	kinds := []*engine.InstanceType{machine("c", 2, 4, 0.05), machine("c", 16, 32, 1)}
 	expect(t, snapshot(limited(newPool("default", kinds), "nodes", "1"), replicas("web", 16, "1", "1Gi")), engine.Settings{}, "default c.16: 16")

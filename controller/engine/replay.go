@@ -104,7 +104,7 @@ func (s *solver) replay(from mark) (complete bool) {
 		if len(n.entries) == 0 {
 			s.close(n)
 		} else {
-			s.refit(n, []*node{n}, nil, n.offer.Price)
+			s.refit(n, []*node{n}, refitting{maxPrice: n.offer.Price})
 		}
 	}
 	return len(queues) == 0

@@ -117,10 +117,18 @@ func (c valueCount) met() bool {
 	return true
 }
 
-// refit replaces planned nodes with one at like's site that carries all their pods, and one more of
-// the newcomer's unless that is nil. It changes nothing and returns nil if there is no such node
-// at up to the given price.
-func (m *model) refit(like *node, replaced []*node, newcomer *class, maxPrice float64) *node {
+// refitting is what a node must offer besides room for the pods that it takes over.
+type refitting struct {
+	maxPrice float64
+	// newcomer, unless nil, has one pending pod to add.
+	newcomer *class
+	// atLeast, unless nil, is room that it must have in any case.
+	atLeast vector
+}
+
+// refit replaces planned nodes with one at like's site that carries all their pods. It changes
+// nothing and returns nil if there is no such node.
+func (m *model) refit(like *node, replaced []*node, r refitting) *node {
 	var cargo []entry
 	used, within := m.zero(), like.place.offers
 	for _, n := range replaced {
@@ -128,15 +136,18 @@ func (m *model) refit(like *node, replaced []*node, newcomer *class, maxPrice fl
 		used.add(n.used(), 1)
 	}
 	carried := len(cargo)
-	if newcomer != nil {
-		cargo = append(cargo, entry{newcomer, 1})
-		used.add(newcomer.requests, 1)
+	if r.newcomer != nil {
+		cargo = append(cargo, entry{r.newcomer, 1})
+		used.add(r.newcomer.requests, 1)
+	}
+	for dim, amount := range r.atLeast {
+		used[dim] = max(used[dim], amount)
 	}
 	if !slices.ContainsFunc(replaced, func(n *node) bool { return !n.pool.ordinary.has(n.offer.id) }) {
 		within = within.and(like.pool.ordinary)
 	}
 	with := m.cheapest(like, cargo, used, within, replaced...)
-	if with == nil || with.offer.Price > maxPrice {
+	if with == nil || with.offer.Price > r.maxPrice {
 		return nil
 	}
 	start := m.mark()
@@ -189,7 +200,7 @@ func (m *model) join(a, b *node) *node {
 		sameSite := stays.place == moves.place && stays.variant == moves.variant
 		if sameSite || len(pinnedKeys(moves, moves.entries, nil)) == 0 {
 			m.work += 20
-			if joined := m.refit(stays, pair, nil, (a.offer.Price+b.offer.Price)*(1+tolerance)); joined != nil || sameSite {
+			if joined := m.refit(stays, pair, refitting{maxPrice: (a.offer.Price + b.offer.Price) * (1 + tolerance)}); joined != nil || sameSite {
 				return joined
 			}
 		}

@@ -92,7 +92,7 @@ func (s *solver) carefulRound(classes []*class) {
 			if n.closed || n.touchedAt < s.start || i < firstNew && !c.followsOnHost() {
 				continue
 			}
-			if c.companyRoom(n, 1, allRules) > 0 && s.refit(n, []*node{n}, c, math.Inf(1)) != nil {
+			if c.companyRoom(n, 1, allRules) > 0 && s.refit(n, []*node{n}, refitting{maxPrice: math.Inf(1), newcomer: c}) != nil {
 				return true
 			}
 		}
