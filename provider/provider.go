@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/function"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 
@@ -49,6 +50,14 @@ func (*joinerProvider) Resources(context.Context) []func() resource.Resource {
 
 func (*joinerProvider) DataSources(context.Context) []func() datasource.DataSource {
 	return []func() datasource.DataSource{
+		newCompatibilityDataSource,
 		newControllerPolicyDataSource,
+	}
+}
+
+func (*joinerProvider) Functions(context.Context) []func() function.Function {
+	return []func() function.Function{
+		func() function.Function { return supportsFunction{} },
+		func() function.Function { return upgradePathFunction{} },
 	}
 }

@@ -3,6 +3,7 @@ package compat
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	goversion "github.com/hashicorp/go-version"
 )
@@ -32,7 +33,7 @@ func (f Facts) Find(product Product, version *Version) (Release, bool) {
 		return f.Joiner.Find(version)
 	}
 	release, known := f.karpenter.newest(func(r Release) bool {
-		return sameMinor(r.Version, version) && !version.Core().LessThan(r.Version)
+		return sameMinor(r.Version, version) && !precedes(version, r.Version)
 	})
 	release.Version = version
 	return release, known
@@ -71,8 +72,17 @@ func (f Facts) known(product Product) string {
 	return fmt.Sprintf("%s to %s", minorOf(releases[0].Version), minorOf(releases[len(releases)-1].Version))
 }
 
-// literal reads a version that is written in this package.
-func literal(text string) *Version { return goversion.Must(goversion.NewSemver(text)) }
+var literals sync.Map
+
+// literal reads a version that is written in this package. The rules ask for the same few many times over.
+func literal(text string) *Version {
+	version, known := literals.Load(text)
+	if !known {
+		version = goversion.Must(goversion.NewSemver(text))
+		literals.Store(text, version)
+	}
+	return version.(*Version)
+}
 
 func minorOf(version *Version) string {
 	segments := version.Segments64()
@@ -82,4 +92,6 @@ func minorOf(version *Version) string {
 func sameMinor(a, b *Version) bool { return slices.Equal(a.Segments64()[:2], b.Segments64()[:2]) }
 
 // below ignores a suffix, so that a candidate or a vendor's rebuild shares the hazards of its release.
-func below(version *Version, bound string) bool { return version.Core().LessThan(literal(bound)) }
+func below(version *Version, bound string) bool { return precedes(version, literal(bound)) }
+
+func precedes(a, b *Version) bool { return slices.Compare(a.Segments64(), b.Segments64()) < 0 }

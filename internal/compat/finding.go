@@ -17,6 +17,8 @@ type Finding struct {
 	Summary  string
 	Detail   string
 	Remedy   string
+	// Unconfirmed means that the versions allow for the problem, and nothing showed whether the cluster has it.
+	Unconfirmed bool
 }
 
 // The ids of findings about Joiner's controller.
@@ -26,6 +28,12 @@ const (
 	CRDsOutdated          = "crds-outdated"
 	RoleLacksActions      = "role-lacks-actions"
 	PodIdentityOnFargate  = "pod-identity-on-fargate"
+)
+
+const (
+	hazardsUnknown     = "hazards-unknown"
+	kubernetesLeap     = "kubernetes-leap"
+	kubernetesRollback = "kubernetes-rollback"
 )
 
 // ControllerFindings lists the ids that a user can override on the controller.

@@ -47,7 +47,7 @@ func (p patches) of(version *Version) *Version {
 // missedBy reports whether a version is older than the patch listed for its minor.
 func (p patches) missedBy(version *Version) bool {
 	patch := p.of(version)
-	return patch != nil && version.Core().LessThan(patch)
+	return patch != nil && precedes(version, patch)
 }
 
 var (

@@ -42,6 +42,9 @@ func (s Step) String() string {
 	return text + "."
 }
 
+// Change returns the step for Review.
+func (s Step) Change() Change { return Change{s.Product, s.From, s.To} }
+
 // Path orders the steps from one pair to another. With no version in the goal, the controller stays if it can,
 // and otherwise moves to the lowest minor that runs there. The error says why there is no path.
 func (f Facts) Path(product Product, from, goal Pair) ([]Step, error) {
@@ -57,7 +60,7 @@ func (f Facts) Path(product Product, from, goal Pair) ([]Step, error) {
 				product, at.Version, at.Kubernetes, goal.Version, goal.Kubernetes)
 		}
 		step := Step{Product: product, From: at, To: next, Supported: f.Supports(product, next.Version, next.Kubernetes)}
-		if skipped, ok := skippedStop(product, at.Version, goal.Version); ok && step.MovesController() && at.Version.LessThan(goal.Version) {
+		if skipped, ok := skippedStop(product, at.Version, goal.Version); ok && at.Version.LessThan(next.Version) && skipped.reached(next.Version) {
 			step.why = skipped.why
 		}
 		steps, at = append(steps, step), next
