@@ -74,7 +74,7 @@ resource "joiner_node_pool" "web" {
 		other.run("plan", "-generate-config-out=generated.tf").says("5 to import, 0 to add, 0 to change, 0 to destroy")
 		generated, err := os.ReadFile(filepath.Join(other.dir, "generated.tf"))
 		check(t, err)
-		output{t, string(generated)}.says(`cpu = "100"`, "echo $${HOME}").lacks("hash").lacks("observed").lacks("720h")
+		output{t, string(generated)}.says(`cpu = "100"`, "echo $${HOME}").lacks("hash").lacks("joiner.dev/").lacks("720h")
 	})
 
 	w.run("apply", "-replace=joiner_controller.this", "-replace=joiner_crds.this").says("2 added", "2 destroyed")

@@ -3,15 +3,19 @@ package provider
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 	"sync"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"joiner.dev/joiner/controller/api"
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine/permit"
 	"joiner.dev/joiner/internal/infra"
 	"joiner.dev/joiner/internal/install"
 	"joiner.dev/joiner/provider/internal/shape"
@@ -29,6 +33,8 @@ type objectKind struct {
 	complete func(*install.Object)
 	// modeAttribute, if set, names an attribute that the API does not let be added or removed.
 	modeAttribute string
+	// checkAnnotations, if set, validates the annotations that the controller reads as settings.
+	checkAnnotations func(map[string]string) error
 	// needsOneOf lists attributes that the API lets all be left out, although the object then does nothing.
 	needsOneOf []string
 
@@ -80,6 +86,9 @@ var nodePoolKind = &objectKind{
 		}
 	},
 	modeAttribute: "replicas",
+	checkAnnotations: func(annotations map[string]string) error {
+		return permit.PolicyOf(&v1.NodePool{ObjectMeta: metav1.ObjectMeta{Annotations: annotations}}).Err
+	},
 }
 
 var nodeOverlayKind = &objectKind{
@@ -131,6 +140,15 @@ func (k *objectKind) object(attributes tftypes.Value) *install.Object {
 		k.complete(object)
 	}
 	return object
+}
+
+// canDescribe is false for a live object that differs in a field that has no attribute.
+func (k *objectKind) canDescribe(live *install.Object) bool {
+	completed := live.DeepCopy()
+	if k.complete != nil {
+		k.complete(completed)
+	}
+	return reflect.DeepEqual(completed, live)
 }
 
 // identity lists the attributes that make up the id.

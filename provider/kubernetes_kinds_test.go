@@ -22,6 +22,7 @@ import (
 
 	"joiner.dev/joiner/controller/api/admission"
 	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/internal/reference"
 	"joiner.dev/joiner/provider/internal/shape"
 )
 
@@ -130,6 +131,45 @@ func TestEveryFieldSurvivesImportAndApply(t *testing.T) {
 	}
 }
 
+func TestKarpentersExamplesImportAsValidConfiguration(t *testing.T) {
+	files, err := filepath.Glob(filepath.Join(reference.Path(t, "karpenter", "examples", "v1"), "*.yaml"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	imported, refused := 0, []string{}
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for document := range strings.SplitSeq(strings.ReplaceAll(string(text), "${CLUSTER_NAME}", "production"), "\n---") {
+			live := yamlTree(t, document)
+			i := slices.IndexFunc(allKinds, func(kind *objectKind) bool { return kind.gvk.Kind == live["kind"] })
+			if i < 0 {
+				continue
+			}
+			// One example has a version in its class's group, which no cluster would have stored.
+			if !allKinds[i].canDescribe(&install.Object{Object: live}) {
+				refused = append(refused, filepath.Base(file))
+				continue
+			}
+			imported++
+			admission.Default(live)
+			applied := allKinds[i].object(allKinds[i].shape().Import(configOf(t, allKinds[i].resource(), "{name: example}").Raw, live, nil)).Object
+			if faults := admission.Admit(applied); len(faults) > 0 {
+				t.Errorf("%s: %v", file, faults)
+			}
+			// Printed, a quantity is the same as a number and as a string.
+			if want, got := fmt.Sprint(live["spec"]), fmt.Sprint(applied["spec"]); got != want {
+				t.Errorf("%s: the spec was\n%s\nand became\n%s", file, want, got)
+			}
+		}
+	}
+	if imported < len(files) || !slices.Equal(refused, []string{"windows-custom-userdata.yaml"}) {
+		t.Errorf("imported %d objects from %d files, and refused those of %v", imported, len(files), refused)
+	}
+}
+
 func TestImportLeavesOutDefaults(t *testing.T) {
 	live := yamlTree(t, `{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: p}, spec: {limits: {cpu: 1000},
 		template: {metadata: {}, spec: {requirements: [], nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: c}}}}}`)
@@ -214,6 +254,8 @@ func TestValidationNeedsNoCluster(t *testing.T) {
 		{pool, `{template: {node_class: c}, weight: 101}`, `weight: `},
 		{pool, `{template: {node_class: c, labels: {karpenter.sh/nodepool: x}}}`, `template.labels: `},
 		{pool, `{template: {node_class: c}, disruption: {budgets: [{schedule: "0 0 * * sat-sun", duration: 1h}]}}`, `disruption.budgets[0].schedule: `},
+		{pool, `{template: {node_class: c}, annotations: {joiner.dev/disruption-time-zone: Mars/Olympus}}`, "Mars/Olympus"},
+		{pool, `{template: {node_class: c}, labels: {"a b": c}}`, "labels: "},
 		{class, `{role: r, ` + selectors + `}`, ""},
 		{class, `{instance_profile: "?", ` + selectors + `}`, ""},
 		{class, `{role: r, instance_profile: p, ` + selectors + `}`, "instance_profile"},

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -185,25 +184,16 @@ func (r *objectResource) ImportState(ctx context.Context, req resource.ImportSta
 	if err == nil && live == nil {
 		err = fmt.Errorf("cluster %q has no such object", parts[0])
 	}
+	if err == nil && !r.kind.canDescribe(live) {
+		err = errors.New("it refers to a node class that is not an EC2NodeClass, so it belongs to another autoscaler, such as EKS Auto Mode")
+	}
 	if err != nil {
 		addError(&resp.Diagnostics, "Cannot import "+install.Title(object), err)
 		return
 	}
 	applied := install.AppliedFields(live)
 	if applied == nil {
-		live.SetLabels(withoutBookkeeping(live.GetLabels()))
-		live.SetAnnotations(withoutBookkeeping(live.GetAnnotations()))
+		install.DropBookkeeping(live)
 	}
 	resp.State.Raw = r.kind.shape().Import(resp.State.Raw, live.Object, applied)
-}
-
-// withoutBookkeeping drops the labels or annotations that tools and controllers keep for themselves.
-func withoutBookkeeping(metadata map[string]string) map[string]string {
-	maps.DeleteFunc(metadata, func(key, _ string) bool {
-		domain, name, _ := strings.Cut(key, "/")
-		return slices.Contains([]string{"kubectl.kubernetes.io", "meta.helm.sh", "helm.sh"}, domain) ||
-			strings.Contains(domain, "karpenter.") || key == "app.kubernetes.io/managed-by" ||
-			domain == "joiner.dev" && (strings.HasPrefix(name, "observed-") || strings.Contains(name, "hash"))
-	})
-	return metadata
 }

@@ -78,6 +78,11 @@ func (r *objectResource) ValidateConfig(_ context.Context, req resource.Validate
 			resp.Diagnostics.AddAttributeError(at.Path, "Invalid "+r.kind.gvk.Kind, cmp.Or(at.Path.String(), r.kind.gvk.Kind)+": "+r.describeFault(*fault, at.Meaning))
 		}
 	}
+	if check := r.kind.checkAnnotations; check != nil {
+		if err := check(object.GetAnnotations()); err != nil {
+			resp.Diagnostics.AddAttributeError(path.Root("annotations"), "Invalid "+r.kind.gvk.Kind, err.Error())
+		}
+	}
 	isSet := func(name string) bool { return !rawAttribute(req.Config.Raw, name).IsNull() }
 	if names := r.kind.needsOneOf; len(names) > 0 && !slices.ContainsFunc(names, isSet) {
 		resp.Diagnostics.AddError("Invalid "+r.kind.gvk.Kind, "Set "+strings.Join(names, " or ")+"; without either it has no effect.")

@@ -57,6 +57,31 @@ func TestAClusterOutOfReachIsNotTakenForDeleted(t *testing.T) {
 	env.checkUninstalled(t)
 }
 
+func TestAPoolThatIsNotReadyIsKeptAndNotTainted(t *testing.T) {
+	env := cluster(t)
+	pool := func(name string) string {
+		return crdsAlone + fmt.Sprintf(`
+resource "joiner_node_pool" "%s" {
+  cluster_name = joiner_crds.this.cluster_name
+  name         = "%[1]s"
+  template     = { node_class = "later" }
+}`, name)
+	}
+	w := env.workspace(t, pool("early"))
+	w.run("apply").says("NodePool early is not ready", "no controller is running")
+	w.run("plan").says("No changes")
+
+	// Nor is someone else's pool overwritten.
+	theirs := env.object(t, poolResource, "", "theirs")
+	theirs.create(`{apiVersion: karpenter.sh/v1, kind: NodePool,
+		spec: {template: {spec: {requirements: [], nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: own}}}}}`)
+	w.write(pool("theirs"))
+	w.fail("apply").says("exists already", `Import it with the id "`+env.Cluster+`/theirs"`)
+	theirs.has(map[string]string{"spec.template.spec.nodeClassRef.name": "own"})
+	w.destroy()
+	env.checkUninstalled(t)
+}
+
 func TestKarpenterIsLeftAlone(t *testing.T) {
 	env := cluster(t)
 	env.object(t, deploymentResource, "default", "scaler").create(`{apiVersion: apps/v1, kind: Deployment,

@@ -187,19 +187,6 @@ func (c *Cluster) failed(doing string, object *Object, err error) error {
 	return fmt.Errorf("%s %s: %w", doing, Title(object), c.explain(err))
 }
 
-// AppliedFields returns the tree of fields that the provider last applied to an object, with keys as in managedFields
-// ("f:spec"), or nil if it never applied any.
-func AppliedFields(object *Object) map[string]any {
-	for _, entry := range object.GetManagedFields() {
-		var fields map[string]any
-		if entry.Manager == FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply &&
-			entry.FieldsV1 != nil && json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil {
-			return fields
-		}
-	}
-	return nil
-}
-
 // manifest turns a typed object into what is applied: the fields that were set, and no status.
 func manifest(kind schema.GroupVersionKind, typed any) (*Object, error) {
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)

@@ -144,7 +144,7 @@ func (d *drain) step(ctx context.Context) (waitingFor string, err error) {
 			return "", err
 		}
 	}
-	return fmt.Sprintf("%d nodes to drain (pods left: %s). Run the destroy again to carry on, or raise its timeout",
+	return fmt.Sprintf("the drain (nodes left: %d; pods left: %s). Run Terraform again to carry on, or raise timeouts.delete",
 		max(len(d.fleet.Nodes), len(d.fleet.Claims)), cmp.Or(Some(podNames(d.fleet.Pods)), "none")), nil
 }
 
@@ -255,7 +255,7 @@ func obstacles(classes []*Object) []string {
 	var found []string
 	for _, class := range classes {
 		for _, condition := range conditionsOf(class) {
-			if condition.Type == "CleanedUp" && condition.Status == metav1.ConditionFalse {
+			if condition.Type == "CleanedUp" && condition.Reason == "CleanupFailed" {
 				found = append(found, Title(class)+": "+condition.Message)
 			}
 		}
