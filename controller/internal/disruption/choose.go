@@ -105,7 +105,7 @@ func (c *chooser) report(node *engine.Node, refusal *permit.Refusal) {
 	c.wakeAt(refusal.Until)
 	switch refusal.Code {
 	case permit.ReasonDoNotDisrupt, permit.ReasonPDB, reasonZonalShift, reasonBackoff:
-		c.events = append(c.events, onMachine(node, events.Event{Reason: "DisruptionBlocked", Key: string(refusal.Code), Message: refusal.Message})...)
+		c.events = append(c.events, onMachine(node, events.Event{Reason: "DisruptionBlocked", Message: refusal.Message})...)
 	case permit.ReasonRollout, reasonChurn:
 		c.unconsolidatable(node, refusal.Reason)
 	}
