@@ -263,7 +263,7 @@ func TestValidationNeedsNoCluster(t *testing.T) {
 		{nodeOverlayKind.resource(), `{price: "1", price_adjustment: "-10%"}`, "price_adjustment"},
 		{capacityBufferKind.resource(), `{replicas: 1}`, "pod_template_ref"},
 		{controller, `{settings: {log_level: debug}, feature_gates: {NodeRepair: false}, env: {HTTPS_PROXY: x}}`, ""},
-		{controller, `{settings: {log_levle: debug}}`, "LOG_LEVEL"},
+		{controller, `{settings: {log_levels: debug}}`, "LOG_LEVEL"},
 		{controller, `{settings: {batch_max_duration: "10"}}`, "duration"},
 		{controller, `{settings: {batch_idle_duration: 20s, batch_max_duration: "?"}}`, ""},
 		{controller, `{env: {CLUSTER_NAME: other}}`, "cluster_name attribute"},

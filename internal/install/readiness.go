@@ -127,7 +127,7 @@ func (c *Cluster) AwaitReady(ctx context.Context, object *Object) Readiness {
 		}
 		return "the controller: " + verdict.Reason, err
 	})
-	if err != nil && !(verdict.Rejected && errors.Is(err, errTimeout)) {
+	if err != nil && (!verdict.Rejected || !errors.Is(err, errTimeout)) {
 		return Readiness{Reason: err.Error()}
 	}
 	return verdict
