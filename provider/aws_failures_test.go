@@ -11,6 +11,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"joiner.dev/joiner/internal/sandbox/awssim"
 	"joiner.dev/joiner/internal/sandbox/sandboxtest"
@@ -121,6 +122,49 @@ resource "joiner_controller_role" "test" {
 	check(t, os.Remove(filepath.Join(w.dir, "terraform.tfstate")))
 	w.run("import", "joiner_node_role.test", "sandbox/"+nodes)
 	w.run("import", "joiner_controller_role.test", "sandbox/"+controller)
+	w.run("plan", "-detailed-exitcode")
+	w.destroy()
+}
+
+func TestWhatOthersMadeIsImportedAsItIs(t *testing.T) {
+	env := awsOnly(t)
+	sim := env.sim(t)
+	createRole(t, env, "nodes", `{"Service":"ec2.amazonaws.com"}`)
+	createRole(t, env, "controller", `{"Service":"pods.eks.amazonaws.com"}`)
+	check(t, called(env.AWS.SQS.CreateQueue(t.Context(), &sqs.CreateQueueInput{QueueName: aws.String("events")})))
+	env.foreign = nil
+	var imports string
+	for kind, name := range map[string]string{"node_role": "nodes", "controller_role": "controller", "interruption_queue": "events"} {
+		imports += fmt.Sprintf("import {\n  provider = joiner\n  to = joiner_%s.test\n  id = \"sandbox/%s\"\n}\n", kind, name)
+	}
+	w := env.workspace(t, imports)
+	w.run("plan", "-generate-config-out=generated.tf").says("3 to import, 0 to add, 0 to change, 0 to destroy")
+	w.write(strings.ReplaceAll(imports, "provider = joiner", "")) // Terraform allows that line only while it generates.
+	w.run("apply")
+	w.run("plan", "-detailed-exitcode")
+	if writes := sim.CallCounts()["iam:TagRole"] + sim.CallCounts()["events:PutRule"]; writes > 0 {
+		t.Errorf("%d writes to what was only imported", writes)
+	}
+
+	check(t, os.Remove(filepath.Join(w.dir, "generated.tf")))
+	handWritten := `
+resource "joiner_node_role" "test" {
+  cluster_name = local.cluster
+  name         = "nodes"
+  KEEP
+}
+resource "joiner_controller_role" "test" {
+  cluster_name = local.cluster
+  name         = "controller"
+}
+resource "joiner_interruption_queue" "test" {
+  cluster_name = local.cluster
+  name         = "events"
+}`
+	w.write(strings.Replace(handWritten, "KEEP", "keep_as_imported = true", 1))
+	w.fail("plan").says("attach_cni_policy differs from the state")
+	w.write(strings.Replace(handWritten, "KEEP", "", 1))
+	w.run("apply").says("0 added, 3 changed, 0 destroyed")
 	w.run("plan", "-detailed-exitcode")
 	w.destroy()
 }

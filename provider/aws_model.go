@@ -21,16 +21,17 @@ import (
 
 // awsBase holds the attributes that the roles and the queue share.
 type awsBase struct {
-	ID          types.String   `tfsdk:"id"`
-	ClusterName types.String   `tfsdk:"cluster_name"`
-	Name        types.String   `tfsdk:"name"`
-	Tags        types.Map      `tfsdk:"tags"`
-	TagsAll     types.Map      `tfsdk:"tags_all"`
-	ARN         types.String   `tfsdk:"arn"`
-	UniqueID    types.String   `tfsdk:"unique_id"`
-	Claim       types.String   `tfsdk:"claim"`
-	Drift       types.List     `tfsdk:"drift"`
-	Timeouts    timeouts.Value `tfsdk:"timeouts"`
+	ID             types.String   `tfsdk:"id"`
+	ClusterName    types.String   `tfsdk:"cluster_name"`
+	Name           types.String   `tfsdk:"name"`
+	Tags           types.Map      `tfsdk:"tags"`
+	TagsAll        types.Map      `tfsdk:"tags_all"`
+	ARN            types.String   `tfsdk:"arn"`
+	UniqueID       types.String   `tfsdk:"unique_id"`
+	Claim          types.String   `tfsdk:"claim"`
+	KeepAsImported types.Bool     `tfsdk:"keep_as_imported"`
+	Drift          types.List     `tfsdk:"drift"`
+	Timeouts       timeouts.Value `tfsdk:"timeouts"`
 }
 
 // awsAttributes returns the shared attributes, less name, together with a resource's own.
@@ -40,6 +41,11 @@ func awsAttributes(ctx context.Context, object string, own map[string]schema.Att
 		"cluster_name": clusterNameAttribute(),
 		"arn":          stableOutput("ARN of the " + object + "."),
 		"claim":        stableOutput("Value of the `joiner.dev/claim` tag. If two Terraform resources name the same objects, only the one that wrote last deletes them."),
+		"keep_as_imported": schema.BoolAttribute{
+			Optional: true,
+			MarkdownDescription: "An import sets this for a " + object + " that Joiner did not make. While it is `true` the " + object + " is neither checked for drift nor changed, " +
+				"and other arguments cannot change; a destroy still deletes it. Remove it to have Joiner bring the " + object + " in line.",
+		},
 		"tags": schema.MapAttribute{
 			Optional: true, ElementType: types.StringType, Validators: tagValidators(),
 			MarkdownDescription: "Tags for every object that this resource makes. Tags that others add are left alone.",

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -93,7 +94,12 @@ func (r *awsResource[M, P]) ModifyPlan(ctx context.Context, req resource.ModifyP
 	}
 	resp.Diagnostics.Append(resp.Plan.Set(ctx, plan)...)
 	if !creating {
-		resp.Plan.Raw = r.planReported(resp.Plan.Raw, req.State.Raw, len(prior.base().Drift.Elements()) > 0)
+		resp.Plan.Raw = r.planReported(resp.Plan.Raw, req.State.Raw, len(prior.base().Drift.Elements()) > 0 ||
+			!plan.base().KeepAsImported.Equal(prior.base().KeepAsImported))
+	}
+	if plan.base().KeepAsImported.ValueBool() {
+		r.planKept(req, resp)
+		return
 	}
 	if clients == nil || !req.Config.Raw.IsFullyKnown() {
 		return
@@ -105,6 +111,25 @@ func (r *awsResource[M, P]) ModifyPlan(ctx context.Context, req resource.ModifyP
 	if r.review != nil && !resp.Diagnostics.HasError() {
 		resp.Diagnostics.Append(r.review(ctx, clients, wanted)...)
 	}
+}
+
+// planKept plans no change, and refuses arguments that ask for one.
+func (r *awsResource[M, P]) planKept(req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	at := path.Root("keep_as_imported")
+	if req.State.Raw.IsNull() {
+		addErrorOrWarning(&resp.Diagnostics, refusesPlan(true), "There is no imported "+r.noun+" to keep", "Import it first, or remove keep_as_imported to have Joiner create it.")
+		return
+	}
+	planned, prior := topLevel(resp.Plan.Raw), topLevel(req.State.Raw)
+	for _, name := range slices.Sorted(maps.Keys(planned)) {
+		if !req.Plan.Schema.GetAttributes()[name].IsOptional() && name != "cluster_name" {
+			planned[name] = prior[name]
+		} else if name != "timeouts" && !planned[name].Equal(prior[name]) {
+			resp.Diagnostics.AddAttributeError(at, "The "+r.noun+" is kept as it was imported",
+				fmt.Sprintf("%s differs from the state. Put it back, or remove keep_as_imported to have Joiner manage the %s in full.", name, r.noun))
+		}
+	}
+	resp.Plan.Raw = tftypes.NewValue(resp.Plan.Raw.Type(), planned)
 }
 
 func (r *awsResource[M, P]) connect(ctx context.Context) (*infra.Clients, *infra.Account, error) {
@@ -178,6 +203,10 @@ func (r *awsResource[M, P]) Update(ctx context.Context, req resource.UpdateReque
 	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
 		return
 	}
+	if plan.base().KeepAsImported.ValueBool() {
+		resp.State.Raw = req.Plan.Raw // Only the timeouts can have changed.
+		return
+	}
 	wanted := plan.wanted(prior)
 	outcome, err := r.apply(ctx, timeout, wanted)
 	if err != nil {
@@ -248,6 +277,12 @@ func (r *awsResource[M, P]) Read(ctx context.Context, req resource.ReadRequest, 
 		}
 		resp.State.RemoveResource(ctx)
 		return
+	}
+	if state.base().KeepAsImported.ValueBool() {
+		return
+	}
+	if importing && status.Exists && status.Claim == "" {
+		state.base().KeepAsImported, status.Drift = types.BoolValue(true), nil
 	}
 	state.observe(wanted)
 	state.base().observeTags(wanted.Base().Tags, r.provider, importing)

@@ -3,13 +3,12 @@ package provider
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 
-	"github.com/hashicorp/terraform-plugin-framework-validators/boolvalidator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/int32validator"
-	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/int32default"
@@ -50,7 +49,6 @@ func queueSchema(ctx context.Context) schema.Schema {
 		}
 		return fromArgument(ctx, config, "cluster_name", func(cluster string) string { return infra.RulePrefix(infra.QueueName(cluster)) })
 	}
-	key := path.MatchRoot("kms_key_arn")
 	return schema.Schema{
 		MarkdownDescription: "The SQS queue from which the controller learns of spot interruptions, maintenance and stopped instances, " +
 			"and the five EventBridge rules that fill it. The queue accepts messages from those rules only. Clusters cannot share one.",
@@ -65,10 +63,10 @@ func queueSchema(ctx context.Context) schema.Schema {
 			},
 			"kms_data_key_reuse_period_seconds": schema.Int32Attribute{
 				Optional: true, Computed: true, Default: int32default.StaticInt32(defaultKeyReuseSeconds),
-				Validators:          []validator.Int32{int32validator.Between(60, 86400), int32validator.AlsoRequires(key)},
+				Validators:          []validator.Int32{int32validator.Between(60, 86400)},
 				MarkdownDescription: "How long SQS reuses a data key of `kms_key_arn`, from 60 to 86400. Defaults to `300`.",
 			},
-			"sqs_managed_sse_enabled": switchAttribute(true, "Without `kms_key_arn`, encrypt with a key that SQS owns.", boolvalidator.ConflictsWith(key)),
+			"sqs_managed_sse_enabled": switchAttribute(true, "Without `kms_key_arn`, encrypt with a key that SQS owns."),
 			"additional_policy_json": schema.StringAttribute{
 				Optional: true, Validators: []validator.String{policyDocumentCheck()},
 				MarkdownDescription: "Policy document whose statements are added to the queue's policy.",
@@ -115,10 +113,19 @@ func (m *queueModel) observe(r infra.Resource) {
 	queue := r.(*infra.Queue)
 	m.RuleNamePrefix, m.KMSKeyARN = types.StringValue(queue.RulePrefix), textOrNull(queue.KeyARN)
 	m.KeyReuseSeconds, m.ManagedEncryption = types.Int32Value(queue.KeyReuseSeconds), types.BoolValue(queue.ManagedEncryption)
+	if queue.KeyARN == "" {
+		m.KeyReuseSeconds = types.Int32Value(defaultKeyReuseSeconds)
+	}
 	m.AdditionalPolicyJSON = textOrNull(queue.AdditionalPolicy)
 }
 
-func (*queueModel) derive(context.Context, *infra.Account) error { return nil }
+// derive lets the default period pass without a key, because a generated configuration spells defaults out.
+func (m *queueModel) derive(context.Context, *infra.Account) error {
+	if m.KMSKeyARN.IsNull() && !m.KeyReuseSeconds.IsUnknown() && m.KeyReuseSeconds.ValueInt32() != defaultKeyReuseSeconds {
+		return errors.New("kms_data_key_reuse_period_seconds applies only to a KMS key; set kms_key_arn, or leave the period out")
+	}
+	return nil
+}
 
 func (m *queueModel) report(status infra.Status) {
 	m.reportBase(status)

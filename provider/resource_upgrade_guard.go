@@ -89,21 +89,21 @@ func (r *guardResource) review(ctx context.Context, plan, prior guardModel) ([]c
 		return nil, err
 	}
 	for _, running := range situation.Controllers {
-		if running.Product == guard.Joiner && !plan.ControllerVersion.IsNull() {
+		if running.Product == compat.Joiner && !plan.ControllerVersion.IsNull() {
 			// A constraint that cannot be met is joiner_controller's to report.
 			request, _ := compat.ParseRequest(plan.ControllerVersion.ValueString())
 			release, _ := r.provider.releases().Resolve(request, running.Version, situation.Live)
 			if plan.ControllerVersion.IsUnknown() {
 				release = nil
 			}
-			situation.Releases[guard.Joiner] = release
+			situation.Releases[compat.Joiner] = release
 		}
 	}
 	return guard.Review(situation), nil
 }
 
 func (m guardModel) intent(prior guardModel) guard.Intent {
-	intent := guard.Intent{Horizon: time.Duration(m.HorizonDays.ValueInt32()) * 24 * time.Hour, Releases: map[guard.Product]*compat.Version{}}
+	intent := guard.Intent{Horizon: time.Duration(m.HorizonDays.ValueInt32()) * 24 * time.Hour, Releases: map[compat.Product]*compat.Version{}}
 	if pin, err := compat.ParseKubernetes(m.KubernetesVersion.ValueString()); err == nil {
 		intent.Pin = &pin
 	}
@@ -117,7 +117,7 @@ func (m guardModel) intent(prior guardModel) guard.Intent {
 	intent.Revised = (!intent.NewPolicy || !m.AutoUpgrade.ValueBool()) && (revised(prior.KubernetesVersion, m.KubernetesVersion) ||
 		revised(prior.KarpenterVersion, m.KarpenterVersion) || revised(prior.ControllerVersion, m.ControllerVersion) || revised(prior.NodeClasses, m.NodeClasses))
 	if !m.KarpenterVersion.IsNull() {
-		intent.Releases[guard.Karpenter], _ = compat.ParseVersion(m.KarpenterVersion.ValueString()) // Only an unknown value fails.
+		intent.Releases[compat.Karpenter], _ = compat.ParseVersion(m.KarpenterVersion.ValueString()) // Only an unknown value fails.
 	}
 	return intent
 }

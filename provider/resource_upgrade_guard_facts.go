@@ -10,18 +10,18 @@ type guardFacts struct{ facts compat.Facts }
 
 func (d *providerData) guardFacts() guard.Facts { return guardFacts{d.facts()} }
 
-func (f guardFacts) Range(product guard.Product, version *compat.Version) (oldest, newest compat.Kubernetes, known bool) {
-	release, known := f.facts.Find(compat.Product(product), version)
+func (f guardFacts) Range(product compat.Product, version *compat.Version) (oldest, newest compat.Kubernetes, known bool) {
+	release, known := f.facts.Find(product, version)
 	return release.Oldest, release.Newest, known
 }
 
-func (f guardFacts) Lowest(product guard.Product, kubernetes compat.Kubernetes) *compat.Version {
-	return f.facts.Lowest(compat.Product(product), kubernetes)
+func (f guardFacts) Lowest(product compat.Product, kubernetes compat.Kubernetes) *compat.Version {
+	return f.facts.Lowest(product, kubernetes)
 }
 
-func (f guardFacts) Steps(product guard.Product, version *compat.Version, from, to compat.Kubernetes) []string {
+func (f guardFacts) Steps(product compat.Product, version *compat.Version, from, to compat.Kubernetes) []string {
 	// Without a path, the guard names the lowest release and no more.
-	steps, _ := f.facts.Path(compat.Product(product), compat.Pair{Version: version, Kubernetes: from}, compat.Pair{Kubernetes: to})
+	steps, _ := f.facts.Path(product, compat.Pair{Version: version, Kubernetes: from}, compat.Pair{Kubernetes: to})
 	var sentences []string
 	for _, step := range steps {
 		sentences = append(sentences, step.String())

@@ -2,7 +2,6 @@ package provider
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
@@ -64,7 +63,7 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 			"id":           stableOutput("The cluster's name, which is also the import id."),
 			"cluster_name": clusterNameAttribute(),
 			"kubernetes_version": text("The version that the cluster should run, such as `\"1.34\"`. The plan fails if it skips a minor version, "+
-				"if the running controller or a node class's image does not fit it, or if the cluster is past it and EKS would not roll back.", validPin()),
+				"if the running controller or a node class's image does not fit it, or if the cluster is past it and EKS would not roll back.", parses("must be a Kubernetes version", compat.ParseEKS)),
 			"auto_upgrade": schema.BoolAttribute{
 				Optional: true,
 				MarkdownDescription: "`true` sets the upgrade policy to `STANDARD`: EKS upgrades the cluster when standard support ends. " +
@@ -118,19 +117,6 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 			}),
 		},
 	}
-}
-
-func validPin() validator.String {
-	return stringCheck{"must be a Kubernetes version", func(text string) string {
-		version, err := compat.ParseKubernetes(text)
-		if err != nil {
-			return explained(err)
-		}
-		if version.Major == 1 && version.Minor < 10 {
-			return fmt.Sprintf(`EKS has never had Kubernetes %s. Without quotes Terraform reads %[1]s0 as the number %[1]s; write "%[1]s0".`, version)
-		}
-		return ""
-	}}
 }
 
 func parses[T any](description string, parse func(string) (T, error)) validator.String {

@@ -61,8 +61,8 @@ func (s Situation) reviewForced() []compat.Finding {
 	}}
 }
 
-func versionArgument(product Product) string {
-	if product == Karpenter {
+func versionArgument(product compat.Product) string {
+	if product == compat.Karpenter {
 		return "karpenter_version"
 	}
 	return "controller_version"

@@ -27,29 +27,29 @@ func release(n int) *compat.Version {
 
 type fakeFacts struct{}
 
-func (fakeFacts) Range(_ Product, v *compat.Version) (oldest, newest compat.Kubernetes, known bool) {
+func (fakeFacts) Range(_ compat.Product, v *compat.Version) (oldest, newest compat.Kubernetes, known bool) {
 	n := v.Segments()[0]
 	return minor(n - 4), minor(n), n <= 36
 }
 
-func (fakeFacts) Lowest(_ Product, k compat.Kubernetes) *compat.Version {
+func (fakeFacts) Lowest(_ compat.Product, k compat.Kubernetes) *compat.Version {
 	if k.Minor > 36 {
 		return nil
 	}
 	return release(k.Minor)
 }
 
-func (fakeFacts) Steps(_ Product, _ *compat.Version, _, to compat.Kubernetes) []string {
+func (fakeFacts) Steps(_ compat.Product, _ *compat.Version, _, to compat.Kubernetes) []string {
 	return []string{"Upgrade the controller.", "Move to " + to.String() + "."}
 }
 
 // calm is a cluster on 1.33 with 100 days of standard support, whose controller and image go up to 1.36.
 func calm(changes ...func(*Situation)) Situation {
 	s := Situation{
-		Intent:  Intent{Pin: new(minor(33)), Horizon: 30 * days, Releases: map[Product]*compat.Version{}},
+		Intent:  Intent{Pin: new(minor(33)), Horizon: 30 * days, Releases: map[compat.Product]*compat.Version{}},
 		Cluster: "blue", Now: now, Facts: fakeFacts{}, Live: minor(33),
 		Lifecycle:   infra.Lifecycle{Status: ekstypes.ClusterStatusActive, AutoUpgrade: true},
-		Controllers: []Controller{{Product: Karpenter, Version: release(36), Where: "Deployment karpenter/karpenter"}},
+		Controllers: []Controller{{Product: compat.Karpenter, Version: release(36), Where: "Deployment karpenter/karpenter"}},
 		Classes:     []Class{{Name: "default", Selector: "al2023@latest", Images: map[compat.Kubernetes][]Image{}}},
 	}
 	standardEndsIn(100)(&s)
@@ -87,7 +87,7 @@ func running(n int) func(*Situation) {
 	return func(s *Situation) { s.Controllers[0].Version = release(n) }
 }
 func planning(n int) func(*Situation) {
-	return func(s *Situation) { s.Releases[Karpenter] = release(n) }
+	return func(s *Situation) { s.Releases[compat.Karpenter] = release(n) }
 }
 
 func turning(on bool) func(*Situation) {

@@ -9,28 +9,19 @@ import (
 	"joiner.dev/joiner/internal/infra"
 )
 
-// Product is an autoscaler's name, as it is written in a sentence.
-type Product string
-
-// The autoscalers that the guard watches.
-const (
-	Joiner    Product = "Joiner"
-	Karpenter Product = "Karpenter"
-)
-
 // Facts say which releases run on which versions of Kubernetes.
 type Facts interface {
 	// Range bounds what a release supports. known is false for a release that the facts lack.
-	Range(product Product, release *compat.Version) (oldest, newest compat.Kubernetes, known bool)
+	Range(product compat.Product, release *compat.Version) (oldest, newest compat.Kubernetes, known bool)
 	// Lowest returns the oldest sound release that supports a version, or nil.
-	Lowest(product Product, kubernetes compat.Kubernetes) *compat.Version
+	Lowest(product compat.Product, kubernetes compat.Kubernetes) *compat.Version
 	// Steps lists in order the upgrades that take a release and its cluster to another version, or nothing if none do.
-	Steps(product Product, release *compat.Version, from, to compat.Kubernetes) []string
+	Steps(product compat.Product, release *compat.Version, from, to compat.Kubernetes) []string
 }
 
 // Controller is an autoscaler that runs in the cluster.
 type Controller struct {
-	Product Product
+	Product compat.Product
 	// Version is nil if the Deployment does not tell it.
 	Version *compat.Version
 	// Where names its Deployment.
@@ -51,7 +42,7 @@ type Intent struct {
 	// Horizon is how near a breaking forced upgrade must be to fail the plan.
 	Horizon time.Duration
 	// Releases has the release that the same configuration installs. A nil entry is one that is not known yet.
-	Releases map[Product]*compat.Version
+	Releases map[compat.Product]*compat.Version
 }
 
 // Situation is everything that a review looks at.

@@ -72,9 +72,9 @@ func runningControllers(ctx context.Context, cluster *install.Cluster) ([]Contro
 		if deployment.Replicas == 0 {
 			continue
 		}
-		controller := Controller{Product: Karpenter, Where: "Deployment " + deployment.Namespace + "/" + deployment.Name}
+		controller := Controller{Product: compat.Karpenter, Where: "Deployment " + deployment.Namespace + "/" + deployment.Name}
 		if deployment.Joiner {
-			controller.Product = Joiner
+			controller.Product = compat.Joiner
 		}
 		controller.Version, _ = compat.ParseVersion(deployment.Version) // Review reports a version that is nil.
 		controllers = append(controllers, controller)

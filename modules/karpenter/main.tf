@@ -75,8 +75,9 @@ resource "joiner_crds" "this" {
   cluster_name  = var.cluster_name
   drain_timeout = var.drain_timeout
 
-  # Destroying the CRDs removes the last nodes, those of pools made with kubectl.
-  depends_on = [joiner_node_role.this]
+  # Destroying the CRDs removes the last nodes, those of pools made with kubectl. And a role that
+  # cannot be made should stop the apply before anything in the cluster has changed.
+  depends_on = [joiner_node_role.this, joiner_controller_role.this]
 }
 
 resource "joiner_controller" "this" {
