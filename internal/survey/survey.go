@@ -1,0 +1,97 @@
+// Package survey reads a live cluster once, with list and get calls only, into what the engine decides on. It needs no
+// AWS credentials, and works whether Joiner, Karpenter or neither runs the cluster.
+package survey
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"joiner.dev/joiner/controller/api/awsv1"
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/api/v1alpha1"
+	"joiner.dev/joiner/controller/aws"
+	"joiner.dev/joiner/controller/aws/catalog"
+	"joiner.dev/joiner/controller/cluster"
+	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/engine/overlay"
+	"joiner.dev/joiner/controller/settings"
+)
+
+// Survey is a cluster at one moment. To ask "what if", copy it, replace a list, and take another Snapshot.
+type Survey struct {
+	cluster.Objects
+	Overlays []*v1alpha1.NodeOverlay
+	// Buffered are the imaginary pods of the CapacityBuffers.
+	Buffered []*corev1.Pod
+	// Settings are those of the cluster's controller, or the defaults. They are never nil.
+	Settings *settings.Settings
+	// Catalog is the built-in one when nil.
+	Catalog *catalog.Catalog
+	Now     time.Time
+	// Gaps are sentences about what could not be read.
+	Gaps []string
+}
+
+// Snapshot is what the controller would decide on, less what only its memory and AWS know: nominations, shortages of
+// capacity, reservations' free slots and live prices.
+func (s *Survey) Snapshot() *engine.Snapshot {
+	byClass := map[string]engine.Pool{}
+	snapshot := cluster.Build(s.Objects, func(class *awsv1.EC2NodeClass) engine.Pool {
+		if _, known := byClass[class.Name]; !known {
+			byClass[class.Name] = s.Machines(class)
+		}
+		return byClass[class.Name]
+	}, s.Now)
+	if s.Settings.Gates.NodeOverlay {
+		snapshot.Pools, _ = overlay.Apply(s.Overlays, snapshot.Pools)
+	}
+	if s.Settings.Gates.CapacityBuffer {
+		snapshot.Pending = append(snapshot.Pending, s.Buffered...)
+	}
+	return snapshot
+}
+
+// Machines is a cluster.Machines that keeps to the zones, images and observed nodes recorded on the class.
+func (s *Survey) Machines(class *awsv1.EC2NodeClass) engine.Pool {
+	types, err := aws.OfflineInstanceTypes(class, aws.OfflineOptions{
+		Catalog: s.Catalog, Prices: s.prices(), VMMemoryOverhead: &s.Settings.VMMemoryOverheadPercent, ReservedENIs: s.Settings.ReservedENIs,
+	})
+	if err != nil {
+		return engine.Pool{Unusable: err.Error()}
+	}
+	return engine.Pool{InstanceTypes: types, Choices: aws.OfflineChoices()}
+}
+
+// prices is nil without a table. Settings with an unreadable one are never taken up.
+func (s *Survey) prices() *aws.PriceTable {
+	if s.Settings.PriceTable == "" {
+		return nil
+	}
+	table, _ := aws.ParsePriceTable(s.Settings.PriceTable)
+	return table
+}
+
+// Caveats are the Gaps, and sentences on how far the prices can be trusted.
+func (s *Survey) Caveats() []string {
+	source := s.Catalog
+	if source == nil {
+		source = catalog.Builtin()
+	}
+	caveat := fmt.Sprintf("Prices are the on-demand list prices of %s on %s.", source.Region, source.Date)
+	table := s.prices()
+	if table != nil {
+		caveat = fmt.Sprintf("Prices are the price table's, and otherwise the on-demand list prices of %s on %s.", source.Region, source.Date)
+	}
+	caveats := append(slices.Clone(s.Gaps), caveat)
+	spot := func(claim *v1.NodeClaim) bool { return claim.Labels[v1.LabelCapacityType] == v1.CapacityTypeSpot }
+	if (table == nil || len(table.Spot) == 0) && slices.ContainsFunc(s.Claims, spot) {
+		caveats = append(caveats, "Spot nodes are priced as on-demand, so their cost is overstated.")
+	}
+	if slices.ContainsFunc(s.Classes, func(class *awsv1.EC2NodeClass) bool { return len(class.Status.CapacityReservations) > 0 }) {
+		caveats = append(caveats, "Capacity reservations are left out: reserved nodes have no price, and none is planned.")
+	}
+	return caveats
+}
