@@ -139,10 +139,18 @@ func (c controllerCheck) beforeWriting(ctx context.Context) {
 	c.kubernetes()
 	c.role(ctx)
 	c.placement(ctx)
-	if refuseKarpenter(ctx, c.cluster, nil, true, c.diags); c.diags.HasError() {
+	c.monitor(ctx, true)
+	kinds := install.Kinds()
+	if c.config.observes() {
+		kinds = install.ObservedKinds()
+		c.besideKarpenter(ctx, true)
+	} else {
+		refuseKarpenter(ctx, c.cluster, nil, true, c.diags)
+	}
+	if c.diags.HasError() {
 		return
 	}
-	if err := c.cluster.RequireKinds(ctx, install.Kinds()...); err != nil {
+	if err := c.cluster.RequireKinds(ctx, kinds...); err != nil {
 		addError(c.diags, "The CRDs are not installed", err)
 		return
 	}

@@ -49,6 +49,8 @@ type controllerConfig struct {
 	Settings          map[string]string `json:"settings"`
 	FeatureGates      map[string]bool   `json:"feature_gates"`
 	Env               map[string]string `json:"env"`
+	Mode              string            `json:"mode"`
+	Monitor           *install.Monitor  `json:"service_monitor"`
 
 	Replicas     int32                       `json:"replicas"`
 	Resources    corev1.ResourceRequirements `json:"resources"`
@@ -99,7 +101,7 @@ func (c controllerConfig) controller(region string) (install.Controller, error) 
 		Version: c.ResolvedVersion, Image: c.image(c.ResolvedVersion), ImagePullPolicy: c.ImagePullPolicy, ImagePullSecrets: c.ImagePullSecrets,
 		Replicas: c.Replicas, Resources: c.Resources, Env: map[string]string{"AWS_REGION": region},
 		NodeSelector: c.NodeSelector, PriorityClass: c.PriorityClass, DNSPolicy: c.DNSPolicy, HostNetwork: c.HostNetwork,
-		Labels: c.Labels, PodLabels: c.PodLabels, PodAnnotations: c.PodAnnotations,
+		Labels: c.Labels, PodLabels: c.PodLabels, PodAnnotations: c.PodAnnotations, Monitor: c.Monitor,
 		Record: c.record,
 	}
 	if c.Identity == identityIRSA {
@@ -111,6 +113,10 @@ func (c controllerConfig) controller(region string) (install.Controller, error) 
 		if value != "" {
 			controller.Env[name] = value
 		}
+	}
+	if c.observes() {
+		// Observers share no lease, so a second would report everything twice.
+		controller.Env["MODE"], controller.Replicas = c.Mode, min(c.Replicas, 1)
 	}
 	if c.Tolerations != nil {
 		controller.Tolerations = []corev1.Toleration{}
@@ -159,7 +165,7 @@ func parseFragment[T any](text string) (fragment T, err error) {
 }
 
 // settingsWithAttributes are set through the attribute that has their name in lower case.
-var settingsWithAttributes = []string{"CLUSTER_NAME", "FEATURE_GATES", "INTERRUPTION_QUEUE", "PRICE_TABLE"}
+var settingsWithAttributes = []string{"CLUSTER_NAME", "FEATURE_GATES", "INTERRUPTION_QUEUE", "MODE", "PRICE_TABLE"}
 
 func settingKeys() []string {
 	var keys []string

@@ -75,7 +75,12 @@ func (r *controllerResource) ModifyPlan(ctx context.Context, req resource.Modify
 		check.role(ctx)
 	}
 	if changes {
-		refuseKarpenter(ctx, cluster, nil, refusesPlan(true), &resp.Diagnostics)
+		check.monitor(ctx, false)
+		if config.observes() {
+			check.besideKarpenter(ctx, refusesPlan(true))
+		} else if known("mode") {
+			refuseKarpenter(ctx, cluster, nil, refusesPlan(true), &resp.Diagnostics)
+		}
 		if known("namespace", "identity", "labels", "pod_labels", "replicas", "node_selector", "tolerations", "affinity") {
 			check.placement(ctx)
 		}

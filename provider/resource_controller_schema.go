@@ -32,12 +32,12 @@ func (*controllerResource) Schema(ctx context.Context, _ resource.SchemaRequest,
 		"drift":        clusterDriftAttribute(),
 		"timeouts":     clusterTimeoutsAttribute(ctx),
 	}
-	for _, group := range []map[string]schema.Attribute{releaseAttributes(), behaviourAttributes(), podAttributes()} {
+	for _, group := range []map[string]schema.Attribute{releaseAttributes(), behaviourAttributes(), observingAttributes(), podAttributes()} {
 		maps.Copy(attributes, group)
 	}
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "The controller: its Deployment, service account, RBAC, Service and PodDisruptionBudget. " +
-			"The plan fails if the release does not support the cluster's Kubernetes version, or if Karpenter is installed. " +
+			"The plan fails if the release does not support the cluster's Kubernetes version, or if Karpenter is installed and `mode` is not `observe`. " +
 			"A change that does not become ready is rolled back. Changing, replacing or destroying this resource never removes a node.",
 		Attributes: attributes,
 	}
@@ -122,11 +122,15 @@ func behaviourAttributes() map[string]schema.Attribute {
 	}
 }
 
-func podAttributes() map[string]schema.Attribute {
-	labels := []validator.Map{
+func labelValidators() []validator.Map {
+	return []validator.Map{
 		mapvalidator.KeysAre(kubernetesName(validation.IsQualifiedName), stringvalidator.NoneOf(install.ReservedLabels()...)),
 		mapvalidator.ValueStringsAre(kubernetesName(validation.IsValidLabelValue)),
 	}
+}
+
+func podAttributes() map[string]schema.Attribute {
+	labels := labelValidators()
 	quantities := []validator.Map{
 		mapvalidator.KeysAre(stringvalidator.OneOf("cpu", "memory", "ephemeral-storage")),
 		mapvalidator.ValueStringsAre(parsedBy(`a quantity such as "500m" or "1Gi"`, quantity.ParseQuantity)),

@@ -129,7 +129,7 @@ func TestChangesOfLeader(t *testing.T) {
 		pool := s.pool("any")
 		c.apply(t, `
   node_pools = {}
-  controller = { settings = { mode = "observe" } }`)
+  controller = { mode = "observe" }`)
 		eventually(t, "only observers to be left", func() error {
 			for _, process := range c.Controllers.Processes() {
 				if text, err := c.Controllers.Scrape(t.Context(), process.Pod); !strings.Contains(text, "joiner_observe_mode 1") {

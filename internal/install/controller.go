@@ -108,11 +108,12 @@ func (c *Cluster) ensureNamespace(ctx context.Context, name string) error {
 func (c *Cluster) prune(ctx context.Context, old, current Controller) error {
 	stale, errOld := old.Manifests()
 	kept, errCurrent := current.Manifests()
-	if err := errors.Join(errOld, errCurrent); err != nil {
+	lease, errLease := c.ownLease(ctx, old)
+	if err := errors.Join(errOld, errCurrent, errLease); err != nil {
 		return err
 	}
 	kept = append(kept, current.lease())
-	return c.Delete(ctx, slices.DeleteFunc(append(stale, old.lease()), func(object *Object) bool {
+	return c.Delete(ctx, slices.DeleteFunc(append(stale, lease...), func(object *Object) bool {
 		return slices.ContainsFunc(kept, func(other *Object) bool { return Title(other) == Title(object) })
 	})...)
 }
@@ -126,7 +127,11 @@ func (c *Cluster) UninstallController(ctx context.Context, controller Controller
 	if err := c.stopController(ctx, controller.Namespace); err != nil {
 		return err
 	}
-	return c.Delete(ctx, append(objects, controller.lease())...)
+	lease, err := c.ownLease(ctx, controller)
+	if err != nil {
+		return err
+	}
+	return c.Delete(ctx, append(objects, lease...)...)
 }
 
 // stopController returns when no pod of the controller can launch anything any more.

@@ -21,8 +21,9 @@ type FoundController struct {
 	Joiner                 bool
 	Namespace, Name, Image string
 	// Version is the image's tag if that is a version, else the Deployment's version label, which may be empty.
-	Version  string
-	Replicas int32
+	Version        string
+	Replicas       int32
+	ServiceAccount string
 
 	helm string
 }
@@ -75,6 +76,7 @@ func recognise(deployment *appsv1.Deployment) (FoundController, bool) {
 	found := FoundController{
 		Joiner: ours, Namespace: deployment.Namespace, Name: deployment.Name, Image: containers[i].Image,
 		Version: deployment.Labels[versionLabel], Replicas: ptr.Deref(deployment.Spec.Replicas, 1), helm: helmRelease(deployment),
+		ServiceAccount: deployment.Spec.Template.Spec.ServiceAccountName,
 	}
 	if version, err := compat.ParseVersion(found.Image); err == nil {
 		found.Version = version.String()
@@ -89,11 +91,11 @@ func helmRelease(object metav1.Object) string {
 	return ""
 }
 
-// controllerRunning reports whether Joiner or Karpenter has a ready pod, and so will act on what is written.
+// controllerRunning reports whether Joiner or Karpenter has a ready pod that does more than observe, and so will act on what is written.
 func (c *Cluster) controllerRunning(ctx context.Context) (bool, error) {
 	deployments, err := c.Typed.AppsV1().Deployments("").List(ctx, metav1.ListOptions{LabelSelector: nameLabel + " in (" + appName + ",karpenter)"})
 	if err != nil {
 		return false, err
 	}
-	return slices.ContainsFunc(deployments.Items, func(d appsv1.Deployment) bool { return d.Status.ReadyReplicas > 0 }), nil
+	return slices.ContainsFunc(deployments.Items, func(d appsv1.Deployment) bool { return d.Status.ReadyReplicas > 0 && !observes(&d) }), nil
 }

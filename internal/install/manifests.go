@@ -63,6 +63,8 @@ type Controller struct {
 	Labels         map[string]string
 	PodLabels      map[string]string
 	PodAnnotations map[string]string
+	// Monitor is nil for no ServiceMonitor.
+	Monitor *Monitor
 
 	// Record is the caller's own account of the installation. It is kept in the cluster and returned by Installed.
 	Record string
@@ -87,6 +89,9 @@ func (c Controller) Manifests() ([]*Object, error) {
 		{policyv1.SchemeGroupVersion.WithKind("PodDisruptionBudget"), c.budget()},
 		{deploymentKind, c.deployment()},
 	})
+	if c.Monitor != nil {
+		typed = slices.Insert(typed, len(typed)-1, typedObject{monitorKind, c.serviceMonitor()})
+	}
 	objects := make([]*Object, len(typed))
 	for i, t := range typed {
 		var err error

@@ -63,17 +63,22 @@ func (c Controller) rbac() []typedObject {
 	}}
 	admin.Labels["rbac.authorization.k8s.io/aggregate-to-admin"] = "true"
 
+	rules := clusterRules()
+	if c.Observes() {
+		rules = readsOf(rules)
+	}
 	objects := []typedObject{
 		{kind("ClusterRole"), admin},
-		{kind("ClusterRole"), &rbacv1.ClusterRole{ObjectMeta: c.meta("", appName), Rules: clusterRules()}},
+		{kind("ClusterRole"), &rbacv1.ClusterRole{ObjectMeta: c.meta("", appName), Rules: rules}},
 		{kind("ClusterRoleBinding"), &rbacv1.ClusterRoleBinding{
 			ObjectMeta: c.meta("", appName), Subjects: subjects, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: appName},
 		}},
 	}
-	lease := c.lease()
-	objects = append(objects, role(lease.GetNamespace(), appName,
-		// RBAC cannot limit creation by name.
-		rule(leaseKind.Group, []string{"leases"}, "get", "watch", "create"),
-		only(lease.GetName(), edit(leaseKind.Group, "leases")))...)
+	if lease := c.lease(); !c.Observes() {
+		objects = append(objects, role(lease.GetNamespace(), appName,
+			// RBAC cannot limit creation by name.
+			rule(leaseKind.Group, []string{"leases"}, "get", "watch", "create"),
+			only(lease.GetName(), edit(leaseKind.Group, "leases")))...)
+	}
 	return append(objects, role(metav1.NamespaceSystem, appName+"-dns", only("kube-dns", rule("", []string{"services"}, "get")))...)
 }

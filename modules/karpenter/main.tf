@@ -114,5 +114,7 @@ resource "joiner_controller" "this" {
   settings                    = var.controller.settings
   feature_gates               = var.controller.feature_gates
   price_table                 = var.controller.price_table
+  mode                        = var.controller.mode
+  service_monitor             = var.controller.service_monitor
   timeouts                    = var.controller.timeouts
 }

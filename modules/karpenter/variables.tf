@@ -105,6 +105,8 @@ variable "controller" {
     settings                    = optional(map(string))
     feature_gates               = optional(map(bool))
     price_table                 = optional(string)
+    mode                        = optional(string)
+    service_monitor             = optional(object({ labels = optional(map(string)), interval = optional(string) }))
     timeouts                    = optional(object({ create = optional(string), read = optional(string), update = optional(string), delete = optional(string) }))
   })
   default  = {}
