@@ -20,6 +20,8 @@ const (
 	count   = "%.0f"
 	seconds = "%.0f s"
 	mib     = "%.0f MiB"
+	percent = "%.1f%%"
+	rate    = "%.1f"
 )
 
 // printFigures returns how many figures miss their targets, which are shown only if judged.

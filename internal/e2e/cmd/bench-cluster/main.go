@@ -1,7 +1,7 @@
-// Command bench-cluster measures what a running cluster costs once the real scheduler and consolidation
-// have had their way. On a sandbox it applies a scenario of the reference folder and lets it settle,
-// halves every Deployment and lets it settle again, and then watches it under constant load. It prints
-// a timeline and the figures, and fails if a target is missed. It needs Linux, for /proc.
+// Command bench-cluster measures a running cluster on the sandbox: what a scenario of the reference folder
+// costs once the real scheduler and consolidation have had their way, or with -nodes what the controller
+// uses at that size. It prints a timeline and the figures, and fails if a target is missed. It needs
+// Linux, for /proc.
 package main
 
 import (
@@ -28,6 +28,9 @@ type options struct {
 	firstPhaseOnly                       bool
 	// still, if set, ends a phase once nothing has moved for that long.
 	still time.Duration
+	// nodes, if set, chooses the scale run.
+	nodes int
+	churn time.Duration
 }
 
 func main() {
@@ -37,6 +40,8 @@ func main() {
 	flag.StringVar(&o.logFile, "log", "", "write the controllers' log to this file")
 	flag.BoolVar(&o.firstPhaseOnly, "first-phase", false, "stop once the full load has settled")
 	flag.DurationVar(&o.still, "still", 0, "end each phase early once nothing has moved for this long, such as 45s")
+	flag.IntVar(&o.nodes, "nodes", 0, "measure the controller at about this many nodes, of 20 pods each, instead of a scenario's cost")
+	flag.DurationVar(&o.churn, "churn", 0, "with -nodes, end with this much churn, such as 1h")
 	flag.Func("set", "a controller setting as NAME=VALUE; may be repeated", func(text string) error {
 		name, value, ok := strings.Cut(text, "=")
 		if !ok {
@@ -56,7 +61,13 @@ func start(o options) (err error) {
 	switch {
 	case flag.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q; name a scenario with -scenario", flag.Arg(0))
-	case o.reference == "":
+	case o.nodes < 0 || o.nodes%nodesPerService != 0:
+		return fmt.Errorf("-nodes must be a positive multiple of %d", nodesPerService)
+	case o.nodes == 0 && o.churn != 0:
+		return errors.New("-churn needs -nodes")
+	case o.nodes > 0 && (o.scenario != targetScenario || o.firstPhaseOnly || o.still != 0):
+		return errors.New("-nodes brings its own workloads and phases; drop -scenario, -first-phase and -still")
+	case o.nodes == 0 && o.reference == "":
 		return fmt.Errorf("set %s to the folder that holds bench/generate", reference.Variable)
 	}
 	if o.binDir, err = filepath.Abs(o.binDir); err != nil {

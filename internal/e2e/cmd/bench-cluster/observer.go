@@ -31,7 +31,7 @@ type observer struct {
 	usage   map[int]usage // by process id
 }
 
-type usage struct{ cpuSeconds, peakMiB float64 }
+type usage struct{ cpuSeconds, peakMiB, residentMiB float64 }
 
 // sample is the cluster at one moment.
 type sample struct {
@@ -100,7 +100,7 @@ func (o *observer) measureControllers() {
 		stat, statErr := proc.Stat()
 		status, statusErr := proc.NewStatus()
 		if statErr == nil && statusErr == nil {
-			o.usage[process.PID] = usage{stat.CPUTime(), float64(status.VmHWM) / (1 << 20)}
+			o.usage[process.PID] = usage{stat.CPUTime(), float64(status.VmHWM) / (1 << 20), float64(status.VmRSS) / (1 << 20)}
 		}
 	}
 }
@@ -113,9 +113,20 @@ func (o *observer) controller() (active, standby usage) {
 		standby, all = all[0], all[1:]
 	}
 	for _, u := range all {
-		active = usage{active.cpuSeconds + u.cpuSeconds, max(active.peakMiB, u.peakMiB)}
+		active = usage{cpuSeconds: active.cpuSeconds + u.cpuSeconds, peakMiB: max(active.peakMiB, u.peakMiB)}
 	}
 	return active, standby
+}
+
+// leader scrapes the leader, as Prometheus would, and returns its use.
+func (o *observer) leader(ctx context.Context) (usage, error) {
+	process, err := o.sandbox.Controllers.Leader(ctx)
+	if err != nil {
+		return usage{}, err
+	}
+	_, err = o.sandbox.Controllers.Scrape(ctx, process.Pod)
+	o.measureControllers()
+	return o.usage[process.PID], err
 }
 
 func (o *observer) fleet() string {

@@ -9,7 +9,6 @@ import (
 	"io"
 	"math"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
@@ -23,10 +22,7 @@ import (
 )
 
 const (
-	startPatience = 15 * time.Minute
-	settleTime    = 5 * time.Minute
-	halvedTime    = 10 * time.Minute
-	restTime      = 10 * time.Minute
+	startPatience = 30 * time.Minute
 	sampleEvery   = 250 * time.Millisecond
 	printEvery    = 5 * time.Second
 )
@@ -43,11 +39,7 @@ type bench struct {
 
 // run returns the figures that it has, even with an error.
 func run(ctx context.Context, o options, out io.Writer) ([]figure, error) {
-	manifests, err := exec.CommandContext(ctx, filepath.Join(o.reference, "bench", "generate"), o.scenario).Output()
-	if err != nil {
-		return nil, fmt.Errorf("generating scenario %q: %w", o.scenario, err)
-	}
-	s, err := sandbox.Start(ctx, sandbox.Options{BinDir: o.binDir, Progress: os.Stderr})
+	s, err := sandbox.Start(ctx, sandbox.Options{BinDir: o.binDir, Progress: os.Stderr, Audit: o.nodes > 0})
 	if err != nil {
 		return nil, err
 	}
@@ -55,13 +47,17 @@ func run(ctx context.Context, o options, out io.Writer) ([]figure, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	b := &bench{options: o, observer: observe(ctx, s), out: out}
+	phases, mostCPU, mostMiB := b.costPhases, 60.0, 150.0
+	if o.nodes > 0 {
+		phases, mostCPU, mostMiB = b.scalePhases, noTarget, 300
+	}
 	if err = b.install(ctx); err == nil {
-		err = b.phases(ctx, manifests)
+		err = phases(ctx)
 	}
 	if b.measureControllers(); len(b.usage) > 0 {
 		active, standby := b.controller()
-		b.add("Controller: CPU", seconds, active.cpuSeconds, 60)
-		b.add("Controller: peak memory", mib, active.peakMiB, 150)
+		b.add("Controller: CPU", seconds, active.cpuSeconds, mostCPU)
+		b.add("Controller: peak memory", mib, active.peakMiB, mostMiB)
 		b.add("Standby controller: CPU", seconds, standby.cpuSeconds, noTarget)
 		b.add("Standby controller: peak memory", mib, standby.peakMiB, noTarget)
 	}
@@ -111,55 +107,25 @@ func (b *bench) install(ctx context.Context) error {
 	return b.command(ctx, nil, "terraform", "-chdir="+dir, "apply", "-no-color", "-input=false", "-auto-approve")
 }
 
-func (b *bench) phases(ctx context.Context, manifests []byte) error {
+// load creates the manifests, and returns the cluster as it is when all their pods first run.
+func (b *bench) load(ctx context.Context, name string, manifests []byte) (sample, error) {
 	b.began = time.Now()
-	b.heading("Applying " + b.scenario)
+	b.heading("Applying " + name)
 	if err := b.command(ctx, manifests, "kubectl", "create", "--validate=false", "-f", "-"); err != nil {
-		return err
+		return sample{}, err
 	}
 	if err := b.resize(ctx, func(replicas int32) int32 { return replicas }); err != nil {
-		return err
+		return sample{}, err
 	}
-	first, _, err := b.watch(ctx, startPatience, func(s sample, _ time.Duration) bool { return s.running == b.replicas })
-	if err != nil {
-		return err
-	}
-	if first.running != b.replicas {
-		return fmt.Errorf("only %d of %d pods ran within %s", first.running, b.replicas, startPatience)
-	}
-	b.add(fmt.Sprintf("When all %d pods first run: hourly cost", b.replicas), dollars, first.hourlyCost, 81)
-	b.add("  time", seconds, time.Since(b.began).Seconds(), noTarget)
-
-	settled, err := b.settle(ctx, "Settled", settleTime, 0, 79, 200)
-	if err != nil || b.firstPhaseOnly {
-		return err
-	}
-	b.heading("Halving every Deployment")
-	if err := b.resize(ctx, func(replicas int32) int32 { return (replicas + 1) / 2 }); err != nil {
-		return err
-	}
-	halved, err := b.settle(ctx, "After halving", halvedTime, settled.evictions, 44, 650)
-	if err != nil {
-		return err
-	}
-	_, err = b.settle(ctx, "Under constant load", restTime, halved.evictions, 44, 0)
-	return err
+	return b.awaitRunning(ctx)
 }
 
-// settle watches one phase and notes its figures. Earlier is the evictions that are not its own.
-func (b *bench) settle(ctx context.Context, name string, length time.Duration, earlier int, mostCost, mostEvictions float64) (sample, error) {
-	b.heading(fmt.Sprintf("%s: watching for %s", name, length))
-	last, lastMove, err := b.watch(ctx, length, func(s sample, still time.Duration) bool {
-		return b.still > 0 && still >= b.still && s.running == b.replicas
-	})
-	if err != nil {
-		return last, err
+func (b *bench) awaitRunning(ctx context.Context) (sample, error) {
+	last, _, err := b.watch(ctx, startPatience, func(s sample, _ time.Duration) bool { return s.running == b.replicas })
+	if err == nil && last.running != b.replicas {
+		err = fmt.Errorf("only %d of %d pods ran within %s", last.running, b.replicas, startPatience)
 	}
-	b.add(name+": hourly cost", dollars, last.hourlyCost, mostCost)
-	b.add("  evictions", count, float64(last.evictions-earlier), mostEvictions)
-	b.add("  pods not running", count, float64(b.replicas-last.running), 0)
-	b.add("  last movement after", seconds, lastMove.Seconds(), noTarget)
-	return last, nil
+	return last, err
 }
 
 func (b *bench) heading(text string) {
