@@ -6,13 +6,16 @@ export CHECKPOINT_DISABLE := 1
 VERSION := $(shell sed -n 's/^const Release = "\(.*\)"/\1/p' internal/version/version.go)
 PLUGIN_DIR ?= $(HOME)/.terraform.d/plugins
 PLATFORM := $(shell go env GOOS)_$(shell go env GOARCH)
+DIST_PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+IMAGE_PLATFORMS ?= linux/amd64 linux/arm64
+RELEASE := go run -C tools/release . -root "$(CURDIR)" -version $(VERSION)
 GO_BUILD := go build -ldflags=-s
 
 LINT_VERSION := $(shell sed -n 's/.*golangci-lint\/v2 v\([0-9.]*\).*/\1/p' tools/lint/go.mod)
 CONDA := $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
 GOLANGCI_LINT ?= bin/tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 
-.PHONY: build test test-moto demo bench bench-cluster bench-consolidation lint lint-go lint-terraform generate generate-go generate-docs check-generated install
+.PHONY: dist image test-image build test test-moto demo bench bench-cluster bench-scale bench-consolidation lint lint-go lint-terraform generate generate-go generate-docs check-generated install
 
 build:
 	$(GO_BUILD) -o bin/joiner ./controller/cmd/joiner
@@ -22,10 +25,16 @@ build:
 test: build
 	bin/joiner-sandbox install
 	JOINER_BIN_DIR=$(CURDIR)/bin go test -timeout 40m ./...
+	go test -C tools/release ./...
 
 # Runs both AWS layers against moto, a second implementation of AWS. Needs a conda client.
 test-moto:
 	JOINER_TEST_MOTO=1 go test -count=1 -run TestAgainstMoto ./internal/e2e/awslayer
+
+# Runs the image under a real kubelet. Needs root, cgroup v1, containerd, runc and a conda client.
+test-image: IMAGE_PLATFORMS = linux/$(shell go env GOARCH)
+test-image: build image
+	JOINER_BIN_DIR=$(CURDIR)/bin JOINER_TEST_IMAGE=$(CURDIR)/dist/joiner_$(VERSION)_image.tar go test -count=1 -timeout 20m ./internal/e2e/image
 
 # Needs JOINER_REFERENCE_DIR for the scenarios and their checker.
 bench: build
@@ -34,6 +43,10 @@ bench: build
 # About 25 minutes on the sandbox, with the real scheduler. ARGS=-h lists the options.
 bench-cluster: build
 	go run ./internal/e2e/cmd/bench-cluster $(ARGS)
+
+# The controller's memory, CPU and calls at 500 nodes and 10,000 pods. ARGS='-churn 1h' adds an hour of churn.
+bench-scale: build
+	go run ./internal/e2e/cmd/bench-cluster -nodes 500 $(ARGS)
 
 bench-consolidation:
 	go test -run '^$$' -bench Consolidate -benchtime 3x ./controller/engine
@@ -46,6 +59,7 @@ lint: lint-go lint-terraform
 lint-go: $(GOLANGCI_LINT)
 	go vet ./...
 	$(GOLANGCI_LINT) run ./...
+	cd tools/release && go vet ./... && $(abspath $(GOLANGCI_LINT)) run ./...
 
 lint-terraform: build
 	bin/joiner-sandbox tool -- tools/check-terraform
@@ -68,6 +82,13 @@ check-generated:
 install: build
 	mkdir -p "$(PLUGIN_DIR)/terraform.local/joiner/joiner/$(VERSION)/$(PLATFORM)"
 	cp bin/terraform-provider-joiner "$(PLUGIN_DIR)/terraform.local/joiner/joiner/$(VERSION)/$(PLATFORM)/terraform-provider-joiner_v$(VERSION)"
+
+dist:
+	$(RELEASE) -platforms "$(DIST_PLATFORMS)" dist
+
+# Writes a tarball to dist/, or with IMAGE_REPOSITORY pushes there.
+image:
+	$(RELEASE) -platforms "$(IMAGE_PLATFORMS)" -push "$(IMAGE_REPOSITORY)" image
 
 bin/tools/controller-gen bin/tools/tfplugindocs: tools/generate/go.mod
 	go build -C tools/generate -ldflags=-s -o $(CURDIR)/bin/tools/ tool
