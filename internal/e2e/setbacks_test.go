@@ -24,7 +24,7 @@ const relabel = `{"spec":{"template":{"metadata":{"labels":{"team":"payments"}}}
 func TestMovesSurviveSetbacks(t *testing.T) {
 	c := private(t, sandbox.Options{Cluster: awssim.Cluster{ZonalShift: true}}, `
   node_pools = {}
-  controller = { replicas = 1, settings = { DISABLE_LEADER_ELECTION = "true", ENABLE_ZONAL_SHIFT = "true" } }`)
+  controller = { replicas = 1, settings = { disable_leader_election = "true", enable_zonal_shift = "true" } }`)
 	restart := func() {
 		c.Controllers.HoldDown(true)
 		c.Controllers.HoldDown(false)
