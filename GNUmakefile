@@ -15,7 +15,7 @@ LINT_VERSION := $(shell sed -n 's/.*golangci-lint\/v2 v\([0-9.]*\).*/\1/p' tools
 CONDA := $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
 GOLANGCI_LINT ?= bin/tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 
-.PHONY: dist image test-image build test test-moto demo bench bench-cluster bench-scale bench-consolidation lint lint-go lint-terraform generate generate-go generate-docs check-generated install
+.PHONY: dist image test-image test-examples build test test-moto demo bench bench-cluster bench-scale bench-consolidation lint lint-go lint-terraform generate generate-go generate-docs check-generated install
 
 build:
 	$(GO_BUILD) -o bin/joiner ./controller/cmd/joiner
@@ -30,6 +30,10 @@ test: build
 # Runs both AWS layers against moto, a second implementation of AWS. Needs a conda client.
 test-moto:
 	JOINER_TEST_MOTO=1 go test -count=1 -run TestAgainstMoto ./internal/e2e/awslayer
+
+# Applies and destroys each example in a sandbox of its own.
+test-examples: build
+	JOINER_BIN_DIR=$(CURDIR)/bin JOINER_TEST_EXAMPLES=1 go test -count=1 -timeout 30m ./internal/e2e/examples
 
 # Runs the image under a real kubelet. Needs root, cgroup v1, containerd, runc and a conda client.
 test-image: IMAGE_PLATFORMS = linux/$(shell go env GOARCH)

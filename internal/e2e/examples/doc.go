@@ -1,0 +1,2 @@
+// Package examples applies the root modules under examples/ to sandboxes.
+package examples
