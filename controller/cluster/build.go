@@ -23,6 +23,9 @@ import (
 	"joiner.dev/joiner/controller/engine/permit"
 )
 
+// AnnotationReclaimTime says on a claim when EC2 will take its instance back.
+const AnnotationReclaimTime = "joiner.dev/reclaim-time"
+
 // Objects are the parts of a cluster that decisions depend on, in any order.
 type Objects struct {
 	Pools          []*v1.NodePool
@@ -68,8 +71,10 @@ func build(objects Objects, machines Machines, now time.Time, marked sets.Set[st
 		if !node.Removing {
 			continue
 		}
+		// Nothing keeps a pod on an instance that EC2 takes back.
+		reclaimed := node.Claim != nil && node.Claim.Annotations[AnnotationReclaimTime] != ""
 		for _, pod := range node.Pods {
-			if engine.Movable(pod) && !budgets.Stuck(pod, now) {
+			if engine.Movable(pod) && (reclaimed || !budgets.Stuck(pod, now)) {
 				snapshot.Pending = append(snapshot.Pending, pod)
 			}
 		}

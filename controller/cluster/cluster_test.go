@@ -102,6 +102,15 @@ func TestBuild(t *testing.T) {
 	if diff := cmp.Diff(snapshot, Build(objects, noMachines, time.Now())); diff != "" {
 		t.Errorf("the order of the lists matters: %s", diff)
 	}
+
+	leaving.Annotations = map[string]string{AnnotationReclaimTime: "2030-01-01T00:02:00Z"}
+	pending = nil
+	for _, pod := range Build(objects, noMachines, time.Now()).Pending {
+		pending = append(pending, pod.Name)
+	}
+	if diff := cmp.Diff([]string{"budgeted", "moving", "pinned", "waiting"}, pending); diff != "" {
+		t.Errorf("after a spot notice: %s", diff)
+	}
 }
 
 func TestAssumedClaimLeavesNoGhost(t *testing.T) {

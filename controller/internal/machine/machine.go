@@ -16,13 +16,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/cluster"
 	"joiner.dev/joiner/controller/internal/events"
 	"joiner.dev/joiner/controller/internal/metrics"
 	"joiner.dev/joiner/controller/internal/services"
 )
 
 // AnnotationReclaimTime says on a claim when EC2 will take its instance back.
-const AnnotationReclaimTime = "joiner.dev/reclaim-time"
+const AnnotationReclaimTime = cluster.AnnotationReclaimTime
 
 // Edit applies change to a copy of object and writes the difference, if there is one. Taints,
 // finalizers and conditions are lists that others write too, so the write is conditional, and after a
