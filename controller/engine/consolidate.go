@@ -44,7 +44,7 @@ func Consolidate(s *Snapshot, settings Settings, request ConsolidationRequest) C
 	var deferred []*candidate
 	allowance := map[*pool]int{}
 	for _, p := range c.pools {
-		allowance[p] = request.Allowance[p.name()]
+		allowance[p] = c.allowed(p)
 	}
 	for _, group := range groups {
 		if group = slices.DeleteFunc(slices.Clone(group), func(n *candidate) bool { return n.closed }); len(group) == 0 {
@@ -71,8 +71,15 @@ func Consolidate(s *Snapshot, settings Settings, request ConsolidationRequest) C
 			result.Deferred = append(result.Deferred, n.source.Name)
 		}
 	}
+	if len(result.Moves) == 0 {
+		if move, found := c.firstStage(); found {
+			result.Moves, result.Deferred = []Move{move}, append(result.Deferred, move.Later...)
+		}
+	}
 	return result
 }
+
+func (c *consolidator) allowed(p *pool) int { return c.request.Allowance[p.name()] }
 
 // tryDirect makes the move, and takes along the nodes of later moves that its pods would land on,
 // as far as budgets allow. Otherwise those pods would be evicted twice.
@@ -198,7 +205,7 @@ func (c *consolidator) endState() (groups [][]*candidate) {
 		c.keep([]*candidate{n}, &Reason{ReasonNothingCheaper, "a better move needs the same room"})
 		propose([]*candidate{n})
 	}
-	for group := range c.groupings(staying) {
+	for group := range c.groupings(staying, func(group []*candidate) bool { return overAllowance(group, c.allowed) == nil }) {
 		propose(group)
 	}
 	slices.SortStableFunc(proposals, func(a, b proposal) int { return cmp.Compare(b.gain, a.gain) })

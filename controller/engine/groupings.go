@@ -30,7 +30,7 @@ type relative struct {
 
 // groupings yields sets of nodes worth replacing together: neighbours in order of waste, within
 // each family and again within each of its zones, since many pods cannot change zone.
-func (c *consolidator) groupings(candidates []*candidate) iter.Seq[[]*candidate] {
+func (c *consolidator) groupings(candidates []*candidate, admit func([]*candidate) bool) iter.Seq[[]*candidate] {
 	return func(yield func([]*candidate) bool) {
 		families := map[*pool][]*candidate{}
 		for _, n := range candidates {
@@ -48,7 +48,7 @@ func (c *consolidator) groupings(candidates []*candidate) iter.Seq[[]*candidate]
 				for i := range group {
 					nodes[i] = group[i].candidate
 				}
-				if overAllowance(nodes, func(p *pool) int { return c.request.Allowance[p.name()] }) != nil {
+				if !admit(nodes) {
 					continue
 				}
 				if (len(family) <= thoroughUpTo || c.promising(group, nodes, market)) && !yield(nodes) {

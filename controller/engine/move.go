@@ -11,6 +11,9 @@ type ConsolidationRequest struct {
 	MinSavingPerEviction float64
 	// SpotToSpot lets spot nodes be replaced by other spot nodes.
 	SpotToSpot bool
+	// Stageable names the candidates that may be merged a node at a time, where the allowance is too
+	// small to take them together. Such a merge begins only when there is no other move.
+	Stageable []string
 }
 
 // DefaultMinSavingPerEviction asks about 3.6 dollars a month of each eviction.
@@ -36,4 +39,8 @@ type Move struct {
 	HourlySaving float64
 	// Evictions counts the pods that move.
 	Evictions int
+	// Later is set for the first stage of a merge. It names the nodes whose pods the new node has room
+	// for too, and LaterSaving is their price. Keep the new node until they have gone.
+	Later       []string
+	LaterSaving float64
 }

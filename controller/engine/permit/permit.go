@@ -72,6 +72,7 @@ type Rules struct {
 
 	rollouts map[Workload]time.Time // found on first use
 	outlooks map[string][]Span      // by pool, found on first use
+	toll     *Toll                  // found on first use
 }
 
 // New prepares the rules for a snapshot.
@@ -157,7 +158,7 @@ func (r *Rules) Protection(node *engine.Node, method Method) *Refusal {
 	if node.Node != nil && node.Node.Annotations[v1.AnnotationDoNotDisrupt] == "true" {
 		return refuse(ReasonDoNotDisrupt, time.Time{}, "the node is annotated %s=true; remove the annotation to let it go", v1.AnnotationDoNotDisrupt)
 	}
-	if method == Drifted && node.Claim != nil && node.Claim.Spec.TerminationGracePeriod != "" {
+	if overridesPods(node, method) {
 		return nil
 	}
 	for _, pod := range node.Pods {
@@ -170,7 +171,12 @@ func (r *Rules) Protection(node *engine.Node, method Method) *Refusal {
 			return refusal
 		}
 	}
-	return nil
+	_, refusal := r.currentToll().with(method, node)
+	return refusal
+}
+
+func overridesPods(node *engine.Node, method Method) bool {
+	return method == Drifted && node.Claim != nil && node.Claim.Spec.TerminationGracePeriod != ""
 }
 
 // IsEmpty reports whether the node runs no pod that is worth keeping it for.

@@ -107,7 +107,8 @@ func TestWhatKeepsANode(t *testing.T) {
 		"PDB of others":     {func(f *fixture) { f.pdb(0, map[string]string{"app": "till", "tier": "web"}) }, codes{}},
 		"PDB elsewhere":     {func(f *fixture) { f.pdb(0, cart).Namespace = "other" }, codes{}},
 		"two PDBs":          {func(f *fixture) { f.pdb(1, cart); f.pdb(1, nil) }, all(pdb)},
-		"PDB, pod stays":    {func(f *fixture) { f.pdb(0, cart); f.pod.Spec.Tolerations = []corev1.Toleration{{Operator: "Exists"}} }, codes{}},
+		"PDB, pod stays":    {func(f *fixture) { f.pdb(0, cart); f.pod.Spec.Tolerations = []corev1.Toleration{{Operator: "Exists"}} }, all(pdb)},
+		"PDB spares pod":    {func(f *fixture) { f.pdb(1, cart); f.pod.Spec.Tolerations = []corev1.Toleration{{Operator: "Exists"}} }, codes{}},
 		"PDB, pod unready": {func(f *fixture) {
 			f.pdb(0, cart).Spec.UnhealthyPodEvictionPolicy, f.pod.Status.Conditions = new(policyv1.AlwaysAllow), nil
 		}, codes{}},

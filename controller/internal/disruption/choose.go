@@ -2,9 +2,12 @@ package disruption
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -48,12 +51,15 @@ type chooser struct {
 	rules  *permit.Rules
 	// expecting are the nodes that moves under way will send pods to.
 	expecting sets.Set[string]
+	// wanted is wantedNodes, found on first use.
+	wanted func() sets.Set[string]
 }
 
 // choose picks the next moves. It records in memory what it learns, but not the moves themselves.
 func choose(v *view, m *memory) choice {
 	c := &chooser{view: v, memory: m, rules: v.rules(), expecting: sets.New[string]()}
 	c.retiring, c.eligible = sets.New[string](), map[permit.Method]int{}
+	c.wanted = sync.OnceValue(c.wantedNodes)
 	for _, mv := range m.moves {
 		c.expecting.Insert(mv.destinations()...)
 	}
@@ -90,6 +96,9 @@ func (c *chooser) circumstances(node *engine.Node) *permit.Refusal {
 	}
 	if until := c.nominatedUntil(node.Name); c.now.Before(until) || c.expecting.Has(node.Name) {
 		return refuse(reasonNominated, until, "pods are on their way to the node")
+	}
+	if open, merging := c.memory.merges[node.Name]; merging {
+		return refuse(reasonNominated, open.until, "the node has room for the pods of "+strings.Join(open.later, ", "))
 	}
 	if h, held := c.memory.failedNodes.active(node.Name, c.pool(permit.PoolName(node)).NodePool.Generation, c.now); held {
 		return refuse(reasonBackoff, h.until, h.reason)
@@ -171,12 +180,12 @@ func (c *chooser) mayLaunch(pool *engine.Pool) bool {
 // empty takes as many empty nodes as the budgets allow, each in a move of its own so that a pod which
 // arrives on one saves only that one.
 func (c *chooser) empty() {
-	wanted := sync.OnceValue(c.wantedNodes)
+	toll := c.rules.Toll()
 	left := map[string]int{}
 	c.eligible[permit.Empty] = 0
 	for i := range c.snapshot.Nodes {
 		node := &c.snapshot.Nodes[i]
-		if node.Claim == nil || !permit.IsEmpty(node) || c.refusal(node, permit.Empty) != nil || wanted().Has(node.Name) {
+		if node.Claim == nil || !c.isEmpty(node) || c.refusal(node, permit.Empty) != nil || c.wanted().Has(node.Name) {
 			continue
 		}
 		c.eligible[permit.Empty]++
@@ -184,12 +193,20 @@ func (c *chooser) empty() {
 		if _, asked := left[pool]; !asked {
 			left[pool] = c.allowance(pool, permit.Empty).Nodes
 		}
-		if left[pool] > 0 {
+		if left[pool] > 0 && toll.Take(permit.Empty, node) == nil {
 			left[pool]--
 			price, _ := engine.NodePrice(c.snapshot, node)
 			c.moves = append(c.moves, &move{method: permit.Empty, Move: engine.Move{Remove: []string{node.Name}, HourlySaving: price}})
 		}
 	}
+}
+
+// isEmpty does not take a node for empty if its pods would only be given another, again and again.
+func (c *chooser) isEmpty(node *engine.Node) bool {
+	return permit.IsEmpty(node) && !slices.ContainsFunc(movablePods(node), func(pod *corev1.Pod) bool {
+		_, returning := c.memory.returning[permit.WorkloadOf(pod)]
+		return returning || slices.ContainsFunc(c.memory.moves, func(m *move) bool { return m.method == permit.Empty && m.successor(pod) })
+	})
 }
 
 // wantedNodes are those whose room is held for pods that are not on them, a capacity buffer's above all.

@@ -76,6 +76,8 @@ type workload struct {
 	Job bool
 	// Stubborn pods go only to a node launched after they were created, whatever the engine expects.
 	Stubborn bool
+	// Tolerant pods tolerate every taint, so a drain leaves them and they end with their node.
+	Tolerant bool
 	Revision string
 
 	replicas int
@@ -226,6 +228,14 @@ func (c *fakeCluster) addNode(name, pool, instanceType, capacityType string) {
 	c.join(name)
 }
 
+// addBuffer keeps room for one pod of the workload, until the next restart.
+func (c *fakeCluster) addBuffer(name string) {
+	w := c.workloads[name]
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}}
+	pod.Spec.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: quantities(w.MilliCPU, w.MiB)}}}
+	c.state.Extend(func(snapshot *engine.Snapshot) { snapshot.Pending = append(snapshot.Pending, pod) })
+}
+
 // carryOut launches a plan as the provisioner does.
 func (c *fakeCluster) carryOut(plan engine.Plan) (launched []string) {
 	placements := slices.Clone(plan.Placements)
@@ -254,6 +264,9 @@ func (c *fakeCluster) addPod(name, node string) {
 	pod.Labels = map[string]string{"app": name, "pod-template-hash": revision}
 	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: name + "-" + revision, Controller: new(true)}}
 	pod.Spec = corev1.PodSpec{NodeSelector: w.NodeSelector, Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: quantities(w.MilliCPU, w.MiB)}}}}
+	if w.Tolerant {
+		pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	}
 	if w.Job {
 		pod.Spec.RestartPolicy, pod.OwnerReferences[0].Kind = corev1.RestartPolicyNever, "Job"
 	}
@@ -364,7 +377,8 @@ func (c *fakeCluster) drain(claim *v1.NodeClaim) {
 	}
 	period, forced := claim.Spec.TerminationGracePeriod.Value()
 	forced = forced && c.now().Sub(claim.DeletionTimestamp.Time) >= period
-	for _, pod := range largestFirst(c.podsOn(claim.Name)) {
+	evictable := func() []*corev1.Pod { return slices.DeleteFunc(c.podsOn(claim.Name), permit.LeftByDrain) }
+	for _, pod := range largestFirst(evictable()) {
 		if pdb := c.pdbs[pod.Labels["app"]]; forced || permit.DoNotDisrupt(pod, c.now()) == nil && (pdb == nil || pdb.Status.DisruptionsAllowed > 0) {
 			c.deletePod(pod)
 			c.evictions++
@@ -372,9 +386,12 @@ func (c *fakeCluster) drain(claim *v1.NodeClaim) {
 	}
 	switch {
 	case condition.IsTrue(claim, v1.ConditionInstanceTerminating):
+		for _, pod := range c.podsOn(claim.Name) {
+			c.deletePod(pod)
+		}
 		erase(c, c.nodes, claim.Name)
 		erase(c, c.claims, claim.Name)
-	case len(c.podsOn(claim.Name)) == 0 && c.now().Sub(claim.DeletionTimestamp.Time) >= 5*time.Second:
+	case len(evictable()) == 0 && c.now().Sub(claim.DeletionTimestamp.Time) >= 5*time.Second:
 		update(c, c.claims, claim.Name, func(claim *v1.NodeClaim) { condition.SetTrue(claim, v1.ConditionInstanceTerminating, c.now()) })
 	}
 }

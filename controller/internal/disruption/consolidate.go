@@ -110,23 +110,34 @@ func (c *chooser) request() engine.ConsolidationRequest {
 		SpotToSpot:           c.settings.Gates.SpotToSpotConsolidation,
 	}
 	spared := c.sparedWorkloads()
-	pools := sets.New[string]()
+	pools, toll := sets.New[string](), c.rules.Toll()
 	for i := range c.snapshot.Nodes {
 		node := &c.snapshot.Nodes[i]
 		// An empty node goes under its own budget or not at all.
-		if node.Claim == nil || permit.IsEmpty(node) || c.refusal(node, permit.Underutilized) != nil {
+		if node.Claim == nil || c.isEmpty(node) || c.refusal(node, permit.Underutilized) != nil {
 			continue
 		}
 		if refusal := c.history(node, spared); refusal != nil {
 			c.report(node, refusal)
 			continue
 		}
+		if refusal := toll.Take(permit.Underutilized, node); refusal != nil {
+			c.report(node, refusal)
+			continue
+		}
 		request.Candidates = append(request.Candidates, node.Name)
 		pools.Insert(permit.PoolName(node))
 	}
+	// A budget of one, which is the default up to ten nodes, would rule out every merge.
+	narrow := map[string]bool{}
 	for _, pool := range sets.List(pools) {
-		if nodes := c.allowance(pool, permit.Underutilized).Nodes; nodes > 0 && c.mayLaunch(c.pool(pool)) {
-			request.Allowance[pool] = nodes
+		if allowance := c.allowance(pool, permit.Underutilized); allowance.Nodes > 0 && c.mayLaunch(c.pool(pool)) {
+			request.Allowance[pool], narrow[pool] = allowance.Nodes, allowance.Limit == 1
+		}
+	}
+	for _, name := range request.Candidates {
+		if narrow[permit.PoolName(c.node(name))] && !c.memory.awaited.Has(name) {
+			request.Stageable = append(request.Stageable, name)
 		}
 	}
 	return request

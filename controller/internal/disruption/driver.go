@@ -1,6 +1,7 @@
 package disruption
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -192,7 +193,7 @@ func (d *driver) sift(ctx context.Context, v *view, moves []*move) (ready []*mov
 }
 
 // commit deletes the moves' nodes. What counts against an hourly limit is stored first, so that a
-// crash can only overstate it.
+// crash can only overstate it. A write that fails holds up no move but its own.
 func (d *driver) commit(ctx context.Context, v *view, moves []*move) error {
 	counts := map[string]int{}
 	for _, m := range moves {
@@ -200,23 +201,37 @@ func (d *driver) commit(ctx context.Context, v *view, moves []*move) error {
 			counts[permit.PoolName(node)]++
 		}
 	}
+	unrecorded := map[string]error{}
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		pool := v.pool(name).NodePool
 		if recent := permit.PolicyOf(pool).Record(counts[name], v.now); recent != "" {
 			if err := d.world.record(ctx, pool, recent); err != nil {
-				return fmt.Errorf("recording the disruptions of pool %s: %w", name, err)
+				unrecorded[name] = fmt.Errorf("recording the disruptions of pool %s: %w", name, err)
 			}
 		}
 	}
 	replicas := v.replicas()
+	var errs []error
 	for _, m := range moves {
-		if err := d.world.remove(ctx, v.staying(m), removalReasons[m.method]); err != nil {
-			return err // the move still waits, and what is left of it is reviewed again
+		var err error
+		for _, node := range v.staying(m) {
+			err = cmp.Or(err, unrecorded[permit.PoolName(node)])
 		}
-		d.memory.commit(v, m, replicas)
-		d.report.committed(v, m)
+		if err == nil {
+			err = d.world.remove(ctx, v.staying(m), removalReasons[m.method])
+		}
+		if err == nil {
+			d.memory.commit(v, m, replicas)
+			d.report.committed(v, m)
+			continue
+		}
+		// The move still waits, and what is left of it is reviewed again.
+		errs = append(errs, err)
+		if m.blocked = cmp.Or(m.blocked, v.now); v.now.Sub(m.blocked) >= blockedPatience {
+			errs = append(errs, d.abandon(ctx, v, m, verdict{rejected, err.Error()}))
+		}
 	}
-	return nil
+	return errors.Join(errs...)
 }
 
 var removalReasons = map[permit.Method]string{

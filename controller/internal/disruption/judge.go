@@ -19,6 +19,8 @@ const (
 	// landingPatience ends the wait for a move whose drain or pods are stuck.
 	landingPatience = 15 * time.Minute
 	firstUndoneHold = 30 * time.Minute
+	// mergePatience is how long the new node of a merge in stages waits for the rest of its pods.
+	mergePatience = time.Hour
 )
 
 // result is how a move turned out. Savings are in dollars an hour.
@@ -52,7 +54,11 @@ func (m *memory) commit(v *view, mv *move, replicas map[permit.Workload]int) {
 	}
 	for _, name := range mv.replacements {
 		m.accounted[name] = cured
+		if len(mv.Later) > 0 {
+			m.merges[name] = merge{later: mv.Later, until: v.now.Add(mergePatience)}
+		}
 	}
+	m.awaited.Insert(mv.Later...)
 	if len(mv.replacements) > 0 {
 		for _, pool := range mv.pools {
 			delete(m.failedPools, pool)
@@ -67,7 +73,7 @@ func (m *memory) judge(v *view, mv *move) *result {
 		return nil
 	}
 	r := &result{predicted: mv.HourlySaving, realized: mv.saving}
-	if mv.method != permit.Underutilized {
+	if !mv.method.Consolidates() || mv.Evictions == 0 {
 		m.drop(mv)
 		return r
 	}
@@ -99,7 +105,13 @@ func (m *memory) judge(v *view, mv *move) *result {
 		}
 	}
 	m.drop(mv)
-	r.undone = len(r.forced) > 0 && r.realized <= v.settings.MinSavingPerEviction*float64(mv.Evictions)
+	if mv.method == permit.Empty {
+		for workload := range overflowed {
+			m.returning[workload] = replicas[workload]
+		}
+		return r
+	}
+	r.undone = len(r.forced) > 0 && r.realized+mv.LaterSaving <= v.settings.MinSavingPerEviction*float64(mv.Evictions)
 	if !r.undone {
 		return r
 	}

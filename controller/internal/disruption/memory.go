@@ -90,6 +90,14 @@ type memory struct {
 	forcedNodes holds[string]
 	// misplaced workloads landed on such nodes. The load is the number of their replicas.
 	misplaced holds[permit.Workload]
+	// returning workloads cost nothing to evict, but needed a new node when theirs was removed as
+	// empty. The value is the number of their replicas.
+	returning map[permit.Workload]int
+	// merges are those made in stages, under the names of their new nodes.
+	merges map[string]merge
+	// awaited are the nodes that such a merge has left for later. One that then stayed would stay
+	// again, so none is given a second merge.
+	awaited sets.Set[string]
 	// accounted are the nodes whose price a move has answered for, with the drift that they were to cure.
 	accounted map[string]string
 	// evictions are the times of the last hour's evictions by consolidation, oldest first.
@@ -98,6 +106,12 @@ type memory struct {
 	// lastPool had the last turn at drift.
 	lastPool string
 	search   searchMemory
+}
+
+// merge keeps a node for the pods of others that wait for their turn in the budget.
+type merge struct {
+	later []string
+	until time.Time
 }
 
 // searchMemory paces the search for consolidation.
@@ -121,6 +135,9 @@ func newMemory(now time.Time) *memory {
 		failedPools: holds[string]{},
 		forcedNodes: holds[string]{},
 		misplaced:   holds[permit.Workload]{},
+		returning:   map[permit.Workload]int{},
+		merges:      map[string]merge{},
+		awaited:     sets.New[string](),
 		accounted:   map[string]string{},
 		evictions:   map[permit.Workload][]time.Time{},
 	}
@@ -139,6 +156,15 @@ func (m *memory) forget(v *view) {
 	maps.DeleteFunc(m.failedNodes, func(name string, _ hold) bool { return v.node(name) == nil })
 	maps.DeleteFunc(m.forcedNodes, func(name string, _ hold) bool { return v.node(name) == nil })
 	maps.DeleteFunc(m.accounted, func(name, _ string) bool { return v.node(name) == nil })
+	maps.DeleteFunc(m.awaited, func(name string, _ sets.Empty) bool { return v.node(name) == nil })
+	maps.DeleteFunc(m.merges, func(_ string, open merge) bool {
+		return !v.now.Before(open.until) || !slices.ContainsFunc(open.later, func(name string) bool { return !deleted(v.node(name)) })
+	})
+	// While pods move, some are in no count.
+	if len(m.returning) > 0 && len(m.moves) == 0 {
+		replicas := v.replicas()
+		maps.DeleteFunc(m.returning, func(workload permit.Workload, then int) bool { return replicas[workload] < then })
+	}
 	m.failedPools.forget(v.now)
 	m.misplaced.forget(v.now)
 	for workload, times := range m.evictions {

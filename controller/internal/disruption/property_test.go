@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/controller/engine/drift"
 	"joiner.dev/joiner/controller/engine/permit"
@@ -50,8 +52,11 @@ func randomCluster(w *fakeWorld, random *rand.Rand) {
 			app.Annotations = map[string]string{v1.AnnotationDoNotDisrupt: pick(random, "true", "2m", "2m")}
 		case 1, 2:
 			app.MaxUnavailable = new(pick(random, 0, 1, 1, 2))
+			app.Tolerant = i%2 == 0
 		case 3:
 			app.Stubborn = random.IntN(2) == 0
+		case 4:
+			app.Annotations = map[string]string{corev1.PodDeletionCost: "-2000000000"}
 		}
 		w.workloads[fmt.Sprint("app", i)] = app
 	}

@@ -82,11 +82,20 @@ func (c *chooser) staleNodes() map[string][]stale {
 			byPool[pool] = append(byPool[pool], s)
 		}
 	}
-	for _, nodes := range byPool {
+	toll := c.rules.Toll()
+	for _, pool := range slices.Sorted(maps.Keys(byPool)) {
+		nodes := byPool[pool]
 		slices.SortStableFunc(nodes, func(a, b stale) int {
 			// An expiring node has a deadline, and a drifted one has none.
 			return cmp.Or(firstIf(a.idle, b.idle), firstIf(a.method == permit.Expiring, b.method == permit.Expiring), a.since.Compare(b.since))
 		})
+		if !open[pool] {
+			continue
+		}
+		// Any of those that remain may go together.
+		if byPool[pool] = slices.DeleteFunc(nodes, func(s stale) bool { return toll.Take(s.method, s.Node) != nil }); len(byPool[pool]) == 0 {
+			delete(byPool, pool)
+		}
 	}
 	return byPool
 }
@@ -128,7 +137,7 @@ func (c *chooser) staleness(node *engine.Node) (stale, bool) {
 			return stale{}, false
 		}
 	}
-	s.idle = !slices.ContainsFunc(node.Pods, engine.Movable)
+	s.idle = !slices.ContainsFunc(node.Pods, engine.Movable) && !c.wanted().Has(node.Name)
 	return s, true
 }
 

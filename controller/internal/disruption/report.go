@@ -72,7 +72,9 @@ func (m *move) String() string {
 	} else if m.Evictions > 1 {
 		text += fmt.Sprintf(", moving %d pods", m.Evictions)
 	}
-	if m.method.Consolidates() {
+	if len(m.Later) > 0 {
+		text += fmt.Sprintf(", to save $%.4f an hour once %s can follow", m.HourlySaving+m.LaterSaving, strings.Join(m.Later, ", "))
+	} else if m.method.Consolidates() {
 		text += fmt.Sprintf(", to save $%.4f an hour", m.HourlySaving)
 	}
 	return text
@@ -185,6 +187,9 @@ func (r *reporter) judged(ctx context.Context, v *view, m *move, result *result)
 		return
 	}
 	event := events.Event{Reason: "ConsolidationFinished", Message: fmt.Sprintf("The move to %s saved $%.4f an hour", m, result.realized)}
+	if len(m.Later) > 0 {
+		event.Message = fmt.Sprintf("The move to %s costs $%.4f an hour until then", m, max(0, -result.realized))
+	}
 	if len(result.forced) > 0 {
 		event.Message += "; pods that did not land as planned needed " + strings.Join(result.forced, ", ")
 	}

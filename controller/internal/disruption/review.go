@@ -50,7 +50,8 @@ func review(v *view, m *memory, moves []*move) []verdict {
 	waiting := m.waiting()
 	// Moves that wait have disrupted nothing yet, so only what is really gone counts against a budget.
 	calm := v.before(waiting)
-	r := reviewer{view: calm, rules: calm.rules(), taken: map[string]int{}, launchPatience: launchPatience}
+	rules := calm.rules()
+	r := reviewer{view: calm, rules: rules, toll: rules.Toll(), taken: map[string]int{}, launchPatience: launchPatience}
 	for _, mv := range waiting {
 		r.launchPatience = min(r.launchPatience+time.Duration(len(mv.replacements))*launchPatiencePerNode, maxLaunchPatience)
 	}
@@ -86,6 +87,7 @@ func review(v *view, m *memory, moves []*move) []verdict {
 type reviewer struct {
 	*view
 	rules *permit.Rules
+	toll  *permit.Toll
 	// taken counts by pool the nodes of the moves cleared so far.
 	taken          map[string]int
 	launchPatience time.Duration
@@ -109,7 +111,7 @@ func (r *reviewer) review(m *move) verdict {
 	if r.now.Sub(m.started) < taintWait {
 		return verdict{outcome: pending}
 	}
-	if m.method == permit.Underutilized && len(needs) > 0 && launchedSaving(r.view, m) <= 0 {
+	if m.method == permit.Underutilized && len(needs) > 0 && launchedSaving(r.view, m)+m.LaterSaving <= 0 {
 		return verdict{rejected, "the replacements that EC2 could supply cost as much as the nodes they were to replace"}
 	}
 	for _, pool := range slices.Sorted(maps.Keys(needs)) {
@@ -128,12 +130,16 @@ func (r *reviewer) review(m *move) verdict {
 			holdup = verdict{blocked, reason}
 		}
 	}
-	if holdup.outcome == proceed {
-		for pool, nodes := range needs {
-			r.taken[pool] += nodes
-		}
+	if holdup.outcome != proceed {
+		return holdup
 	}
-	return holdup
+	if refusal := r.toll.Take(m.method, r.staying(m)...); refusal != nil {
+		return verdict{blocked, refusal.Message}
+	}
+	for pool, nodes := range needs {
+		r.taken[pool] += nodes
+	}
+	return verdict{}
 }
 
 // staying returns the move's nodes that nothing else has deleted in the meantime.

@@ -30,6 +30,8 @@ import (
 //	scale WORKLOAD N
 //	drift REASON|none NODE...    sets the Drifted condition; "*" is every node
 //	protect|unready|delete NODE
+//	lock NODE                    has the API server refuse to delete the claim
+//	buffer WORKLOAD              keeps room for one more pod
 //	boot DURATION                how long later launches take
 //	shift ZONE|none
 //	restart                      replaces the controller with one that remembers nothing
@@ -111,6 +113,10 @@ func (w *fakeWorld) play(line string) (err error) {
 		update(w.fakeCluster, w.nodes, words[0], func(node *corev1.Node) { node.Status.Conditions[0].Status = corev1.ConditionUnknown })
 	case "delete":
 		w.deleteClaim(words[0])
+	case "lock":
+		w.undeletable = words[0]
+	case "buffer":
+		w.addBuffer(words[0])
 	case "boot":
 		w.bootTime, err = time.ParseDuration(rest)
 	case "shift":

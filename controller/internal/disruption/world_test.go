@@ -44,6 +44,8 @@ type fakeWorld struct {
 	failAt  int
 	crash   bool
 	crashed bool
+	// undeletable names a claim whose deletion is always refused.
+	undeletable string
 
 	taintedAt    map[string]time.Time
 	replacements map[string][]string
@@ -212,6 +214,9 @@ func (w *fakeWorld) record(_ context.Context, pool *v1.NodePool, recent string) 
 }
 
 func (w *fakeWorld) remove(_ context.Context, nodes []*engine.Node, reason string) error {
+	if slices.ContainsFunc(nodes, func(node *engine.Node) bool { return node.Name == w.undeletable }) {
+		return errInjected
+	}
 	return w.write(nodes, func(name string) {
 		claim := w.claims[name]
 		if claim == nil || claim.DeletionTimestamp != nil {
@@ -257,6 +262,14 @@ func (w *fakeWorld) checkProtections(claim *v1.NodeClaim, reason string) {
 		}
 		if pdb := w.pdbs[pod.Labels["app"]]; pdb != nil && pdb.Status.DisruptionsAllowed == 0 {
 			w.t.Fatalf("%s was deleted although the PDB of %s allows no eviction", claim.Name, pod.Name)
+		}
+		if pdb := w.pdbs[pod.Labels["app"]]; pdb != nil && w.workloads[pdb.Name].Tolerant {
+			doomed := slices.DeleteFunc(w.podsOf(pdb.Name), func(other *corev1.Pod) bool {
+				return other.Spec.NodeName == "" || w.claims[other.Spec.NodeName].DeletionTimestamp == nil
+			})
+			if len(doomed) > int(pdb.Status.DisruptionsAllowed) {
+				w.t.Fatalf("with %s, %d pods of %s end unevicted, against their PDB", claim.Name, len(doomed), pdb.Name)
+			}
 		}
 		if reason == "empty" && engine.EvictionCost(pod) > 0 {
 			w.t.Fatalf("%s was deleted as empty with %s on it", claim.Name, pod.Name)

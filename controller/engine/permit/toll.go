@@ -1,0 +1,78 @@
+package permit
+
+import (
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+
+	"joiner.dev/joiner/controller/engine"
+)
+
+// Toll keeps PodDisruptionBudgets for the pods that a drain leaves, and that end with their node.
+// They are never evicted, so the API server cannot keep their budgets.
+type Toll struct {
+	pdbs *PDBs
+	lost losses
+}
+
+type losses map[*policyv1.PodDisruptionBudget]int32
+
+// Toll returns a count that starts with the nodes that are already leaving.
+func (r *Rules) Toll() *Toll { return &Toll{r.pdbs, maps.Clone(r.currentToll().lost)} }
+
+func (r *Rules) currentToll() *Toll {
+	if r.toll == nil {
+		r.toll = &Toll{r.pdbs, losses{}}
+		for i := range r.snapshot.Nodes {
+			if node := &r.snapshot.Nodes[i]; node.Removing {
+				for _, pod := range node.Pods {
+					for _, budget := range r.toll.budgets(pod) {
+						r.toll.lost[budget.PodDisruptionBudget]++
+					}
+				}
+			}
+		}
+	}
+	return r.toll
+}
+
+// Take adds the nodes to the count, unless a budget cannot spare their pods as well.
+func (t *Toll) Take(method Method, nodes ...*engine.Node) *Refusal {
+	more, refusal := t.with(method, nodes...)
+	for budget, pods := range more {
+		t.lost[budget] += pods
+	}
+	return refusal
+}
+
+func (t *Toll) with(method Method, nodes ...*engine.Node) (losses, *Refusal) {
+	more := losses{}
+	for _, node := range nodes {
+		for _, pod := range node.Pods {
+			for _, budget := range t.budgets(pod) {
+				key := budget.PodDisruptionBudget
+				if more[key]++; t.lost[key]+more[key] > budget.Status.DisruptionsAllowed && !overridesPods(node, method) {
+					return nil, refuse(ReasonPDB, time.Time{}, "pod %s tolerates the taint of a draining node and would end with it, which PodDisruptionBudget %s/%s does not allow now; narrow the pod's tolerations, or relax the budget",
+						podName(pod), budget.Namespace, budget.Name)
+				}
+			}
+		}
+	}
+	return more, nil
+}
+
+// budgets returns those that the pod's end would draw on without an eviction.
+func (t *Toll) budgets(pod *corev1.Pod) []pdb {
+	if len(t.pdbs.index) == 0 || pod.DeletionTimestamp != nil || !LeftByDrain(pod) || !engine.Movable(pod) {
+		return nil
+	}
+	var budgets []pdb
+	for _, budget := range t.pdbs.matching(pod) {
+		if !budget.waives(pod) {
+			budgets = append(budgets, budget)
+		}
+	}
+	return budgets
+}
