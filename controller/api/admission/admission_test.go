@@ -65,3 +65,16 @@ func TestFaultsOutsideTheSpec(t *testing.T) {
 		}
 	}
 }
+
+func TestLongPatternsArePutInWords(t *testing.T) {
+	for spec, want := range map[string]string{
+		"kubelet: {kubeReserved: {memory: 1GB}}":            "such as 100m or 1Gi",
+		"kubelet: {evictionHard: {memory.available: few}}":  "a percentage such as 5%",
+		"blockDeviceMappings: [{ebs: {volumeSize: 1.5Ti}}]": "a whole number of Gi",
+	} {
+		got := fmt.Sprint(admission.Admit(parse(t, "{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: a}, spec: {"+spec+"}}")))
+		if !strings.Contains(got, want) || strings.Contains(got, "should match") {
+			t.Errorf("%s: got %s, want %q", spec, got, want)
+		}
+	}
+}

@@ -105,6 +105,7 @@ func admitBySchema(object, old map[string]any) field.ErrorList {
 	r.applyDefaults(object)
 	for _, err := range validation.ValidateCustomResource(nil, object, r.values) {
 		err.Detail = strings.TrimPrefix(err.Detail, err.Field+" in body ")
+		explainPattern(err)
 		errs = append(errs, err)
 	}
 	errs = append(errs, listtype.ValidateListSetsAndMaps(nil, r.structure, object)...)
