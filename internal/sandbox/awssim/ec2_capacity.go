@@ -103,12 +103,12 @@ func (r *request) spendLaunchFailures() {
 	}
 }
 
-func (l *launch) reservationPreference() types.CapacityReservationPreference {
-	return cmp.Or(orZero(l.data.CapacityReservationSpecification).CapacityReservationPreference, types.CapacityReservationPreferenceOpen)
+func reservationPreference(data launchData) types.CapacityReservationPreference {
+	return cmp.Or(orZero(data.CapacityReservationSpecification).CapacityReservationPreference, types.CapacityReservationPreferenceOpen)
 }
 
 func (l *launch) needsReservation() bool {
-	return l.reservation != nil || l.reservationPreference() == types.CapacityReservationPreferenceCapacityReservationsOnly
+	return l.reservation != nil || reservationPreference(l.data) == types.CapacityReservationPreferenceCapacityReservationsOnly
 }
 
 // usableReservations are the launch's target or, unless it declines them, every open reservation that matches.
@@ -116,7 +116,7 @@ func (s *Sim) usableReservations(l *launch) []*reservation {
 	var usable []*reservation
 	for _, id := range sortedKeys(s.reservations) {
 		candidate := s.reservations[id]
-		open := l.reservation == nil && l.reservationPreference() != types.CapacityReservationPreferenceNone &&
+		open := l.reservation == nil && reservationPreference(l.data) != types.CapacityReservationPreferenceNone &&
 			candidate.InstanceMatchCriteria == types.InstanceMatchCriteriaOpen && candidate.suits(l)
 		if (open || candidate == l.reservation) && candidate.State == types.CapacityReservationStateActive &&
 			!candidate.closing && aws.ToInt32(candidate.AvailableInstanceCount) > 0 {

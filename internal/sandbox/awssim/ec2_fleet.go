@@ -14,11 +14,7 @@ import (
 	"joiner.dev/joiner/internal/sandbox/awssim/internal/wire"
 )
 
-const (
-	fleetKind = "fleet"
-	// maxFleetPools bounds the combinations of instance type and subnet in one fleet.
-	maxFleetPools = 300
-)
+const fleetKind = "fleet"
 
 // pool is one override of a fleet.
 type pool struct {
@@ -134,9 +130,6 @@ func (r *request) poolsOf(in *ec2.CreateFleetInput, tags tagsByKind) ([]*pool, e
 			seen[key], p.problem = true, r.resolve(&p.launch)
 			pools = append(pools, p)
 		}
-	}
-	if len(pools) > maxFleetPools {
-		return nil, r.invalid("A fleet has at most %d launch template overrides.", maxFleetPools)
 	}
 	return pools, nil
 }

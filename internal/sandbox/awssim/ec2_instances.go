@@ -44,6 +44,9 @@ func (s *Sim) describeInstance(i *instance) types.Instance {
 	if i.market == spot {
 		d.SpotInstanceRequestId = new("sir-" + i.id[len(i.id)-8:])
 	}
+	if orZero(i.data.CapacityReservationSpecification).CapacityReservationTarget == nil {
+		d.CapacityReservationSpecification = &types.CapacityReservationSpecificationResponse{CapacityReservationPreference: reservationPreference(i.data)}
+	}
 	if i.reservation != nil {
 		d.CapacityReservationId = &i.reservation.id
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 
+	"joiner.dev/joiner/controller/aws/catalog"
 	"joiner.dev/joiner/internal/sandbox/awssim"
 )
 
@@ -233,4 +234,19 @@ func TestPlacementGroupsAndFullSubnets(t *testing.T) {
 		VpcId: call(a.ec2.DescribeVpcs(ctx, nil)).ok(t).Vpcs[0].VpcId, CidrBlock: new("10.0.128.0/28"),
 	})).ok(t).Subnet.SubnetId
 	launches(t, a.ec2, input, "InsufficientFreeAddressesInSubnet m5.large", "11 m5.large")
+}
+
+// The limit of 300 overrides is for the other types of fleet. Sixty types in six zones pass it.
+func TestInstantFleetTakesOverThreeHundredOverrides(t *testing.T) {
+	a := start(t, awssim.Config{})
+	input := a.fleet(templateData{}, "on-demand", 1)
+	config, subnets := &input.LaunchTemplateConfigs[0], a.subnets()
+	for _, offered := range catalog.Builtin().Types {
+		for _, subnet := range subnets {
+			if offered.Architecture == "x86_64" && len(config.Overrides) < 360 {
+				config.Overrides = append(config.Overrides, types.FleetLaunchTemplateOverridesRequest{InstanceType: types.InstanceType(offered.Name), SubnetId: &subnet})
+			}
+		}
+	}
+	equal(t, "groups launched", len(call(a.ec2.CreateFleet(t.Context(), input)).ok(t).Instances), 1)
 }

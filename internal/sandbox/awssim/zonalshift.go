@@ -18,11 +18,14 @@ type ZonalShift struct {
 	Zone string `json:"zone,omitempty"`
 	// Seconds is how long the shift lasts. Zero cancels the current one.
 	Seconds float64 `json:"seconds,omitempty"`
+	// Auto makes it an autoshift, which AWS starts and whose end it does not announce.
+	Auto bool `json:"auto,omitempty"`
 }
 
 type zonalShift struct {
 	id, zoneID string
 	start, end time.Time
+	auto       bool
 }
 
 // ShiftZone starts or cancels a zonal shift. Starting one also registers the cluster for them.
@@ -36,7 +39,7 @@ func (s *Sim) ShiftZone(shift ZonalShift) error {
 		if !ok {
 			return fmt.Errorf("%q is not a zone of %s, such as %s", shift.Zone, s.region, s.zones[0].name)
 		}
-		c.ZonalShift, c.shift = true, &zonalShift{s.newID("shift"), z.id, s.now(), s.now().Add(seconds(shift.Seconds))}
+		c.ZonalShift, c.shift = true, &zonalShift{s.newID("shift"), z.id, s.now(), s.now().Add(seconds(shift.Seconds)), shift.Auto}
 		return nil
 	})
 }
@@ -59,6 +62,11 @@ func (r *request) getManagedResource(in *arczonalshift.GetManagedResourceInput) 
 		}
 		if shift := c.shift; shift != nil && r.now().Before(shift.end) {
 			out.AppliedWeights[shift.zoneID] = 0
+			if shift.auto {
+				out.ZonalAutoshiftStatus = types.ZonalAutoshiftStatusEnabled
+				out.Autoshifts = []types.AutoshiftInResource{{AwayFrom: &shift.zoneID, StartTime: &shift.start, AppliedStatus: types.AutoshiftAppliedStatusApplied}}
+				return out, nil
+			}
 			out.ZonalShifts = append(out.ZonalShifts, types.ZonalShiftInResource{
 				ZonalShiftId: &shift.id, ResourceIdentifier: &arn, AwayFrom: &shift.zoneID, StartTime: &shift.start, ExpiryTime: &shift.end,
 				AppliedStatus: types.AppliedStatusApplied, ShiftType: types.ShiftTypeZonalShift, Comment: new("Simulated shift"),
