@@ -3,6 +3,7 @@ package aws
 import (
 	"cmp"
 	"context"
+	"net/netip"
 	"strings"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
@@ -73,7 +74,6 @@ func (c *Cloud) kubernetesMinor(ctx context.Context) (string, error) {
 }
 
 // dnsAddress returns the DNS service's last known address, which is empty until that service exists.
-// A node without one derives it from the service range.
 func (c *Cloud) dnsAddress(ctx context.Context) string {
 	if c.options.ClusterDNS == nil {
 		return ""
@@ -87,6 +87,19 @@ func (c *Cloud) dnsAddress(ctx context.Context) string {
 		return value(c.lastDNS.Load()), nil
 	})
 	return address
+}
+
+// dnsAddressIn returns the tenth address of the service range, which is where EKS puts the DNS service.
+func dnsAddressIn(serviceCIDR string) string {
+	services, err := netip.ParsePrefix(serviceCIDR)
+	if err != nil {
+		return ""
+	}
+	address := services.Masked().Addr()
+	for range 10 {
+		address = address.Next()
+	}
+	return address.String()
 }
 
 func value[T any](pointer *T) (v T) {

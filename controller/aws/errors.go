@@ -107,7 +107,8 @@ func classify(err error) (Kind, string) {
 func classifyCode(code, message string) (Kind, string) {
 	says := func(words string) bool { return strings.Contains(strings.ToLower(message), words) }
 	switch code {
-	case "InsufficientInstanceCapacity", "UnfulfillableCapacity", "Unsupported", "ReservationCapacityExceeded", "InsufficientCapacity", "InsufficientHostCapacity":
+	case "InsufficientInstanceCapacity", "UnfulfillableCapacity", "Unsupported", "ReservationCapacityExceeded", "InsufficientCapacity", "InsufficientHostCapacity",
+		"InsufficientVolumeCapacity", "SpotMaxPriceTooLow":
 		if says("spread placement group") {
 			return Capacity, reasonGroupFull
 		}
@@ -116,7 +117,7 @@ func classifyCode(code, message string) (Kind, string) {
 		return Capacity, reasonSubnetFull
 	case "MaxSpotInstanceCountExceeded":
 		return Quota, reasonSpotQuota
-	case "VcpuLimitExceeded":
+	case "VcpuLimitExceeded", "InstanceLimitExceeded":
 		return Quota, reasonVCPUQuota
 	case "MaxFleetCountExceeded":
 		return Quota, "FleetQuotaExceeded"
@@ -151,6 +152,9 @@ func classifyCode(code, message string) (Kind, string) {
 		return Configuration, "FreeTierIneligible"
 	case says("spread placement group"):
 		return Capacity, reasonGroupFull
+	case says("not supported in your requested availability zone"):
+		// A fleet says this as InvalidFleetConfiguration, of a type that the zone lists but does not sell that way.
+		return Capacity, reasonNoCapacity
 	case strings.HasPrefix(code, "Invalid") || code == "OptInRequired" || code == "Blocked" || code == "MissingParameter":
 		return Configuration, reasonLaunchFailed
 	}

@@ -30,11 +30,17 @@ func (o *outcome) sort() *outcome {
 	return o
 }
 
-func (o *outcome) share(index int) (*Instance, error) {
-	if index < len(o.instances) {
-		return o.instances[index], nil
+// share returns the instance at a claim's place. An hour after one of a fleet's instances is terminated,
+// EC2 stops listing it and the places move, so the instance there may be known to be another claim's.
+func (o *outcome) share(index int, claim *v1.NodeClaim) (*Instance, error) {
+	if index >= len(o.instances) {
+		return nil, o.shortfall
 	}
-	return nil, o.shortfall
+	instance := o.instances[index]
+	if owner := instance.Tags[tagClaim]; owner != "" && owner != claim.Name {
+		return nil, failure(Transient, reasonLaunchFailed, "instance %s of an interrupted launch is NodeClaim %s's", instance.ID, owner)
+	}
+	return instance, nil
 }
 
 // createFleet makes one call. After an error, instances may or may not have been launched.

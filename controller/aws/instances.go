@@ -220,9 +220,12 @@ func (c *Cloud) instanceFrom(from *ec2types.Instance) *Instance {
 		rootDevice:       value(from.RootDeviceName),
 		volumes:          map[string]string{},
 	}
+	// An instance that took any open reservation is on-demand to us. As reserved, it would count as
+	// drifted whenever its class does not select that reservation.
+	byChance := value(from.CapacityReservationSpecification).CapacityReservationPreference == ec2types.CapacityReservationPreferenceOpen
 	if from.InstanceLifecycle == ec2types.InstanceLifecycleTypeSpot {
 		instance.CapacityType = v1.CapacityTypeSpot
-	} else if id := value(from.CapacityReservationId); id != "" && c.options.ReservedCapacity {
+	} else if id := value(from.CapacityReservationId); id != "" && c.options.ReservedCapacity && !byChance {
 		instance.CapacityType, instance.ReservationID = v1.CapacityTypeReserved, id
 	}
 	for _, group := range from.SecurityGroups {

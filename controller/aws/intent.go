@@ -67,7 +67,7 @@ func (c *Cloud) InstanceOf(ctx context.Context, claim *v1.NodeClaim) (*Instance,
 	if err != nil {
 		return nil, err
 	}
-	if instance, _ := result.share(i.index); instance != nil {
+	if instance, _ := result.share(i.index, claim); instance != nil {
 		return instance, nil
 	}
 	return nil, none

@@ -62,7 +62,7 @@ func (c *Cloud) launch(ctx context.Context, request LaunchRequest) (*Instance, e
 			return nil, err
 		}
 		// A claim that got nothing, and has heard why, starts over under a new token.
-		if instance, err := result.share(i.index); instance != nil || !told && ReasonOf(err) != reasonLaunchFailed {
+		if instance, err := result.share(i.index, request.Claim); instance != nil || !told && ReasonOf(err) != reasonLaunchFailed {
 			return instance, err
 		}
 	}
@@ -107,7 +107,7 @@ func (c *Cloud) launchBatch(ctx context.Context, orders []*order) []batch.Result
 		result, err := c.outcomes.Load(token, func() (*outcome, error) { return c.send(ctx, orders[waiting[0]], token, count) })
 		for place, i := range waiting {
 			if results[i].Err = err; err == nil {
-				results[i].Value, results[i].Err = result.share(place)
+				results[i].Value, results[i].Err = result.share(place, orders[i].request.Claim)
 			}
 		}
 		break

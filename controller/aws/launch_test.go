@@ -3,6 +3,7 @@ package aws_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/controller/aws"
@@ -301,4 +303,92 @@ func TestOverlaidPricesAreFollowed(t *testing.T) {
 	request.InstanceTypes = append(request.InstanceTypes[:0:0], &favoured, aws.ByName(request.InstanceTypes)["c5.large"])
 	launched := must(a.cloud.Launch(a.ctx, request))
 	equal(t, "choice", launched.Instance.Type+" "+launched.Labels[corev1.LabelTopologyZone], "m5.large us-east-1a")
+}
+
+func TestSpotThatCannotBeBoughtFallsBackToOnDemand(t *testing.T) {
+	a := start(t)
+	a.allowSpot()
+	class := a.class("")
+	for instanceType, refusal := range map[string]awssim.LaunchFailure{
+		"m5.large": {Code: "SpotMaxPriceTooLow"},
+		"c5.large": {Code: "InvalidFleetConfiguration", Message: "Your requested instance type (c5.large) is not supported in your requested Availability Zone."},
+	} {
+		refusal.InstanceType, refusal.CapacityType = instanceType, "spot"
+		check(a.FailLaunches(refusal))
+		_, err := a.launch(claimFor(instanceType), class)
+		a.expectError(err, aws.Capacity, "InsufficientCapacity", refusal.Code)
+		equal(t, "after "+refusal.Code, a.mustLaunch(claimFor(instanceType), class).Instance.CapacityType, "on-demand")
+	}
+}
+
+func TestShortageCannotTakeALaunchBelowMinValues(t *testing.T) {
+	a := start(t)
+	class := a.class("")
+	varied := func() *v1.NodeClaim {
+		claim := claimFor("c5.large,m5.large,m5.xlarge", onDemand, inZoneA)
+		claim.Spec.Requirements = append(claim.Spec.Requirements, v1.Requirement{Key: v1.LabelInstanceFamily, Operator: corev1.NodeSelectorOpExists, MinValues: new(2)})
+		return claim
+	}
+	check(a.FailLaunches(awssim.LaunchFailure{InstanceType: "c5.large"}))
+	a.mustLaunch(varied(), class)
+	_, err := a.launch(varied(), class)
+	a.expectError(err, aws.Capacity, "InsufficientCapacity", "1 of the 2 values of "+v1.LabelInstanceFamily)
+	relaxed := varied()
+	relaxed.Annotations = map[string]string{v1.AnnotationMinValuesRelaxed: "true"}
+	a.mustLaunch(relaxed, class)
+}
+
+func TestFleetKeepsToFiftyTemplates(t *testing.T) {
+	a := start(t)
+	request := a.request(claimFor("m5.large", onDemand, inZoneA), a.class(""))
+	model := aws.ByName(request.InstanceTypes)["m5.large"]
+	request.InstanceTypes = nil
+	for pods := range int64(55) {
+		sized := *model
+		sized.Capacity = corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(10+pods, resource.DecimalSI)}
+		request.InstanceTypes = append(request.InstanceTypes, &sized)
+	}
+	must(a.cloud.Launch(a.ctx, request))
+	equal(t, "templates", len(lastRequest[ec2.CreateFleetInput](a).LaunchTemplateConfigs), 50)
+}
+
+// A claim that repeats a fleet call does so for the whole batch, so a place whose claim has gone gets an instance too.
+func TestRepeatedFleetLeavesItsStrayToBeFound(t *testing.T) {
+	a := start(t)
+	class, claim := a.class(""), claimFor("m5.large", onDemand)
+	claim.Annotations = map[string]string{aws.AnnotationLaunch: "token 2/2"}
+	own := a.mustLaunch(claim, class).Instance
+	claim.Status.ProviderID = own.ProviderID()
+	listed := must(a.cloud.List(a.ctx))
+	if listed = slices.DeleteFunc(listed, func(i *aws.Instance) bool { return i.ID == own.ID }); len(listed) != 1 {
+		t.Fatalf("the other instances are %v, want one", listed)
+	}
+	equal(t, "the stray is taken for the claim's", listed[0].LaunchedFor(claim), false)
+	check(a.cloud.Terminate(a.ctx, listed[0].ID))
+}
+
+func TestClaimNeverTakesAnInstanceThatAnotherHas(t *testing.T) {
+	a := start(t)
+	class, claims := a.class(""), claimsFor(3, "m5.large", onDemand)
+	var ids []string
+	for i, claim := range claims {
+		claim.Annotations = map[string]string{aws.AnnotationLaunch: fmt.Sprintf("token %d/3", i+1)}
+		launched := a.mustLaunch(claim, class)
+		ids, claim.Status.ProviderID = append(ids, launched.Instance.ID), launched.Instance.ProviderID()
+	}
+	// The second claim never recorded its instance, the third joined, and the first one's is long gone.
+	claims[1].Status.ProviderID, claims[2].Status.NodeName = "", "node"
+	must(a.cloud.SyncTags(a.ctx, claims[2], class))
+	check(a.TerminateInstance(ids[0]))
+	a.pass(time.Hour)
+	a.pass(2 * time.Hour)
+	a.restart()
+	_, err := a.cloud.InstanceOf(a.ctx, claims[1])
+	a.expectError(err, aws.Transient, "LaunchOutcomeUnknown", "2 of its 3")
+	a.pass(2 * time.Minute)
+	_, err = a.cloud.InstanceOf(a.ctx, claims[1])
+	a.expectError(err, aws.NotFound, "InstanceNotFound", claims[1].Name)
+	if id := a.mustLaunch(claims[1], class).Instance.ID; id == ids[2] {
+		t.Errorf("two claims have instance %s", id)
+	}
 }

@@ -15,6 +15,8 @@ import (
 
 const (
 	mostFleetTypes = 60
+	// mostFleetTemplates is EC2's limit. Each reservation, image and maxPods takes a template.
+	mostFleetTemplates = 50
 	// fewestFallbackTypes is the breadth below which a fall back from spot is likely the pool's own doing.
 	fewestFallbackTypes = 5
 )
@@ -90,6 +92,31 @@ func narrowReserved(options []engine.Option) []engine.Option {
 		seen[place] = true
 		return true
 	})
+}
+
+// checkMinValues refuses a launch that shortages have left with less variety than the claim was planned
+// with. The claim is then planned anew, under the minValues policy. A reservation needs no variety.
+func checkMinValues(claim *v1.NodeClaim, options []engine.Option) error {
+	if claim.Annotations[v1.AnnotationMinValuesRelaxed] == "true" || slices.ContainsFunc(options, bought(v1.CapacityTypeReserved)) {
+		return nil
+	}
+	for _, requirement := range claim.Spec.Requirements {
+		if requirement.MinValues == nil {
+			continue
+		}
+		values := map[string]bool{}
+		for _, option := range options {
+			if text, ok := option.InstanceType.Labels[v1.NormalizeLabel(requirement.Key)]; ok {
+				values[text] = true
+			}
+		}
+		// There are none for a label that the instance type does not decide.
+		if len(values) > 0 && len(values) < *requirement.MinValues {
+			return failure(Capacity, reasonNoCapacity, "the instance types available now have %d of the %d values of %s that minValues asks for; allow more types or lower minValues",
+				len(values), *requirement.MinValues, requirement.Key)
+		}
+	}
+	return nil
 }
 
 // cheapestTypes cuts the list to mostFleetTypes, keeping dearer types where a minValues needs them.

@@ -136,6 +136,7 @@ func TestClassSettingsSizeTheNode(t *testing.T) {
 		"EFA-only takes an interface":     {efaLayout, "c5n.18xlarge", 0, map[string]string{"pods": "688", "vpc.amazonaws.com/efa": "1"}},
 		"EFA layout on a type without it": {efaLayout, "m5.large", 0, nil},
 		"tracking needs Nitro":            {"connectionTracking: {udpTimeout: 30}", "m4.large", 0, nil},
+		"tracking leaves out bare metal":  {"connectionTracking: {udpTimeout: 30}", "m5.metal", 0, nil},
 		"nested virtualization":           {"cpuOptions: {nestedVirtualization: enabled}", "m5.large", 0, nil},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -30,7 +30,11 @@ type order struct {
 
 func (c *Cloud) newOrder(ctx context.Context, request LaunchRequest) (*order, error) {
 	claim, class := request.Claim, request.Class
-	options := narrow(claim, c.launchable(request))
+	options := engine.LaunchOptions(claim, request.InstanceTypes)
+	if err := checkMinValues(claim, options); err != nil {
+		return nil, err
+	}
+	options = narrow(claim, c.launchable(claim, options))
 	if len(options) == 0 {
 		return nil, failure(Capacity, reasonNoCapacity, "no instance type of EC2NodeClass %s that fits the claim is available now", class.Name)
 	}
@@ -65,9 +69,9 @@ func (c *Cloud) newOrder(ctx context.Context, request LaunchRequest) (*order, er
 }
 
 // launchable leaves out what the engine cannot know to be impossible.
-func (c *Cloud) launchable(request LaunchRequest) []engine.Option {
-	types, enclave := c.market.Load().types, requests(request.Claim, v1.ResourceNIPSlots)
-	return only(engine.LaunchOptions(request.Claim, request.InstanceTypes), func(o engine.Option) bool {
+func (c *Cloud) launchable(claim *v1.NodeClaim, options []engine.Option) []engine.Option {
+	types, enclave := c.market.Load().types, requests(claim, v1.ResourceNIPSlots)
+	return only(options, func(o engine.Option) bool {
 		t, known := types.Lookup(o.InstanceType.Name)
 		return !enclave || known && t.Enclaves
 	})
@@ -101,6 +105,9 @@ func (c *Cloud) fillFleet(ctx context.Context, o *order) error {
 		}
 		index, made := configs[m]
 		if !made {
+			if len(configs) == mostFleetTemplates {
+				continue
+			}
 			name, err := c.ensureTemplate(ctx, o.blueprint, m)
 			if err != nil {
 				return err

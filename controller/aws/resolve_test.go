@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
+	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	corev1 "k8s.io/api/core/v1"
 
@@ -222,7 +223,9 @@ func TestPlacementGroups(t *testing.T) {
 	launched := a.mustLaunch(claimFor("m5.large", onDemand, v1.LabelPlacementGroupPartition+"=2"), racks)
 	equal(t, "labels", launched.Labels[v1.LabelPlacementGroupID]+" "+launched.Labels[v1.LabelPlacementGroupPartition], id+" 2")
 	equal(t, "partition", must(a.cloud.Get(a.ctx, launched.Instance.ID)).Partition, 2)
-	equal(t, "left to EC2", a.mustLaunch(claimFor("m5.large", onDemand), racks).Instance.Partition, 0)
+	open := a.mustLaunch(claimFor("m5.large", onDemand), racks).Instance
+	equal(t, "left to EC2", open.Partition, 0)
+	equal(t, "EC2's pick", must(a.cloud.Get(a.ctx, open.ID)).Partition, 1)
 
 	apart := a.class("placementGroupSelector: {name: apart}")
 	if results := a.launchAll(claimsFor(8, "m5.large", onDemand, inZoneA), apart); !slices.Contains(results, "PlacementGroupFull") {
@@ -231,4 +234,25 @@ func TestPlacementGroups(t *testing.T) {
 	a.expectAvailable(apart, false, "c5.large a on-demand")
 	a.expectAvailable(apart, true, "m5.large b on-demand")
 	a.expectAvailable(racks, true, "m5.large a on-demand")
+}
+
+func TestProfileFromBeforeKarpenter17GoesWithItsClass(t *testing.T) {
+	a := start(t)
+	// The number is the 64-bit FNV-1 hash of the region and the class's name.
+	name := "test_15843455441266977890"
+	input := &iam.CreateInstanceProfileInput{InstanceProfileName: &name}
+	for key, text := range map[string]string{"kubernetes.io/cluster/test": "owned", v1.LabelNodeClass: "default", "topology.kubernetes.io/region": "us-east-1"} {
+		input.Tags = append(input.Tags, iamtypes.Tag{Key: &key, Value: &text})
+	}
+	must(a.iam.CreateInstanceProfile(a.ctx, input))
+	must(a.iam.AddRoleToInstanceProfile(a.ctx, &iam.AddRoleToInstanceProfileInput{InstanceProfileName: &name, RoleName: new("nodes")}))
+	class := aws.ClassOf("role: nodes")
+	class.Status.InstanceProfile = name
+	equal(t, "profile while the role stays", must(a.cloud.ResolveInstanceProfile(a.ctx, class)), name)
+
+	class.Status.InstanceProfile = ""
+	check(a.cloud.DeleteInstanceProfiles(a.ctx, class, map[string]bool{name: true}))
+	equal(t, "profiles while a claim has it", a.count("iam:instance-profile"), 2)
+	check(a.cloud.DeleteInstanceProfiles(a.ctx, class, nil))
+	equal(t, "profiles afterwards", a.count("iam:instance-profile"), 1)
 }

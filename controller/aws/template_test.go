@@ -3,6 +3,7 @@ package aws_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -133,6 +134,7 @@ func TestValidationVerdicts(t *testing.T) {
 	for fields, want := range map[string][2]string{
 		"userData: " + strings.Repeat("x", 16000):                                 {"UserDataSizeLimitExceeded", "16000 are spec.userData"},
 		"{amiSelectorTerms: [{alias: bottlerocket@latest}], userData: 'echo hi'}": {"UserDataInvalid", "TOML"},
+		"kubelet: {evictionSoftGracePeriod: {pid.available: '90'}}":               {"KubeletConfigurationInvalid", "1m30s"},
 		"tags: {'aws:x': z}":                   {"TagValidationFailed", `"aws:x"`},
 		"kubelet: {kubeReserved: {cpu: lots}}": {"KubeletConfigurationInvalid", "kubeReserved.cpu"},
 		"networkInterfaces: [{networkCardIndex: 99, interfaceType: 'interface'}]\n": {"NoCompatibleInstanceTypes", "networkInterfaces"},
@@ -171,4 +173,49 @@ func TestValidationFindsATypeThatThePolicyAllows(t *testing.T) {
 	pool := &v1.NodePool{}
 	pool.Spec.Template.Spec.Requirements = claimFor("g5.xlarge").Spec.Requirements
 	check(a.cloud.Validate(a.ctx, class, pool))
+}
+
+func TestNodesKnowTheDNSAddressBeforeItsServiceExists(t *testing.T) {
+	for services, want := range map[string]string{"192.168.64.0/20": "192.168.64.10", "fd00:10::/108": "fd00:10::a"} {
+		t.Run(want, func(t *testing.T) {
+			a := start(t, func(s *setup) { s.cluster.Version, s.cluster.ServiceCIDR = "1.32", services })
+			for alias, form := range map[string]string{"al2": "--dns-cluster-ip '%s'", "bottlerocket": "cluster-dns-ip = '%s'", "windows2022": "-DNSClusterIP '%s'"} {
+				actual, _ := a.Instance(a.mustLaunch(claimFor("m5.large", onDemand), a.class("amiSelectorTerms: [{alias: "+alias+"@latest}]")).Instance.ID)
+				if !strings.Contains(string(actual.UserData), fmt.Sprintf(form, want)) {
+					t.Errorf("%s does not get the address:\n%s", alias, actual.UserData)
+				}
+			}
+		})
+	}
+}
+
+func TestEnclavesTakeATypeThatHasThem(t *testing.T) {
+	a := start(t)
+	claim := claimFor("m5.large,m5.xlarge", onDemand)
+	claim.Annotations = map[string]string{v1.AnnotationCapacityOverlayApplied: "true"}
+	claim.Spec.Resources.Requests = corev1.ResourceList{v1.ResourceNIPSlots: resource.MustParse("1")}
+	equal(t, "type", a.mustLaunch(claim, a.class("")).Instance.Type, "m5.xlarge")
+	a.expectTemplate("EnclaveOptions: {Enabled: true}")
+}
+
+func TestIsolatedRegionsGetNoIPv6MetadataSetting(t *testing.T) {
+	a := start(t, func(s *setup) { s.config.Region = "us-iso-east-1" })
+	a.mustLaunch(claimFor("m5.large", onDemand), a.class("role: nodes"))
+	a.expectTemplate("MetadataOptions: {HttpEndpoint: enabled, HttpPutResponseHopLimit: 1, HttpTokens: required, InstanceMetadataTags: disabled}")
+	equal(t, "sources", a.priceSources(), "built-in spot-history")
+}
+
+func TestValidationTriesWhatThePoolsWouldLaunch(t *testing.T) {
+	a := start(t)
+	must(a.iam.PutRolePolicy(a.ctx, &iam.PutRolePolicyInput{RoleName: new("controller"), PolicyName: new("tenancy"), PolicyDocument: new(`{"Version": "2012-10-17", "Statement": [
+		{"Effect": "Deny", "Action": "ec2:RunInstances", "Resource": "arn:aws:ec2:*:*:instance/*", "Condition": {"StringNotEquals": {"ec2:Tenancy": "dedicated"}}}]}`)}))
+	class := a.class("networkInterfaces: [{interfaceType: interface}, {deviceIndex: 1, interfaceType: efa-only}]")
+	equal(t, "shared tenancy is refused", aws.IsUnauthorized(a.cloud.Validate(a.ctx, class)), true)
+	pool := &v1.NodePool{}
+	pool.Spec.Template.Spec.Requirements = claimFor("c5n.18xlarge", v1.LabelInstanceTenancy+"=dedicated").Spec.Requirements
+	check(a.cloud.Validate(a.ctx, class, pool))
+	nics := lastRequest[ec2.RunInstancesInput](a).NetworkInterfaces
+	if len(nics) != 2 || *nics[1].InterfaceType != "efa-only" || *nics[1].SubnetId != *nics[0].SubnetId {
+		t.Errorf("the dry run's interfaces are %s", must(json.Marshal(nics)))
+	}
 }

@@ -77,12 +77,14 @@ func (c *Cloud) newBlueprint(ctx context.Context, claim *v1.NodeClaim, class *aw
 	if dns == "" {
 		facts, err := c.lastingFacts(ctx)
 		if err != nil {
-			return nil, fmt.Errorf("without the Service kube-dns, only EKS can tell whether the cluster is IPv6: %w", err)
+			return nil, fmt.Errorf("without the Service kube-dns, only EKS can tell the cluster's DNS address: %w", err)
 		}
-		b.node.IPv6 = facts.ipv6
-		return b, nil
+		// Told nothing, AL2's script guesses one of two IPv4 addresses, and stops in an IPv6 cluster.
+		dns, b.node.IPv6 = dnsAddressIn(facts.serviceCIDR), facts.ipv6
+	} else {
+		b.node.IPv6 = strings.Contains(dns, ":")
 	}
-	if b.node.IPv6 = strings.Contains(dns, ":"); len(kubelet.ClusterDNS) == 0 {
+	if dns != "" && len(kubelet.ClusterDNS) == 0 {
 		b.node.Kubelet.ClusterDNS = []string{dns}
 	}
 	return b, nil

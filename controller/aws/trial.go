@@ -46,7 +46,7 @@ func (c *Cloud) trialOption(ctx context.Context, class *awsv1.EC2NodeClass, pool
 	}
 	wanted := map[string]bool{}
 	for _, pool := range pools {
-		for _, option := range engine.LaunchOptions(&v1.NodeClaim{Spec: v1.NodeClaimSpec{Requirements: pool.Spec.Template.Spec.Requirements}}, types) {
+		for _, option := range engine.LaunchOptions(claimLike(pool), types) {
 			wanted[option.InstanceType.Name] = true
 		}
 	}
@@ -75,4 +75,11 @@ func (c *Cloud) trialOption(ctx context.Context, class *awsv1.EC2NodeClass, pool
 		return best, failure(Configuration, "NoCompatibleInstanceTypes", "no instance type in the subnets' zones suits the class; check its images, kubelet reservations, networkInterfaces, cpuOptions, connectionTracking and placement group")
 	}
 	return best, nil
+}
+
+// claimLike returns what every claim of a pool has in common.
+func claimLike(pool *v1.NodePool) *v1.NodeClaim {
+	claim := &v1.NodeClaim{Spec: v1.NodeClaimSpec{Requirements: pool.Spec.Template.Spec.Requirements}}
+	claim.Labels = pool.Spec.Template.Metadata.Labels
+	return claim
 }

@@ -202,3 +202,28 @@ func TestStartNamesWhatIsWrong(t *testing.T) {
 		}
 	}
 }
+
+func TestAutoshiftLastsWhileAWSReportsIt(t *testing.T) {
+	a := start(t, func(s *setup) { s.cluster.ZonalShift, s.options.ZonalShift = true, true })
+	class := a.class("")
+	check(a.ShiftZone(awssim.ZonalShift{Cluster: "test", Zone: "us-east-1a", Seconds: 3 * 3600, Auto: true}))
+	for _, open := range []bool{false, true} {
+		a.pass(2 * time.Hour)
+		check(a.cloud.RefreshZonalShift(a.ctx))
+		a.expectAvailable(class, open, "m5.large a on-demand")
+	}
+}
+
+func TestInstanceInAnOpenReservationByChanceIsOnDemand(t *testing.T) {
+	a := start(t)
+	class := a.class("")
+	must(a.ec2.CreateCapacityReservation(a.ctx, &ec2.CreateCapacityReservationInput{
+		InstanceType: new("m5.large"), AvailabilityZone: &class.Status.Subnets[0].Zone, InstanceCount: new(int32(1)), InstancePlatform: "Linux/UNIX",
+	}))
+	id := a.foreignInstance()
+	if must(a.ec2.DescribeInstances(a.ctx, &ec2.DescribeInstancesInput{InstanceIds: []string{id}})).Reservations[0].Instances[0].CapacityReservationId == nil {
+		t.Fatal("the instance is not in the reservation")
+	}
+	instance := must(a.cloud.Get(a.ctx, id))
+	equal(t, "capacity type and reservation", instance.CapacityType+instance.ReservationID, "on-demand")
+}

@@ -44,6 +44,10 @@ func (c *Cloud) validate(ctx context.Context, class *awsv1.EC2NodeClass, pools [
 		return err
 	}
 	claim := &v1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1.LabelNodePool: "validation", v1.LabelNodeClass: class.Name}}}
+	// A policy that allows only dedicated instances would refuse any other trial.
+	if slices.ContainsFunc(pools, func(pool *v1.NodePool) bool { return tenancyOf(claimLike(pool)) == v1.TenancyDedicated }) {
+		claim.Labels[v1.LabelInstanceTenancy] = v1.TenancyDedicated
+	}
 	b, err := c.newBlueprint(ctx, claim, class, v1.CapacityTypeOnDemand)
 	if err != nil {
 		return err
@@ -81,12 +85,20 @@ func (c *Cloud) dryRun(ctx context.Context, o *order, subnet string) error {
 	if _, err := c.ec2.CreateFleet(ctx, fleet); !hasCode(err, "DryRunOperation") {
 		return verdict("CreateFleet", called("ec2:CreateFleet", err))
 	}
+	// Unlike a fleet, RunInstances wants the subnet on each interface.
+	var interfaces []ec2types.InstanceNetworkInterfaceSpecification
+	for _, nic := range o.networkInterfaces(0) {
+		interfaces = append(interfaces, ec2types.InstanceNetworkInterfaceSpecification{
+			NetworkCardIndex: nic.NetworkCardIndex, DeviceIndex: nic.DeviceIndex, InterfaceType: nic.InterfaceType,
+			SubnetId: &subnet, Groups: nic.Groups, AssociatePublicIpAddress: nic.AssociatePublicIpAddress,
+		})
+	}
 	// A dry run of CreateFleet does not check what the fleet does in our name, such as passing the role.
 	_, err := c.ec2.RunInstances(ctx, &ec2.RunInstancesInput{
 		DryRun: new(true), MinCount: new(int32(1)), MaxCount: new(int32(1)),
 		LaunchTemplate:    &ec2types.LaunchTemplateSpecification{LaunchTemplateName: &o.templates[0], Version: new("$Latest")},
 		InstanceType:      ec2types.InstanceType(o.options[0].InstanceType.Name),
-		NetworkInterfaces: []ec2types.InstanceNetworkInterfaceSpecification{{DeviceIndex: new(int32(0)), SubnetId: &subnet, Groups: o.securityGroups()}},
+		NetworkInterfaces: interfaces,
 		TagSpecifications: []ec2types.TagSpecification{
 			{ResourceType: ec2types.ResourceTypeInstance, Tags: ec2Tags(o.instanceTags(token))},
 			{ResourceType: ec2types.ResourceTypeVolume, Tags: ec2Tags(o.tags)},

@@ -4,9 +4,12 @@ package shape
 
 import (
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -74,7 +77,20 @@ func New(spec *awsv1.EC2NodeClassSpec, settings Settings) (*Class, error) {
 	if c.storageEviction, err = parseThreshold(c.kubelet.EvictionHard, "nodefs.available", threshold{fraction: 0.1}); err != nil {
 		return nil, err
 	}
+	if err := checkGracePeriods(c.kubelet.EvictionSoftGracePeriod); err != nil && c.family != awsv1.AMIFamilyCustom {
+		return nil, err
+	}
 	return c, nil
+}
+
+// checkGracePeriods finds text that the CRD admits and that would keep every node's kubelet from starting.
+func checkGracePeriods(periods map[string]string) error {
+	for _, signal := range slices.Sorted(maps.Keys(periods)) {
+		if period, err := time.ParseDuration(periods[signal]); err != nil || period < 0 {
+			return fmt.Errorf("kubelet.evictionSoftGracePeriod[%s] is %q; write a duration such as 1m30s", signal, periods[signal])
+		}
+	}
+	return nil
 }
 
 func parseReserved(field string, values map[string]string) (corev1.ResourceList, error) {
@@ -226,7 +242,7 @@ func (c *Class) Suits(t *catalog.Type) bool {
 	switch {
 	case c.family == awsv1.AMIFamilyAL2023 && strings.HasPrefix(t.Name, "a1."),
 		c.windows && t.Architecture != "x86_64",
-		c.spec.ConnectionTracking != nil && t.Hypervisor == "xen",
+		c.spec.ConnectionTracking != nil && t.Hypervisor != "nitro",
 		c.spec.CPUOptions != nil && c.spec.CPUOptions.NestedVirtualization == "enabled" && !t.NestedVirtualization,
 		c.efaOnly(func(int) bool { return true }) > t.EFAInterfaces:
 		return false
