@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -34,14 +33,20 @@ import (
 )
 
 const (
-	pageSize  = 500
-	nameLabel = "app.kubernetes.io/name"
+	pageSize    = 500
+	nameLabel   = "app.kubernetes.io/name"
+	eventSource = "karpenter"
 )
+
+func newScheme() (*runtime.Scheme, error) {
+	scheme := runtime.NewScheme()
+	return scheme, errors.Join(clientgoscheme.AddToScheme(scheme), api.AddToScheme(scheme))
+}
 
 // Connect returns a reader of the cluster that knows Kubernetes's kinds and Joiner's.
 func Connect(config *rest.Config) (client.Reader, error) {
-	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), api.AddToScheme(scheme)); err != nil {
+	scheme, err := newScheme()
+	if err != nil {
 		return nil, err
 	}
 	config = rest.CopyConfig(config)
@@ -112,8 +117,7 @@ func Read(ctx context.Context, reader client.Reader) (*Survey, error) {
 	if len(forbidden) > 0 {
 		return nil, fmt.Errorf("this needs permission to list, in all namespaces, %v: %w", forbidden, err)
 	}
-	s.trustUndatedConditions()
-	s.readSettings(controllers)
+	s.readControllers(controllers)
 	for _, b := range buffers {
 		if err := s.readBuffer(ctx, reader, b); err != nil {
 			s.Gaps = append(s.Gaps, fmt.Sprintf("CapacityBuffer %s/%s is left out: %v.", b.Namespace, b.Name, err))
@@ -137,7 +141,7 @@ func paged[List any, Item client.Object, ListPointer interface {
 			}
 			err := meta.EachListItem(page, func(object runtime.Object) error {
 				*items = append(*items, object.(Item))
-				_, err := cluster.Trim(object)
+				_, err := cluster.TrimForeign(object)
 				return err
 			})
 			if next = page.GetContinue(); next == "" || err != nil {
@@ -147,35 +151,11 @@ func paged[List any, Item client.Object, ListPointer interface {
 	}
 }
 
-// trustUndatedConditions covers releases of Karpenter that record no generation in a condition. Their classes would
-// otherwise seem to be unresolved for ever.
-func (s *Survey) trustUndatedConditions() {
-	for _, class := range s.Classes {
-		if ready := meta.FindStatusCondition(class.Status.Conditions, v1.ConditionReady); ready != nil && ready.ObservedGeneration == 0 {
-			ready.ObservedGeneration = class.Generation
-		}
+// ReadEvents adds the autoscaler's events, or a gap.
+func (s *Survey) ReadEvents(ctx context.Context, reader client.Reader) {
+	if err := paged[corev1.EventList](&s.Events, client.MatchingFields{"source": eventSource})(ctx, reader); err != nil {
+		s.Gaps = append(s.Gaps, fmt.Sprintf("The controller's events are left out: %v.", err))
 	}
-}
-
-// readSettings takes Joiner's settings, or else those of Karpenter, which have the same names.
-func (s *Survey) readSettings(controllers []*appsv1.Deployment) {
-	if len(controllers) == 0 {
-		return
-	}
-	deployment := controllers[max(0, slices.IndexFunc(controllers, func(d *appsv1.Deployment) bool { return d.Labels[nameLabel] == "joiner" }))]
-	containers := deployment.Spec.Template.Spec.Containers
-	var environ []string
-	for _, variable := range containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == "controller" }))].Env {
-		environ = append(environ, variable.Name+"="+variable.Value)
-	}
-	flags := pflag.NewFlagSet("controller", pflag.ContinueOnError)
-	found := settings.Bind(flags)
-	found.ClusterName = "unnamed"
-	if _, err := found.Resolve(flags, environ); err != nil {
-		s.Gaps = append(s.Gaps, fmt.Sprintf("Default settings stand in for those of Deployment %s/%s: %v.", deployment.Namespace, deployment.Name, err))
-		return
-	}
-	s.Settings = found
 }
 
 func (s *Survey) readBuffer(ctx context.Context, reader client.Reader, b *bufferv1beta1.CapacityBuffer) error {

@@ -33,7 +33,24 @@ type Survey struct {
 	Now     time.Time
 	// Gaps are sentences about what could not be read.
 	Gaps []string
+	// Runner is what acts on the cluster.
+	Runner Runner
+	// Events are the autoscaler's. Only ReadEvents and Load fill them.
+	Events []*corev1.Event
+
+	// environ holds the variables behind Settings.
+	environ []string
 }
+
+// Runner says which autoscaler acts on a cluster. It is empty when none was found.
+type Runner string
+
+// The runners. Nothing acts on a cluster whose Joiner is paused: in observe mode, or with no ready pod.
+const (
+	RunnerJoiner    Runner = "Joiner"
+	RunnerKarpenter Runner = "Karpenter"
+	RunnerPaused    Runner = "Paused"
+)
 
 // Snapshot is what the controller would decide on, less what only its memory and AWS know: nominations, shortages of
 // capacity, reservations' free slots and live prices.

@@ -133,11 +133,15 @@ func newManager(s *settings.Settings, config *rest.Config, scheme *runtime.Schem
 			"/debug/pprof/trace":   http.HandlerFunc(pprof.Trace),
 		}
 	}
+	trim := cluster.Trim
+	if s.Observe {
+		trim = cluster.TrimForeign
+	}
 	mgr, err := manager.New(config, manager.Options{
 		Scheme:                 scheme,
 		Logger:                 logger,
 		BaseContext:            func() context.Context { return log.IntoContext(context.Background(), logger) },
-		Cache:                  cache.Options{DefaultTransform: cluster.Trim, DefaultWatchErrorHandler: ready.noteWatchError},
+		Cache:                  cache.Options{DefaultTransform: trim, DefaultWatchErrorHandler: ready.noteWatchError},
 		Metrics:                metricsOptions,
 		HealthProbeBindAddress: address(s.HealthProbePort),
 		// An observer must not take the lease from the controller that it runs beside.
