@@ -78,6 +78,16 @@ resource "joiner_node_pool" "%s" {
 	w.write(pool("theirs"))
 	w.fail("apply").says("exists already", `Import it with the id "`+env.Cluster+`/theirs"`)
 	theirs.has(map[string]string{"spec.template.spec.nodeClassRef.name": "own"})
+
+	// And a pool of EKS Auto Mode outlives a destroy, with its CRD.
+	auto := env.object(t, poolResource, "", "general-purpose")
+	auto.create(`{apiVersion: karpenter.sh/v1, kind: NodePool,
+		spec: {template: {spec: {requirements: [], nodeClassRef: {group: eks.amazonaws.com, kind: NodeClass, name: default}}}}}`)
+	w.destroy().says("were left in place", "NodePool general-purpose").lacks("cannot bring back: NodePool general-purpose")
+	auto.has(map[string]string{"metadata.deletionTimestamp": "<nil>"})
+	auto.delete()
+	w.write(crdsAlone)
+	w.run("apply")
 	w.destroy()
 	env.checkUninstalled(t)
 }

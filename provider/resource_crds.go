@@ -184,8 +184,11 @@ func (r *crdsResource) Delete(ctx context.Context, req resource.DeleteRequest, r
 	if cluster == nil || resp.Diagnostics.HasError() {
 		return
 	}
-	if err := cluster.UninstallCRDs(ctx); err != nil && !errors.Is(err, install.ErrNoCluster) {
+	if shared, err := cluster.UninstallCRDs(ctx); err != nil && !errors.Is(err, install.ErrNoCluster) {
 		addError(&resp.Diagnostics, "Cannot remove the CRDs", err)
+	} else if len(shared) > 0 {
+		resp.Diagnostics.AddWarning("The CRDs of pools and claims were left in place",
+			"Another autoscaler, such as EKS Auto Mode, has objects of those kinds, and its nodes would go with them: "+install.Some(shared)+".")
 	}
 }
 

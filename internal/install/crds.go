@@ -169,11 +169,17 @@ func (c *Cluster) RequireNoController(ctx context.Context) error {
 	return err
 }
 
-// UninstallCRDs deletes our CRDs. Call Clear first: instances outlive their deleted claims.
-func (c *Cluster) UninstallCRDs(ctx context.Context) error {
-	crds, err := CRDs()
-	if err != nil {
-		return err
+// UninstallCRDs deletes our CRDs. Call Clear first: instances outlive their deleted claims. Those of pools and claims
+// stay if another autoscaler has such objects, which are then returned.
+func (c *Cluster) UninstallCRDs(ctx context.Context) (shared []string, err error) {
+	if shared, err = c.Shared(ctx); err != nil {
+		return nil, err
 	}
-	return c.Delete(ctx, crds...)
+	var crds []*Object
+	for _, kind := range Kinds() {
+		if len(shared) == 0 || kind != NodePool && kind != NodeClaim {
+			crds = append(crds, Named(crdKind, "", CRDName(kind)))
+		}
+	}
+	return shared, c.Delete(ctx, crds...)
 }

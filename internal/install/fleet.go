@@ -2,6 +2,7 @@ package install
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -54,7 +55,7 @@ func (f Fleet) within(scope infra.Scope) Fleet {
 	part := Fleet{poolClass: map[string]string{}}
 	for _, pool := range f.Pools {
 		part.poolClass[pool.GetName()] = text(pool, "spec", "template", "spec", "nodeClassRef", "name")
-		if covers(pool.GetName(), "") {
+		if covers(pool.GetName(), "") && usesEC2NodeClass(pool, "spec", "template", "spec", "nodeClassRef") {
 			part.Pools = append(part.Pools, pool)
 		}
 	}
@@ -65,7 +66,7 @@ func (f Fleet) within(scope infra.Scope) Fleet {
 	}
 	claimed := map[string]bool{}
 	for _, claim := range f.Claims {
-		if covers(claim.GetLabels()[poolLabel], claimClass(claim)) {
+		if covers(claim.GetLabels()[poolLabel], claimClass(claim)) && usesEC2NodeClass(claim, "spec", "nodeClassRef") {
 			part.Claims = append(part.Claims, claim)
 			if id := text(claim, "status", "providerID"); id != "" {
 				claimed[id] = true
@@ -84,6 +85,26 @@ func (f Fleet) within(scope infra.Scope) Fleet {
 
 // objects are in the order in which they can be let go.
 func (f Fleet) objects() []*Object { return slices.Concat(f.Nodes, f.Claims, f.Pools, f.Classes) }
+
+// usesEC2NodeClass is false for the pools and claims of EKS Auto Mode, which has the same two kinds and its own
+// classes, one of them named "default". A reference from before v1 may have no kind.
+func usesEC2NodeClass(object *Object, reference ...string) bool {
+	kind := text(object, append(reference, "kind")...)
+	return kind == "" || kind == NodeClass.Kind
+}
+
+// Shared lists the pools and claims of other autoscalers. Deleting their CRDs would delete them, and so their nodes.
+func (c *Cluster) Shared(ctx context.Context) ([]string, error) {
+	pools, errPools := c.list(ctx, NodePool, "")
+	claims, errClaims := c.list(ctx, NodeClaim, "")
+	var titles []string
+	for _, object := range slices.Concat(pools, claims) {
+		if !usesEC2NodeClass(object, "spec", "template", "spec", "nodeClassRef") || !usesEC2NodeClass(object, "spec", "nodeClassRef") {
+			titles = append(titles, Title(object))
+		}
+	}
+	return titles, errors.Join(errPools, errClaims)
+}
 
 func claimClass(claim *Object) string { return text(claim, "spec", "nodeClassRef", "name") }
 

@@ -152,10 +152,12 @@ func TestAScopeTakesOnlyItsOwnNodes(t *testing.T) {
 		return objectOf(t, nodeKind, fmt.Sprintf("metadata: {name: %s, labels: {%s}}\nspec: {providerID: id-%[1]s}", name, labels))
 	}
 	all := Fleet{
-		Pools:   []*Object{Named(NodePool, "", "a"), Named(NodePool, "", "b")},
+		Pools: []*Object{Named(NodePool, "", "a"), Named(NodePool, "", "b"),
+			objectOf(t, NodePool, "metadata: {name: general-purpose}\nspec: {template: {spec: {nodeClassRef: {kind: NodeClass, name: x}}}}")},
 		Classes: []*Object{Named(NodeClass, "", "x")},
 		Claims: []*Object{objectOf(t, NodeClaim,
-			"metadata: {name: claim, labels: {karpenter.sh/nodepool: a}}\nspec: {nodeClassRef: {name: x}}\nstatus: {providerID: id-joining}")},
+			"metadata: {name: claim, labels: {karpenter.sh/nodepool: a}}\nspec: {nodeClassRef: {name: x}}\nstatus: {providerID: id-joining}"),
+			objectOf(t, NodeClaim, "metadata: {name: theirs}\nspec: {nodeClassRef: {kind: NodeClass, name: x}}\nstatus: {providerID: id-auto-mode}")},
 		Nodes: []*Object{
 			node("joining", ""),
 			node("other", poolLabel+": b, "+classLabel+": z"),
