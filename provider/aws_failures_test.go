@@ -117,8 +117,9 @@ resource "joiner_node_role" "test" {
 resource "joiner_controller_role" "test" {
   cluster_name      = local.cluster
   existing_role_arn = %q
-}`, nodes, controller))
-	w.run("apply").says("The role lacks permissions that the controller needs", "ec2:CreateFleet")
+}
+output "role" { value = joiner_controller_role.test.arn }`, nodes, controller))
+	w.run("apply").says("The role lacks permissions that the controller needs", "ec2:CreateFleet", `+ role = "`+controller)
 	check(t, os.Remove(filepath.Join(w.dir, "terraform.tfstate")))
 	w.run("import", "joiner_node_role.test", "sandbox/"+nodes)
 	w.run("import", "joiner_controller_role.test", "sandbox/"+controller)

@@ -117,6 +117,10 @@ func (m *controllerRoleModel) observe(r infra.Resource) {
 
 // derive checks the policy's size with what is known. What is not known yet can only add to it.
 func (m *controllerRoleModel) derive(ctx context.Context, account *infra.Account) error {
+	// With the ARN known, joiner_controller checks a supplied role at plan rather than halfway through the apply.
+	if m.ExistingRoleARN.ValueString() != "" {
+		m.ARN = m.ExistingRoleARN
+	}
 	m.PolicyDocuments = types.ListUnknown(types.StringType)
 	if account == nil {
 		return nil
