@@ -30,9 +30,12 @@ type Releases []Release
 // Current is the version that this source tree builds.
 func Current() *Version { return goversion.Must(goversion.NewSemver(version.Release)) }
 
-// JoinerReleases returns the releases that this build knows.
+// JoinerReleases returns the releases that this build knows. A release adds a row and removes none: a cluster keeps
+// its controller when the provider is upgraded, and an unknown one fails every plan.
 func JoinerReleases() Releases {
-	return Releases{{Version: Current(), Oldest: Kubernetes{1, 30}, Newest: Kubernetes{1, 36}, CRDs: Current()}}
+	return Releases{
+		{Version: literal("0.1.0"), Oldest: Kubernetes{1, 30}, Newest: Kubernetes{1, 36}, CRDs: literal("0.1.0")},
+	}
 }
 
 // Find returns the release with a version.

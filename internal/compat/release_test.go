@@ -30,7 +30,8 @@ func TestVersionsAreReadAsTheyAreWritten(t *testing.T) {
 			t.Errorf("ParseKubernetes(%q) = %v, %v; want %q", text, got, err, want)
 		}
 	}
-	for text, want := range map[string]string{"v1.1.1": "1.1.1", "example.com:5000/a/b:1.2.3@sha256:00": "1.2.3", "1.2.0-rc.1": "1.2.0-rc.1", "1.2": "", "latest": ""} {
+	for text, want := range map[string]string{"v1.1.1": "1.1.1", "example.com:5000/a/b:1.2.3@sha256:00": "1.2.3", "1.2.0-rc.1": "1.2.0-rc.1", "1.2": "", "latest": "",
+		"1.2.3@sha256:00": "1.2.3", "1.2.3@latest": "", "not before: 1.2.3": "", "at least:1.2.3": "", ":1.2.3": "", "example.com/a@sha256:00": ""} {
 		if got, err := ParseVersion(text); (err != nil) != (want == "") || err == nil && got.String() != want {
 			t.Errorf("ParseVersion(%q) = %v, %v; want %q", text, got, err, want)
 		}
@@ -66,6 +67,14 @@ func TestResolve(t *testing.T) {
 		got, err := threeReleases(t).Resolve(request, mustVersion(t, c.installed), Kubernetes{1, c.minor})
 		if (err != nil) != (c.want == "") || err == nil && got.String() != c.want {
 			t.Errorf("%s: got %v, %v; want %q", name, got, err, c.want)
+		}
+	}
+}
+
+func TestNoReleaseIsForgotten(t *testing.T) {
+	for _, version := range []*Version{literal("0.1.0"), Current()} {
+		if _, known := JoinerReleases().Find(version); !known {
+			t.Errorf("JoinerReleases has no row for %s", version)
 		}
 	}
 }

@@ -51,12 +51,13 @@ type Version = goversion.Version
 
 var versionForm = regexp.MustCompile(`^v?\d+\.\d+\.\d+(-[0-9A-Za-z.-]+)?$`)
 
+// imageForm finds the tag of an image reference, which may stand alone.
+var imageForm = regexp.MustCompile(`^(?:(?:oci://)?[\w.-]+(?::\d+)?(?:/[\w.-]+)*:)?([^:@]+)(?:@sha\d+:[0-9a-f]+)?$`)
+
 // ParseVersion reads a full release version, alone or as the tag of an image reference.
 func ParseVersion(text string) (*Version, error) {
-	tag, _, _ := strings.Cut(strings.TrimSpace(text), "@")
-	tag = tag[strings.LastIndex(tag, ":")+1:]
-	if versionForm.MatchString(tag) {
-		if version, err := goversion.NewSemver(tag); err == nil {
+	if match := imageForm.FindStringSubmatch(strings.TrimSpace(text)); match != nil && versionForm.MatchString(match[1]) {
+		if version, err := goversion.NewSemver(match[1]); err == nil {
 			return version, nil
 		}
 	}
