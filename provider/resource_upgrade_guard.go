@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hashicorp/terraform-plugin-framework/attr"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -55,24 +55,48 @@ func (r *guardResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	if !prior.ClusterName.IsNull() && !prior.ClusterName.Equal(plan.ClusterName) {
 		return
 	}
+	// What is not known yet may be the fix or the override. The checks run again at apply.
+	decidable := known(ctx, plan.AutoUpgrade, plan.HorizonDays, plan.AllowFindings, plan.Takeover) && !plan.NodeClasses.IsUnknown()
+	refuses := decidable && plan.Enforce.ValueBool() && refusesPlan(!req.Plan.Raw.Equal(req.State.Raw))
 	const later = "Checks on the cluster will run at apply"
 	if r.provider.unknown() || !known(ctx, plan.ClusterName, plan.KubernetesVersion) {
 		resp.Diagnostics.AddWarning(later, "The guard's cluster, its version or the provider's configuration is not known yet. "+
 			"Give the guard the variable that sets the cluster's version, not the cluster's attribute, or its checks come after the upgrade.")
+		// An unknown provider block may name a releases file.
+		if !r.provider.unknown() && req.State.Raw.IsNull() {
+			resp.Diagnostics.Append(plan.diagnose(r.reviewBeforeCreation(plan), refuses)...)
+		}
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	// What is not known yet may be the fix or the override. The checks run again at apply.
-	decidable := known(ctx, plan.AutoUpgrade, plan.HorizonDays, plan.AllowFindings) && !plan.NodeClasses.IsUnknown()
-	refuses := decidable && plan.Enforce.ValueBool() && refusesPlan(!req.Plan.Raw.Equal(req.State.Raw))
 	findings, err := r.review(ctx, plan, prior)
 	if errors.Is(err, infra.ErrClusterNotFound) {
 		resp.Diagnostics.AddWarning(later, explained(err)+"\n\nThis is expected if the same apply creates the cluster.")
+		findings = r.reviewBeforeCreation(plan)
 	} else if err != nil {
 		addErrorOrWarning(&resp.Diagnostics, refuses, "Cannot check the cluster's upgrades", explained(err))
 	}
 	resp.Diagnostics.Append(plan.diagnose(findings, refuses)...)
+}
+
+func (r *guardResource) reviewBeforeCreation(plan guardModel) []compat.Finding {
+	intent := plan.intent(guardModel{})
+	if intent.Pin != nil {
+		r.planJoiner(plan, intent, nil, *intent.Pin)
+	}
+	return guard.ReviewBeforeCreation(intent, r.provider.guardFacts())
+}
+
+// planJoiner adds to the intent the release that joiner_controller will choose.
+func (r *guardResource) planJoiner(plan guardModel, intent guard.Intent, installed *compat.Version, kubernetes compat.Kubernetes) {
+	if plan.ControllerVersion.IsUnknown() {
+		intent.Releases[compat.Joiner] = nil
+	} else if !plan.ControllerVersion.IsNull() {
+		// A constraint that cannot be met is joiner_controller's to report.
+		request, _ := compat.ParseRequest(plan.ControllerVersion.ValueString())
+		intent.Releases[compat.Joiner], _ = r.provider.releases().Resolve(request, installed, kubernetes)
+	}
 }
 
 func (r *guardResource) review(ctx context.Context, plan, prior guardModel) ([]compat.Finding, error) {
@@ -82,23 +106,18 @@ func (r *guardResource) review(ctx context.Context, plan, prior guardModel) ([]c
 	}
 	name := plan.ClusterName.ValueString()
 	situation, err := guard.Survey(ctx, clients, guard.Request{
-		Intent: plan.intent(prior), Cluster: name, Facts: r.provider.guardFacts(), Terms: plan.terms(ctx, prior),
+		Intent: plan.intent(prior), Cluster: name, Facts: r.provider.guardFacts(),
+		Terms: plan.terms(ctx, prior), FormerTerms: prior.terms(ctx, guardModel{}),
 		Connect: func(ctx context.Context) (*install.Cluster, error) { return r.provider.cluster(ctx, name) },
 	})
 	if err != nil {
 		return nil, err
 	}
-	for _, running := range situation.Controllers {
-		if running.Product == compat.Joiner && !plan.ControllerVersion.IsNull() {
-			// A constraint that cannot be met is joiner_controller's to report.
-			request, _ := compat.ParseRequest(plan.ControllerVersion.ValueString())
-			release, _ := r.provider.releases().Resolve(request, running.Version, situation.Live)
-			if plan.ControllerVersion.IsUnknown() {
-				release = nil
-			}
-			situation.Releases[compat.Joiner] = release
-		}
+	var installed *compat.Version
+	if i := slices.IndexFunc(situation.Controllers, func(c guard.Controller) bool { return c.Product == compat.Joiner }); i >= 0 {
+		installed = situation.Controllers[i].Version
 	}
+	r.planJoiner(plan, situation.Intent, installed, situation.Live)
 	return guard.Review(situation), nil
 }
 
@@ -110,15 +129,22 @@ func (m guardModel) intent(prior guardModel) guard.Intent {
 	if !m.AutoUpgrade.IsNull() && !m.AutoUpgrade.IsUnknown() {
 		intent.AutoUpgrade, intent.NewPolicy = m.AutoUpgrade.ValueBoolPointer(), !m.AutoUpgrade.Equal(prior.AutoUpgrade)
 	}
-	revised := func(before, after attr.Value) bool {
+	intent.Takeover = m.Takeover.ValueBool()
+	if !m.KarpenterVersion.IsNull() {
+		intent.Releases[compat.Karpenter], _ = parseKarpenter(m.KarpenterVersion.ValueString()) // Only an unknown value fails.
+	}
+	// Kubernetes's versions order as releases do. Constraints do not, so any change of one counts.
+	revised := func(before, after types.String) bool {
+		from, errFrom := parseKarpenter(before.ValueString())
+		to, errTo := parseKarpenter(after.ValueString())
+		if errFrom == nil && errTo == nil {
+			return to.GreaterThan(from)
+		}
 		return !before.IsNull() && !after.IsNull() && !before.Equal(after)
 	}
 	// Turning auto-upgrade on can only bring the forced upgrade nearer, whatever else changes.
 	intent.Revised = (!intent.NewPolicy || !m.AutoUpgrade.ValueBool()) && (revised(prior.KubernetesVersion, m.KubernetesVersion) ||
-		revised(prior.KarpenterVersion, m.KarpenterVersion) || revised(prior.ControllerVersion, m.ControllerVersion) || revised(prior.NodeClasses, m.NodeClasses))
-	if !m.KarpenterVersion.IsNull() {
-		intent.Releases[compat.Karpenter], _ = compat.ParseVersion(m.KarpenterVersion.ValueString()) // Only an unknown value fails.
-	}
+		revised(prior.KarpenterVersion, m.KarpenterVersion) || revised(prior.ControllerVersion, m.ControllerVersion))
 	return intent
 }
 
@@ -211,7 +237,11 @@ func (r *guardResource) apply(ctx context.Context, timeout time.Duration, plan *
 		return diags
 	}
 	if !plan.AutoUpgrade.IsNull() {
-		if err := clients.SetAutoUpgrade(ctx, name, plan.AutoUpgrade.ValueBool()); err != nil {
+		if err := clients.SetAutoUpgrade(ctx, name, plan.AutoUpgrade.ValueBool()); err != nil && plan.awaitsUpgrade(ctx, clients) {
+			// The cluster's upgrade may be waiting for this resource.
+			diags.AddWarning("Auto-upgrade stays off until the cluster has been upgraded",
+				"EKS does not turn it on for a version in extended support. Apply again once the cluster runs "+plan.KubernetesVersion.ValueString()+".")
+		} else if err != nil {
 			// Unenforced, the guard must not stand in the way. The next refresh shows the difference.
 			if addErrorOrWarning(&diags, enforced, "Cannot set the cluster's upgrade policy", explained(err)); enforced {
 				return diags
@@ -224,6 +254,15 @@ func (r *guardResource) apply(ctx context.Context, timeout time.Duration, plan *
 	}
 	plan.report(lifecycle)
 	return diags
+}
+
+// awaitsUpgrade reports whether auto-upgrade can go on only when the cluster has reached its pin.
+func (m guardModel) awaitsUpgrade(ctx context.Context, clients *infra.Clients) bool {
+	lifecycle, err := clients.Lifecycle(ctx, m.ClusterName.ValueString())
+	live, errLive := compat.ParseKubernetes(lifecycle.Version)
+	pin, errPin := compat.ParseKubernetes(m.KubernetesVersion.ValueString())
+	return errors.Join(err, errLive, errPin) == nil && m.AutoUpgrade.ValueBool() && pin.Compare(live) > 0 &&
+		lifecycle.Calendar[lifecycle.Version].Status == ekstypes.VersionStatusExtendedSupport
 }
 
 func (m *guardModel) report(lifecycle infra.Lifecycle) {

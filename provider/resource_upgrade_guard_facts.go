@@ -28,3 +28,18 @@ func (f guardFacts) Steps(product compat.Product, version *compat.Version, from,
 	}
 	return sentences
 }
+
+func (f guardFacts) Obstacles(product compat.Product, from, to *compat.Version, kubernetes compat.Kubernetes) []string {
+	change := compat.Change{Product: product, From: compat.Pair{Version: from, Kubernetes: kubernetes}, To: compat.Pair{Version: to, Kubernetes: kubernetes}}
+	var obstacles []string
+	for _, finding := range f.facts.Review(change, nil) {
+		if finding.Severity == compat.Error && finding.ID != compat.KubernetesUnsupported && finding.ID != compat.ReleaseUnknown {
+			obstacles = append(obstacles, finding.Summary+" ("+finding.ID+"). "+finding.Remedy)
+		}
+	}
+	return obstacles
+}
+
+func parseKarpenter(text string) (*compat.Version, error) {
+	return compat.ParseRelease(compat.Karpenter, text)
+}

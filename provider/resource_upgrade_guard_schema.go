@@ -5,9 +5,11 @@ import (
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
+	"github.com/hashicorp/terraform-plugin-framework-validators/boolvalidator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/int32validator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/setvalidator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/int32default"
@@ -28,6 +30,7 @@ type guardModel struct {
 	HorizonDays        types.Int32    `tfsdk:"horizon_days"`
 	ControllerVersion  types.String   `tfsdk:"controller_version"`
 	KarpenterVersion   types.String   `tfsdk:"karpenter_version"`
+	Takeover           types.Bool     `tfsdk:"takeover"`
 	NodeClasses        types.Map      `tfsdk:"node_classes"`
 	Enforce            types.Bool     `tfsdk:"enforce"`
 	AllowFindings      types.Set      `tfsdk:"allow_findings"`
@@ -76,10 +79,17 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 				MarkdownDescription: "A forced upgrade that would break autoscaling is a warning until it is this near, and then fails every plan " +
 					"that does nothing about it. `0` never fails. Defaults to `30`.",
 			},
-			"controller_version": text("The `version` of this configuration's `joiner_controller`, so that the plan which upgrades it is seen as the fix.",
+			"controller_version": text("The `version` of this configuration's `joiner_controller`, or `\"\"` if that sets none. "+
+				"The release is then checked against the pin before it runs, and the plan which upgrades it is seen as the fix.",
 				parses("must be a version or a constraint", compat.ParseRequest)),
-			"karpenter_version": text("The release of Karpenter that this configuration installs, so that the plan which upgrades it is seen as the fix.",
-				parses("must be a release version", compat.ParseVersion)),
+			"karpenter_version": text("The release of Karpenter that this configuration installs. The plan which upgrades it is seen as the fix, "+
+				"and one fails that moves to a release which does not fit the cluster, is a bad patch or lies past a required stop.",
+				parses("must be a release version", parseKarpenter)),
+			"takeover": schema.BoolAttribute{
+				Optional:            true,
+				Validators:          []validator.Bool{boolvalidator.AlsoRequires(path.MatchRoot("controller_version"))},
+				MarkdownDescription: "Whether this configuration's `joiner_controller` takes over from Karpenter, so that the plan which does is seen as the fix.",
+			},
 			"node_classes": schema.MapNestedAttribute{
 				Optional: true,
 				MarkdownDescription: "The image terms that this configuration gives its node classes, by class name, so that the plan which changes them is judged by the new ones. " +

@@ -11,10 +11,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/hashicorp/terraform-plugin-testing/helper/resource"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"joiner.dev/joiner/internal/sandbox"
 	"joiner.dev/joiner/internal/sandbox/awssim"
 	"joiner.dev/joiner/internal/sandbox/sandboxtest"
+	"joiner.dev/joiner/internal/version"
 )
 
 func guardWith(arguments ...string) string {
@@ -67,6 +69,10 @@ func TestUpgradeGuardFollowsEKSsRules(t *testing.T) {
 	check(t, sim.SetCalendar([]awssim.Support{{Version: "1.35", StandardEndsInDays: -10, ExtendedEndsInDays: 355}}))
 	w.write(guardWith("auto_upgrade = true"))
 	w.fail("plan").says("EKS does not let a cluster leave extended support")
+
+	// With the pin raised too, the policy has to wait for the upgrade, which may depend on the guard.
+	w.write(guardWith("auto_upgrade = true", `kubernetes_version = "1.36"`, `allow_findings = ["upgrade-unchecked"]`))
+	w.run("apply").says("Auto-upgrade stays off until the cluster has been upgraded")
 	w.destroy()
 }
 
@@ -82,6 +88,43 @@ func TestUpgradeGuardChecksPinnedImages(t *testing.T) {
 	w.run("plan").says("The cluster may move from Kubernetes 1.34 to 1.35")
 	w.write(guardWith(classes(`{ name = "amazon-eks-node-al2023-x86_64-standard-1.35-*" }`)))
 	w.fail("plan").says("whose kubelet is newer than a 1.34 API server")
+}
+
+func TestUpgradeGuardJudgesWhatRunsAndWhatIsPlanned(t *testing.T) {
+	env := cluster(t)
+	moveCluster(t, env, "1.33")
+	// No pod is ever scheduled, so the rollout keeps one of the first release.
+	deployment := env.object(t, deploymentResource, "default", "karpenter")
+	deployment.create(`{apiVersion: apps/v1, kind: Deployment, spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}},
+		spec: {schedulingGates: [{name: example.com/never}], containers: [{name: controller, image: "registry.example.com/karpenter/controller:1.5.6"}]}}}}`)
+	awaitPods := func(want int64) {
+		sandboxtest.Eventually(t, time.Minute, "the Deployment's pods", func() error {
+			if got, _, _ := unstructured.NestedInt64(deployment.get().Object, "status", "replicas"); got != want {
+				return fmt.Errorf("it has %d", got)
+			}
+			return nil
+		})
+	}
+	awaitPods(1)
+	deployment.patch(`spec: {template: {spec: {containers: [{name: controller, image: "registry.example.com/karpenter/controller:1.6.5"}]}}}`)
+	awaitPods(2)
+
+	w := env.workspace(t, guardWith(`kubernetes_version = "1.34"`, `karpenter_version = "1.8.4"`)+`
+module "new" {
+  source           = "MODULE"
+  cluster_name     = "not-made-yet"
+  image_repository = local.image_repository
+  cluster_config   = { version = "1.37" }
+}`)
+	w.fail("plan").says("Karpenter 1.5.6 is not known to run on Kubernetes 1.34", "unfinished rollout of Deployment default/karpenter",
+		"Installing Karpenter 1.8.4 is known to go wrong", "Use 1.8.5 or later",
+		"Joiner "+version.Release+" is not known to run on Kubernetes 1.37")
+
+	// The way out of an unsupported pair needs no history.
+	moveCluster(t, env, "1.35")
+	check(t, env.sim(t).Inject(awssim.Fault{Action: "eks:ListUpdates", Kind: awssim.Deny}))
+	w.write(guardWith(`karpenter_version = "1.13"`))
+	w.run("plan").lacks("Warning")
 }
 
 // TestTheAutoUpgradeIncident follows examples/incident/README.md.

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -17,31 +18,45 @@ func (s Situation) reviewForced() []compat.Finding {
 	if !dated {
 		return nil
 	}
-	// A plan that buys time, or takes one of several steps, must go through even if more remains to be done.
-	helps := s.Revised || (s.Lifecycle.AutoUpgrade && !s.autoUpgrade()) || s.base() != s.Live
+	// A plan that takes one of several steps must go through even if more remains to be done, unless it also adds to the problem.
+	improves, harms := s.Revised, false
 	var problems, remedies []string
+	report := func(problem, remedy string) {
+		if !slices.Contains(problems, problem) {
+			problems, remedies = append(problems, problem), append(remedies, remedy)
+		}
+	}
 	for _, running := range s.Controllers {
 		controller := s.planned(running)
-		problem := s.controllerProblem(controller, forced.To)
+		before, problem := s.controllerProblem(running, forced.To), s.controllerProblem(controller, forced.To)
 		if problem == "" {
-			helps = helps || s.controllerProblem(running, forced.To) != ""
+			improves = improves || before != ""
 			continue
 		}
-		release, managed := s.Releases[running.Product]
-		helps = helps || (managed && (release == nil || running.Version == nil || release.GreaterThan(running.Version)))
-		problems, remedies = append(problems, problem), append(remedies, s.wayTo(controller, forced.To))
+		release, managed := s.Releases[s.successor(running.Product)]
+		improves = improves || (managed && (release == nil || running.Version == nil || controller.Product != running.Product || release.GreaterThan(running.Version)))
+		harms = harms || before == ""
+		remedy := s.wayTo(controller, forced.To)
 		if !managed {
-			remedies = append(remedies, "If this configuration upgrades the controller, tell the guard with "+versionArgument(running.Product)+".")
+			remedy += "\n\nIf this configuration upgrades the controller, tell the guard with " + versionArgument(running.Product) + "."
+		}
+		report(problem, remedy)
+	}
+	for _, next := range s.arrivals() {
+		if problem := s.controllerProblem(next.Controller, forced.To); problem != "" && next.replaces == nil {
+			report(problem, s.lowest(next.Product, forced.To))
 		}
 	}
 	for _, class := range s.Classes {
+		wasBroken := class.Former != nil && class.Former.problem(s.Live, forced.To) != ""
 		if problem := class.problem(s.Live, forced.To); problem != "" {
-			problems = append(problems, problem)
-			remedies = append(remedies, fmt.Sprintf("Give the node class %s an image that also exists for %s.", class.Name, forced.To))
+			harms = harms || (class.Changed && !wasBroken)
+			report(problem, fmt.Sprintf("Give the node class %s an image that also exists for %s.", class.Name, forced.To))
 		} else {
-			helps = helps || class.Changed
+			improves = improves || wasBroken
 		}
 	}
+	helps := (improves && !harms) || (s.Lifecycle.AutoUpgrade && !s.autoUpgrade()) || s.base() != s.Live
 	if len(problems) == 0 {
 		return nil
 	}

@@ -60,3 +60,13 @@ func (c Class) behind(target compat.Kubernetes) (Image, bool) {
 	}
 	return Image{}, false
 }
+
+// unverified returns an image that the class launches on both versions, and whose kubelet's version is not known.
+func (c Class) unverified(live, target compat.Kubernetes) (Image, bool) {
+	for _, image := range c.Images[target] {
+		if _, known := image.kubelet(); !known && slices.Contains(c.Images[live], image) {
+			return image, true
+		}
+	}
+	return Image{}, false
+}

@@ -21,7 +21,7 @@ func Review(s Situation) []compat.Finding {
 		findings, moves = s.reviewDowngrade()
 	}
 	if !moves {
-		findings = append(findings, s.reviewStanding()...)
+		findings = slices.Concat(findings, s.reviewStanding(), s.reviewArrivals(s.Live))
 	}
 	if len(s.Unchecked) > 0 {
 		findings = append(findings, compat.Finding{
@@ -92,6 +92,7 @@ func (s Situation) reviewMove() []compat.Finding {
 			})
 		}
 	}
+	findings = append(findings, s.reviewArrivals(target)...)
 	for _, class := range s.Classes {
 		if problem := class.problem(s.Live, target); problem != "" {
 			findings = append(findings, compat.Finding{
@@ -106,6 +107,13 @@ func (s Situation) reviewMove() []compat.Finding {
 				Summary: fmt.Sprintf("The node class %s stays behind Kubernetes %s", class.Name, target),
 				Detail:  fmt.Sprintf("Its terms (%s) still select %s.", class.Selector, image.Name),
 				Remedy:  "That works, but change them once the cluster has moved.",
+			})
+		} else if image, found := class.unverified(s.Live, target); found {
+			findings = append(findings, compat.Finding{
+				ID: ImageUnverified, Severity: compat.Warning,
+				Summary: fmt.Sprintf("The image of the node class %s could not be checked against Kubernetes %s", class.Name, target),
+				Detail:  fmt.Sprintf("Its terms (%s) still select %s, whose name does not tell the version of its kubelet.", class.Selector, image.Name),
+				Remedy:  fmt.Sprintf("Check that kubectl get nodes shows %s to %s for its nodes.", shifted(target, -maxKubeletSkew), target),
 			})
 		}
 	}
@@ -144,14 +152,6 @@ func (s Situation) reviewStanding() []compat.Finding {
 	return findings
 }
 
-// planned returns a controller as the apply leaves it.
-func (s Situation) planned(controller Controller) Controller {
-	if release := s.Releases[controller.Product]; release != nil {
-		controller.Version = release
-	}
-	return controller
-}
-
 // controllerProblem returns why a controller cannot be trusted on a version, or "". Unknown is never compatible.
 func (s Situation) controllerProblem(controller Controller, kubernetes compat.Kubernetes) string {
 	if controller.Version == nil {
@@ -167,13 +167,16 @@ func (s Situation) controllerProblem(controller Controller, kubernetes compat.Ku
 	return ""
 }
 
+func (s Situation) lowest(product compat.Product, kubernetes compat.Kubernetes) string {
+	if lowest := s.Facts.Lowest(product, kubernetes); lowest != nil {
+		return fmt.Sprintf("The lowest release that runs on %s is %s %s.", kubernetes, product, lowest)
+	}
+	return fmt.Sprintf("No known release of %s runs on %s; a newer provider may know one.", product, kubernetes)
+}
+
 // wayTo says how to get a controller that runs on a version.
 func (s Situation) wayTo(controller Controller, kubernetes compat.Kubernetes) string {
-	lowest := s.Facts.Lowest(controller.Product, kubernetes)
-	if lowest == nil {
-		return fmt.Sprintf("No known release of %s runs on %s; a newer provider may know one.", controller.Product, kubernetes)
-	}
-	way := fmt.Sprintf("The lowest release that runs on %s is %s %s.", kubernetes, controller.Product, lowest)
+	way := s.lowest(controller.Product, kubernetes)
 	if controller.Version == nil {
 		return way
 	}

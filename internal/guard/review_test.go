@@ -43,6 +43,14 @@ func (fakeFacts) Steps(_ compat.Product, _ *compat.Version, _, to compat.Kuberne
 	return []string{"Upgrade the controller.", "Move to " + to.String() + "."}
 }
 
+// Obstacles makes 35 a bad patch.
+func (fakeFacts) Obstacles(_ compat.Product, _, to *compat.Version, _ compat.Kubernetes) []string {
+	if to.Equal(release(35)) {
+		return []string{"It leaks memory."}
+	}
+	return nil
+}
+
 // calm is a cluster on 1.33 with 100 days of standard support, whose controller and image go up to 1.36.
 func calm(changes ...func(*Situation)) Situation {
 	s := Situation{
@@ -102,6 +110,20 @@ func images(on int, list ...Image) func(*Situation) {
 	return func(s *Situation) { s.Classes[0].Images[minor(on)] = list }
 }
 
+// formerly gives the class new terms, after ones that had these images for a version.
+func formerly(on int, list ...Image) func(*Situation) {
+	return func(s *Situation) {
+		s.Classes[0].Changed, s.Classes[0].Former = true, &Class{Images: map[compat.Kubernetes][]Image{minor(on): list}}
+	}
+}
+
+func joiner(n int) func(*Situation) {
+	return func(s *Situation) { s.Releases[compat.Joiner] = release(n) }
+}
+
+func noController(s *Situation)   { s.Controllers = nil }
+func takeover(s *Situation)       { s.Takeover = true }
+func revised(s *Situation)        { s.Revised = true }
 func extendedPolicy(s *Situation) { s.Lifecycle.AutoUpgrade = false }
 func changedTerms(s *Situation)   { s.Classes[0].Changed = true }
 func unreachable(s *Situation)    { s.Unchecked = []string{"no route"} }
@@ -122,6 +144,14 @@ var reviews = []struct {
 	{"controller and cluster in one plan", calm(pin(34), running(33), planning(36)), "!upgrade-breaks-controller", "an apply of its own"},
 	{"controller newer than the facts", calm(pin(34), running(37)), "!upgrade-breaks-controller forced-upgrade-breaks", "no facts on Karpenter 37.0.0"},
 	{"controller without a version", calm(pin(34), func(s *Situation) { s.Controllers[0].Version = nil }), "!upgrade-breaks-controller forced-upgrade-breaks", "Neither the image nor the labels"},
+	{"first installation past its range", calm(pin(34), noController, joiner(33)), "!planned-release-unsupported forced-upgrade-breaks", "lowest release that runs on 1.34 is Joiner 34.0.0"},
+	{"first installation within its range", calm(pin(34), noController, joiner(36)), "upgrade-pending", ""},
+	{"the release goes back as the cluster moves on", calm(pin(34), planning(33)), "!planned-release-unsupported forced-upgrade-breaks", ""},
+	{"the release goes back past the cluster", calm(planning(32)), "!planned-release-unsupported forced-upgrade-breaks", "supports Kubernetes 1.28 to 1.32"},
+	{"the release is newer than the facts", calm(planning(37)), "!planned-release-unsupported forced-upgrade-breaks", "no facts on"},
+	{"Joiner's gate has the present version", calm(noController, joiner(32)), "forced-upgrade-breaks", ""},
+	{"the release is a bad patch", calm(planning(35)), "!planned-release-hazard", "It leaks memory."},
+	{"the bad patch runs already", calm(running(35), planning(35)), "", ""},
 	{"moving blind", calm(pin(34), unreachable), "!upgrade-unchecked", "no route"},
 	{"standing blind", calm(unreachable), "upgrade-unchecked", "no route"},
 
@@ -131,6 +161,7 @@ var reviews = []struct {
 	{"kubelet four behind", calm(pin(34), images(34, built(30, "amd64"), built(34, "arm64"))), "!upgrade-breaks-image", "more than 3 minor versions behind"},
 	{"kubelet three behind", calm(pin(34), images(34, built(31, "amd64"), built(34, "arm64"))), "image-behind upgrade-pending", "still select"},
 	{"kubelet not named", calm(pin(34), images(34, Image{"golden-1.20", "amd64"}, Image{"golden", "arm64"})), "upgrade-pending", ""},
+	{"kubelet not named, in an image that stays", calm(pin(34), images(33, Image{"golden", "amd64"}), images(34, Image{"golden", "amd64"})), "image-unverified upgrade-pending", "shows 1.31 to 1.34"},
 	{"plan sets an unfit image", calm(images(33, built(34, "amd64")), changedTerms), "!image-unfit", "newer than a 1.33"},
 	{"image was unfit before", calm(images(33)), "image-unfit", ""},
 
@@ -141,6 +172,7 @@ var reviews = []struct {
 	{"forced by auto-upgrade", calm(pin(32), upgraded(days)), "!downgrade-refused", "auto-upgrade on. EKS would refuse to go back: 1.32 is in extended support, which needs auto_upgrade = false"},
 	{"forced, and the plan allows the way back", calm(pin(32), upgraded(days), turning(false)), "rollback-open upgrade-postponed", ""},
 	{"forced at the end of extended support", calm(pin(32), standardEndsIn(-250), extendedPolicy, upgraded(days)), "!downgrade-refused extended-support-billed", "when EKS upgrades every cluster"},
+	{"window open over a broken controller", calm(pin(32), running(32), standardEndsIn(200), upgraded(days)), "rollback-open forced-upgrade-breaks", "needs an upgrade then. The lowest release that runs on 1.33"},
 	{"cluster busy", calm(pin(32), standardEndsIn(200), upgraded(days), func(s *Situation) { s.Lifecycle.Status = ekstypes.ClusterStatusUpdating }), "!downgrade-refused", "must be ACTIVE"},
 	{"insight failing", calm(pin(32), standardEndsIn(200), upgraded(days), func(s *Situation) { s.History.Blockers = []string{"Kubelet version skew"} }), "!downgrade-refused", "Kubelet version skew"},
 	{"rollback under a newer image", calm(pin(32), standardEndsIn(200), upgraded(days), images(32, built(33, "amd64"), built(33, "arm64"))), "rollback-open !upgrade-breaks-image", ""},
@@ -158,9 +190,16 @@ var reviews = []struct {
 	{"the plan upgrades the controller", calm(running(33), planning(34), standardEndsIn(5)), "", ""},
 	{"the plan names the same controller", calm(running(33), planning(33), standardEndsIn(5)), "!forced-upgrade-breaks", ""},
 	{"the plan takes a first step", calm(running(31), planning(32), standardEndsIn(5)), "running-controller-unsupported forced-upgrade-breaks", ""},
-	{"that step is applied before the guard", calm(running(32), planning(32), standardEndsIn(5), func(s *Situation) { s.Revised = true }), "running-controller-unsupported forced-upgrade-breaks", ""},
+	{"that step is applied before the guard", calm(running(32), planning(32), standardEndsIn(5), revised), "running-controller-unsupported forced-upgrade-breaks", ""},
 	{"the plan fixes the controller, not yet the image", calm(running(33), planning(34), images(34), standardEndsIn(5)), "forced-upgrade-breaks", ""},
-	{"the plan fixes the image, not yet the controller", calm(running(33), changedTerms, standardEndsIn(5)), "forced-upgrade-breaks", ""},
+	{"the plan fixes the image, not yet the controller", calm(running(33), formerly(34), standardEndsIn(5)), "forced-upgrade-breaks", ""},
+	{"the plan changes an image that was fine", calm(running(33), formerly(34, built(34, "amd64")), standardEndsIn(5)), "!forced-upgrade-breaks", ""},
+	{"the plan swaps one doomed image for another", calm(images(34), formerly(34), standardEndsIn(5)), "!forced-upgrade-breaks", ""},
+	{"the plan pins a doomed image", calm(images(34), formerly(34, built(34, "amd64")), revised, standardEndsIn(5)), "!forced-upgrade-breaks", ""},
+	{"the plan goes back to a doomed release", calm(planning(33), revised, standardEndsIn(5)), "!forced-upgrade-breaks", "Karpenter 33.0.0 (which this configuration installs)"},
+	{"the plan installs a doomed release", calm(noController, planning(33), standardEndsIn(5)), "!forced-upgrade-breaks", ""},
+	{"the plan takes over", calm(running(32), joiner(36), takeover, standardEndsIn(5)), "", ""},
+	{"the plan installs Joiner beside it", calm(running(33), joiner(36), standardEndsIn(5)), "!forced-upgrade-breaks", ""},
 	{"the plan buys time", calm(running(33), standardEndsIn(5), turning(false)), "forced-upgrade-breaks upgrade-postponed", "$0.60 an hour"},
 	{"the plan gives time away", calm(running(33), standardEndsIn(5), extendedPolicy, turning(true)), "!forced-upgrade-breaks", ""},
 
@@ -205,6 +244,15 @@ func TestTheCatalogMatchesWhatIsFound(t *testing.T) {
 	}
 	if len(worst) > 0 {
 		t.Errorf("not in the catalog: %v", worst)
+	}
+}
+
+func TestAClusterThatDoesNotExistYetIsJudgedByItsPin(t *testing.T) {
+	for version, want := range map[int]int{36: 0, 37: 1} {
+		s := calm(pin(version), joiner(36))
+		if got := ReviewBeforeCreation(s.Intent, s.Facts); len(got) != want {
+			t.Errorf("1.%d: got %+v", version, got)
+		}
 	}
 }
 

@@ -21,7 +21,8 @@ func (s Situation) reviewDowngrade() (findings []compat.Finding, moves bool) {
 	accept := fmt.Sprintf("Stay on %s: raise the pin to it.", s.Live)
 	for _, controller := range s.Controllers {
 		if s.controllerProblem(s.planned(controller), s.Live) != "" {
-			accept += fmt.Sprintf(" %s needs an upgrade then; until that is done, enable_karpenter = false in the module, or enforce = false here, always applies.", controller)
+			accept += fmt.Sprintf(" %s needs an upgrade then. %s Until that is done, enable_karpenter = false in the module, or enforce = false here, always applies.",
+				controller, s.lowest(controller.Product, s.Live))
 		}
 	}
 	deadline, refusal := s.rollback(target)

@@ -17,6 +17,8 @@ type Facts interface {
 	Lowest(product compat.Product, kubernetes compat.Kubernetes) *compat.Version
 	// Steps lists in order the upgrades that take a release and its cluster to another version, or nothing if none do.
 	Steps(product compat.Product, release *compat.Version, from, to compat.Kubernetes) []string
+	// Obstacles describes what makes a change of release fail in any cluster, its range of Kubernetes aside.
+	Obstacles(product compat.Product, from, to *compat.Version, kubernetes compat.Kubernetes) []string
 }
 
 // Controller is an autoscaler that runs in the cluster.
@@ -36,13 +38,15 @@ type Intent struct {
 	AutoUpgrade *bool
 	// NewPolicy means that AutoUpgrade is set for the first time, or changed.
 	NewPolicy bool
-	// Revised means that the pin, a release or a class's terms differ from the last apply's. Unlike a
+	// Revised means that the pin or a release has moved on from the last apply's. Unlike a
 	// comparison with the cluster, that still holds when other resources have applied their part.
 	Revised bool
 	// Horizon is how near a breaking forced upgrade must be to fail the plan.
 	Horizon time.Duration
 	// Releases has the release that the same configuration installs. A nil entry is one that is not known yet.
 	Releases map[compat.Product]*compat.Version
+	// Takeover means that Joiner's release replaces a running Karpenter.
+	Takeover bool
 }
 
 // Situation is everything that a review looks at.
@@ -71,6 +75,8 @@ type Class struct {
 	Changed bool
 	// Images are what the terms resolve to on each version that matters. A missing entry was not looked up.
 	Images map[compat.Kubernetes][]Image
+	// Former is the class with the terms that the plan replaces or removes, if it has any.
+	Former *Class
 }
 
 // Image is a machine image.

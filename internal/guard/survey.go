@@ -28,6 +28,8 @@ type Request struct {
 	Facts   Facts
 	// Terms replace those of the live classes of the same names. No terms leave a class out of the checks.
 	Terms map[string][]awsv1.AMISelectorTerm
+	// FormerTerms are the Terms of the last apply.
+	FormerTerms map[string][]awsv1.AMISelectorTerm
 	// Connect opens the cluster's API server.
 	Connect func(context.Context) (*install.Cluster, error)
 }
@@ -53,12 +55,17 @@ func Survey(ctx context.Context, clients *infra.Clients, request Request) (Situa
 	if err != nil {
 		s.Unchecked = append(s.Unchecked, "The cluster could not be read: "+infra.Explain(err))
 	}
-	s.resolveImages(ctx, clients, live, request.Terms)
+	s.resolveImages(ctx, clients, live, request)
 
 	unsupported := func(controller Controller) bool { return s.controllerProblem(controller, s.Live) != "" }
-	if s.Target().Compare(s.Live) < 0 || slices.ContainsFunc(s.Controllers, unsupported) {
+	if s.Target().Compare(s.Live) < 0 {
 		if s.History, err = clients.History(ctx, s.Cluster); err != nil {
 			return s, fmt.Errorf("finding out whether the cluster can be rolled back: %w", err)
+		}
+	} else if slices.ContainsFunc(s.Controllers, unsupported) {
+		// Here a rollback is only a hint, which is not worth failing the plan that upgrades the controller.
+		if history, err := clients.History(ctx, s.Cluster); err == nil {
+			s.History = history
 		}
 	}
 	return s, nil
@@ -78,12 +85,27 @@ func runningControllers(ctx context.Context, cluster *install.Cluster) ([]Contro
 		}
 		controller.Version, _ = compat.ParseVersion(deployment.Version) // Review reports a version that is nil.
 		controllers = append(controllers, controller)
+		older, err := cluster.OlderReleases(ctx, deployment)
+		if err != nil {
+			return controllers, err
+		}
+		controller.Where = "pods left by an unfinished rollout of " + controller.Where
+		for _, release := range older {
+			controller.Version, _ = compat.ParseVersion(release)
+			controllers = append(controllers, controller)
+		}
 	}
 	return controllers, err
 }
 
 func liveTerms(ctx context.Context, cluster *install.Cluster) (map[string][]awsv1.AMISelectorTerm, error) {
-	classes, err := cluster.Dynamic.Resource(install.NodeClass.GroupVersion().WithResource("ec2nodeclasses")).List(ctx, metav1.ListOptions{})
+	resource := install.NodeClass.GroupVersion().WithResource("ec2nodeclasses")
+	classes, err := cluster.Dynamic.Resource(resource).List(ctx, metav1.ListOptions{})
+	if apierrors.IsNotFound(err) {
+		// Karpenter below 1.0 may serve only this version, whose terms have the same form.
+		resource.Version = "v1beta1"
+		classes, err = cluster.Dynamic.Resource(resource).List(ctx, metav1.ListOptions{})
+	}
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	} else if err != nil {
@@ -102,30 +124,43 @@ func liveTerms(ctx context.Context, cluster *install.Cluster) (map[string][]awsv
 	return terms, nil
 }
 
-func (s *Situation) resolveImages(ctx context.Context, clients *infra.Clients, live, planned map[string][]awsv1.AMISelectorTerm) {
-	terms := map[string][]awsv1.AMISelectorTerm{}
-	maps.Copy(terms, live)
-	maps.Copy(terms, planned)
-	for _, name := range slices.Sorted(maps.Keys(terms)) {
-		if len(terms[name]) == 0 {
-			continue
+func (s *Situation) resolveImages(ctx context.Context, clients *infra.Clients, live map[string][]awsv1.AMISelectorTerm, request Request) {
+	planned := map[string][]awsv1.AMISelectorTerm{}
+	maps.Copy(planned, live)
+	maps.Copy(planned, request.Terms)
+	for _, name := range slices.Sorted(maps.Keys(planned)) {
+		terms := planned[name]
+		class, err := s.resolveClass(ctx, clients, name, terms)
+		if err != nil {
+			s.Unchecked = append(s.Unchecked, fmt.Sprintf("The images of the node class %s could not be looked up: %s", name, infra.Explain(err)))
 		}
-		class := Class{Name: name, Selector: describeTerms(terms[name]), Changed: !reflect.DeepEqual(terms[name], live[name]), Images: map[compat.Kubernetes][]Image{}}
-		for _, version := range []compat.Kubernetes{s.Live, s.Target(), shifted(s.base(), 1)} {
-			// No image can exist yet for a version that EKS has not released.
-			_, released := s.support(version)
-			if _, done := class.Images[version]; done || !released {
-				continue
+		class.Changed = !reflect.DeepEqual(terms, live[name])
+		// At apply the live class may have its new terms already.
+		for _, former := range [][]awsv1.AMISelectorTerm{request.FormerTerms[name], live[name]} {
+			if class.Former == nil && len(former) > 0 && !reflect.DeepEqual(former, terms) {
+				before, _ := s.resolveClass(ctx, clients, name, former) // What cannot be looked up has no known problem.
+				class.Former = &before
 			}
-			found, err := aws.ResolveImages(ctx, clients.Config, &awsv1.EC2NodeClassSpec{AMISelectorTerms: terms[name]}, version.String())
-			if err != nil {
-				s.Unchecked = append(s.Unchecked, fmt.Sprintf("The images of the node class %s could not be looked up: %s", name, infra.Explain(err)))
-				break
-			}
-			class.Images[version] = toImages(found)
 		}
 		s.Classes = append(s.Classes, class)
 	}
+}
+
+func (s *Situation) resolveClass(ctx context.Context, clients *infra.Clients, name string, terms []awsv1.AMISelectorTerm) (Class, error) {
+	class := Class{Name: name, Selector: describeTerms(terms), Images: map[compat.Kubernetes][]Image{}}
+	for _, version := range []compat.Kubernetes{s.Live, s.Target(), shifted(s.base(), 1)} {
+		// No image can exist yet for a version that EKS has not released.
+		_, released := s.support(version)
+		if _, done := class.Images[version]; done || !released || len(terms) == 0 {
+			continue
+		}
+		found, err := aws.ResolveImages(ctx, clients.Config, &awsv1.EC2NodeClassSpec{AMISelectorTerms: terms}, version.String())
+		if err != nil {
+			return class, err
+		}
+		class.Images[version] = toImages(found)
+	}
+	return class, nil
 }
 
 func toImages(found []awsv1.AMI) []Image {

@@ -10,6 +10,6 @@ resource "joiner_upgrade_guard" "this" {
   allow_findings     = var.cluster_config.allow_findings
 
   enforce            = var.enable_karpenter
-  controller_version = var.controller_version
+  controller_version = var.enable_karpenter ? (var.controller_version == null ? "" : var.controller_version) : null
   node_classes       = { for name, class in local.node_classes : name => { ami_selector_terms = class.ami_selector_terms } }
 }
