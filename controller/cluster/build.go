@@ -61,11 +61,7 @@ func build(objects Objects, machines Machines, now time.Time, marked sets.Set[st
 	for _, namespace := range objects.Namespaces {
 		snapshot.NamespaceLabels[namespace.Name] = namespace.Labels
 	}
-	for _, pod := range objects.Pods {
-		if Waiting(pod) {
-			snapshot.Pending = append(snapshot.Pending, pod)
-		}
-	}
+	snapshot.Pending = unscheduled(objects.Pods, now)
 	budgets := permit.NewPDBs(objects.Budgets)
 	for _, node := range snapshot.Nodes {
 		if !node.Removing {
@@ -81,16 +77,6 @@ func build(objects Objects, machines Machines, now time.Time, marked sets.Set[st
 	}
 	slices.SortFunc(snapshot.Pending, byName)
 	return snapshot
-}
-
-// Waiting reports whether the scheduler found no node for a pod that a new node could help.
-func Waiting(pod *corev1.Pod) bool {
-	if pod.Spec.NodeName != "" || pod.Status.NominatedNodeName != "" || pod.DeletionTimestamp != nil || !engine.Movable(pod) {
-		return false
-	}
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable
-	})
 }
 
 func buildPools(objects Objects, machines Machines) []engine.Pool {
