@@ -16,6 +16,7 @@ type Settings struct {
 	ClusterEndpoint       string
 	ClusterCABundle       string
 	EKSControlPlane       bool
+	StrictVersionCheck    bool
 	IsolatedVPC           bool
 	InterruptionQueue     string
 	EnableZonalShift      bool
@@ -69,6 +70,7 @@ func Bind(flags *pflag.FlagSet) *Settings {
 	flags.StringVar(&s.ClusterEndpoint, "cluster-endpoint", "", "API server URL that new nodes join; by default EKS is asked")
 	flags.StringVar(&s.ClusterCABundle, "cluster-ca-bundle", "", "base64 certificate authority that new nodes trust; by default the cluster's")
 	flags.BoolVar(&s.EKSControlPlane, "eks-control-plane", false, "take the Kubernetes version from EKS instead of the API server")
+	flags.BoolVar(&s.StrictVersionCheck, "strict-version-check", false, "exit on a Kubernetes version that this release is not tested on")
 	flags.BoolVar(&s.IsolatedVPC, "isolated-vpc", false, "call no AWS service that lacks a VPC endpoint")
 	flags.StringVar(&s.InterruptionQueue, "interruption-queue", "", "name of the SQS queue of interruption notices; empty turns them off")
 	flags.BoolVar(&s.EnableZonalShift, "enable-zonal-shift", false, "keep out of a zone while the cluster is shifted away from it")

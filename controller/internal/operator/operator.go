@@ -165,6 +165,9 @@ func assemble(ctx context.Context, mgr manager.Manager, svc *services.Services, 
 	if err := kubernetesVersion.refresh(startCtx); err != nil {
 		return fmt.Errorf("%w; check that the controller can reach the API server at %s", err, mgr.GetConfig().Host)
 	}
+	if err := kubernetesVersion.refusal(svc.Settings); err != nil {
+		return err
+	}
 	if err := checkAccess(startCtx, mgr); err != nil {
 		return err
 	}
@@ -187,5 +190,5 @@ func assemble(ctx context.Context, mgr manager.Manager, svc *services.Services, 
 			return err
 		}
 	}
-	return svc.Every(gated, "kubernetes.version", versionInterval, func(ctx context.Context) error { return kubernetesVersion.check(ctx, svc) })
+	return gated.Add(manager.RunnableFunc(func(ctx context.Context) error { return kubernetesVersion.follow(ctx, svc) }))
 }
