@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -22,7 +20,7 @@ import (
 )
 
 func TestChangesOfLeader(t *testing.T) {
-	c := private(t, sandbox.Options{Audit: true}, "node_pools = {}")
+	c := private(t, sandbox.Options{}, "node_pools = {}")
 	leader := func(t *testing.T) string {
 		var pod string
 		eventually(t, "a leader", func() error {
@@ -121,50 +119,6 @@ func TestChangesOfLeader(t *testing.T) {
 				}
 				return err
 			})
-		}
-	})
-
-	t.Run("Observer", func(t *testing.T) {
-		s := c.scenario(t)
-		pool := s.pool("any")
-		c.apply(t, `
-  node_pools = {}
-  controller = { mode = "observe" }`)
-		eventually(t, "only observers to be left", func() error {
-			for _, process := range c.Controllers.Processes() {
-				if text, err := c.Controllers.Scrape(t.Context(), process.Pod); !strings.Contains(text, "joiner_observe_mode 1") {
-					return fmt.Errorf("%s does not observe: %w", process.Pod, err)
-				}
-			}
-			return nil
-		})
-		since := time.Now()
-		c.AWS.ResetCalls()
-		s.deploy("web", 2, "1", "1Gi")
-		eventually(t, "a plan in the log", func() error {
-			if len(c.logLines("would create nodeclaim", pool.Name)) == 0 {
-				return errors.New("there is none")
-			}
-			return nil
-		})
-
-		requests, err := c.Requests()
-		must(t, err)
-		var writes int
-		for _, request := range requests {
-			if strings.HasSuffix(request.User, ":karpenter") && !slices.Contains([]string{"get", "list", "watch"}, request.Verb) {
-				if writes++; request.Time.After(since) {
-					t.Errorf("an observer wrote: %+v", request)
-				}
-			}
-		}
-		if writes == 0 {
-			t.Error("the audit log does not show even the earlier leaders' writes")
-		}
-		for action := range c.AWS.CallCounts() {
-			if !regexp.MustCompile(`:(Describe|Get|List|AssumeRole)`).MatchString(action) {
-				t.Errorf("an observer called %s", action)
-			}
 		}
 	})
 }

@@ -29,6 +29,7 @@ type Forecast struct {
 	Plan engine.Plan
 
 	chooser *chooser
+	pdbs    *permit.PDBs
 	// wanted are the nodes that Plan counts on.
 	wanted sets.Set[string]
 	next   *sweep
@@ -56,7 +57,7 @@ type Savings struct {
 
 // NewForecast leaves the snapshot as it is.
 func NewForecast(snapshot *engine.Snapshot, pdbs []*policyv1.PodDisruptionBudget, s *settings.Settings, now time.Time) *Forecast {
-	f := &Forecast{Plan: engine.Provision(snapshot, s.Engine)}
+	f := &Forecast{Plan: engine.Provision(snapshot, s.Engine), pdbs: permit.NewPDBs(pdbs)}
 	nominated := map[string]time.Time{}
 	v := (&view{snapshot: snapshot, pdbs: pdbs, now: now, settings: s, nominatedUntil: func(node string) time.Time { return nominated[node] }}).clone()
 	v.snapshot.Hints = map[types.NamespacedName]engine.Hint{}
@@ -250,11 +251,11 @@ func (f *Forecast) blockers(node *engine.Node, method permit.Method) []*permit.R
 
 func (f *Forecast) podBlockers(node *engine.Node, method permit.Method) (blockers []*permit.Refusal) {
 	for _, pod := range node.Pods {
-		if refusal := f.chooser.rules.Protection(&engine.Node{Claim: node.Claim, Pods: []*corev1.Pod{pod}}, method); refusal != nil {
-			blockers = append(blockers, refusal)
+		if f.chooser.rules.Protection(&engine.Node{Claim: node.Claim, Pods: []*corev1.Pod{pod}}, method) != nil {
+			blockers = append(blockers, permit.DoNotDisrupt(pod, f.chooser.now), f.pdbs.Blocks(pod))
 		}
 	}
-	return blockers
+	return slices.DeleteFunc(blockers, func(r *permit.Refusal) bool { return r == nil })
 }
 
 // Examine is Glance with the node's replacement planned, and with the move that its blockers prevent.

@@ -27,6 +27,13 @@ var (
 
 // exposeSeries gives dashboards a zero before the first move.
 func exposeSeries() {
+	for _, labels := range [][]string{
+		{"delete", "empty", "empty"}, {"delete", "drifted", ""}, {"replace", "drifted", ""},
+		{"delete", "underutilized", "single"}, {"delete", "underutilized", "multi"}, {"replace", "underutilized", "single"}, {"replace", "underutilized", "multi"},
+	} {
+		decisions.WithLabelValues(labels...)
+		failures.WithLabelValues(labels...)
+	}
 	searchCutOffs.WithLabelValues("single")
 	searchCutOffs.WithLabelValues("multi")
 	savings.WithLabelValues("predicted")

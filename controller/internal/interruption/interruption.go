@@ -38,6 +38,10 @@ func Setup(mgr manager.Manager, svc *services.Services) error {
 	if svc.Settings.Observe {
 		return nil
 	}
+	// A counter that first appears at 1 shows no increase.
+	for _, category := range []string{aws.CategoryInstance, aws.CategorySystem, aws.CategoryEvent} {
+		unhealthyInstances.WithLabelValues(category)
+	}
 	r := responder{svc: svc, cloud: svc.Cloud}
 	errs := []error{svc.Every(mgr, "node.health", healthInterval, (&doctor{responder: r}).round)}
 	if svc.Settings.InterruptionQueue != "" {

@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
+	"github.com/aws/smithy-go/middleware"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes"
@@ -27,6 +29,9 @@ func connectCloud(ctx context.Context, svc *services.Services, clientset kuberne
 	config, err := aws.LoadConfig(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if s.Observe {
+		config.APIOptions = append(config.APIOptions, onlyReads)
 	}
 	cloud, err := aws.New(ctx, config, aws.Options{
 		ClusterName:       s.ClusterName,
@@ -51,6 +56,14 @@ func connectCloud(ctx context.Context, svc *services.Services, clientset kuberne
 	}
 	version.read = cloud.ControlPlaneVersion
 	return cloud, version.refresh(ctx)
+}
+
+// onlyReads is observe mode's guarantee towards AWS, as transport is towards the API server.
+func onlyReads(stack *middleware.Stack) error {
+	if action := stack.ID(); !strings.HasPrefix(action, "Describe") && !strings.HasPrefix(action, "Get") && !strings.HasPrefix(action, "List") {
+		return fmt.Errorf("observe mode makes no writes, and %s may be one", action)
+	}
+	return nil
 }
 
 func serverVersion(clientset kubernetes.Interface) func(context.Context) (string, error) {

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/smithy-go/middleware"
 	"github.com/google/go-cmp/cmp"
 	dto "github.com/prometheus/client_model/go"
 	"k8s.io/klog/v2"
@@ -58,6 +60,21 @@ func TestObserveModeLetsNoWriteThrough(t *testing.T) {
 	}
 	if diff := cmp.Diff([]string{http.MethodGet}, seen); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestObserveModeLetsNoWriteThroughToAWS(t *testing.T) {
+	var seen []string
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+		seen = append(seen, request.Header.Get("X-Amz-Target"))
+	}))
+	defer server.Close()
+	queues := sqs.New(sqs.Options{Region: "us-east-1", BaseEndpoint: &server.URL, APIOptions: []func(*middleware.Stack) error{onlyReads}})
+	_, readErr := queues.GetQueueUrl(t.Context(), &sqs.GetQueueUrlInput{QueueName: new("notices")})
+	// Receiving hides a message from the controller that acts.
+	_, takeErr := queues.ReceiveMessage(t.Context(), &sqs.ReceiveMessageInput{QueueUrl: &server.URL})
+	if readErr != nil || takeErr == nil || !cmp.Equal(seen, []string{"AmazonSQS.GetQueueUrl"}) {
+		t.Errorf("the server saw %v; the errors are %v and %v", seen, readErr, takeErr)
 	}
 }
 

@@ -23,6 +23,7 @@ import (
 	"joiner.dev/joiner/controller/cluster"
 	"joiner.dev/joiner/controller/internal/events"
 	"joiner.dev/joiner/controller/internal/health"
+	"joiner.dev/joiner/controller/internal/metrics"
 	"joiner.dev/joiner/controller/internal/outcomes"
 	"joiner.dev/joiner/controller/settings"
 )
@@ -51,13 +52,17 @@ const (
 	roundGrace   = time.Minute
 )
 
+var failedRounds = metrics.Counter("joiner_round_errors_total", "Failed rounds of the loops that are not reconcilers, such as the provisioner.", "controller")
+
 // Round runs one round of a loop under a timeout and the health check, and logs its failure.
 func (s *Services) Round(ctx context.Context, name string, round func(context.Context) error) {
 	defer s.Health.Begin(name, roundTimeout+roundGrace)()
 	logger := log.FromContext(ctx).WithValues("controller", name)
 	roundCtx, cancel := context.WithTimeout(log.IntoContext(ctx, logger), roundTimeout)
 	defer cancel()
+	failed := failedRounds.WithLabelValues(name)
 	if err := recovering(roundCtx, round); err != nil && ctx.Err() == nil {
+		failed.Inc()
 		logger.Error(err, "round failed")
 	}
 }
