@@ -27,6 +27,7 @@ import (
 	"joiner.dev/joiner/controller/aws/internal/batch"
 	"joiner.dev/joiner/controller/aws/internal/memo"
 	"joiner.dev/joiner/controller/aws/internal/shape"
+	"joiner.dev/joiner/internal/awsrenew"
 )
 
 // Options configure a Cloud. Only ClusterName is required.
@@ -130,7 +131,7 @@ func LoadConfig(ctx context.Context) (awssdk.Config, error) {
 	if err != nil {
 		return loaded, fmt.Errorf("loading the AWS configuration (is AWS_REGION set?): %w", err)
 	}
-	return loaded, nil
+	return awsrenew.OnExpiry(loaded), nil
 }
 
 // New reads the region's instance types, and the cluster's address if it was not given. It does not

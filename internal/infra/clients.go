@@ -24,6 +24,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
+	"joiner.dev/joiner/internal/awsrenew"
 	"joiner.dev/joiner/internal/version"
 )
 
@@ -96,7 +97,7 @@ func Connect(ctx context.Context, settings Settings) (*Clients, error) {
 			o.ExternalID = optional(role.ExternalID)
 		}))
 	}
-	return NewClients(cfg), nil
+	return NewClients(awsrenew.OnExpiry(cfg)), nil
 }
 
 // chainClient redirects the STS client of a profile's role or a web identity. The SDK builds that
