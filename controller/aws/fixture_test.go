@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -46,6 +47,8 @@ type account struct {
 
 	mu       sync.Mutex
 	requests []any
+	// stored holds the claims that have recorded a launch, by name.
+	stored map[string]*v1.NodeClaim
 }
 
 type setup struct {
@@ -96,6 +99,7 @@ func start(t *testing.T, edits ...func(*setup)) *account {
 	}
 	s.config.CatalogFile = smallCatalog(t, s.config.Region)
 	a := &account{AWS: awssimtest.Start(t, s.config, s.cluster), t: t, ctx: t.Context(), clock: clocktesting.NewFakeClock(time.Now()), options: s.options}
+	a.stored = map[string]*v1.NodeClaim{}
 	a.ec2, a.iam, a.options.Clock = ec2.NewFromConfig(a.Config), iam.NewFromConfig(a.Config), a.clock
 
 	access := infra.ControllerAccess{Cluster: "test", Queue: "notices", InstanceProfiles: true, SSMParameterARNs: []string{"*"}}
@@ -193,10 +197,19 @@ const (
 )
 
 func (a *account) request(claim *v1.NodeClaim, class *awsv1.EC2NodeClass) aws.LaunchRequest {
-	return aws.LaunchRequest{Claim: claim, Class: class, InstanceTypes: must(a.cloud.InstanceTypes(a.ctx, class)), Record: func(_ context.Context, value string) error {
+	record := func(_ context.Context, value string) error {
 		claim.Annotations = map[string]string{aws.AnnotationLaunch: value}
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.stored[claim.Name] = claim.DeepCopy()
 		return nil
-	}}
+	}
+	claims := func() []*v1.NodeClaim {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		return slices.Collect(maps.Values(a.stored))
+	}
+	return aws.LaunchRequest{Claim: claim, Class: class, InstanceTypes: must(a.cloud.InstanceTypes(a.ctx, class)), Record: record, Claims: claims}
 }
 
 func (a *account) launch(claim *v1.NodeClaim, class *awsv1.EC2NodeClass) (*aws.Launched, error) {

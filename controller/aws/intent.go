@@ -82,6 +82,13 @@ func (c *Cloud) resume(ctx context.Context, request LaunchRequest, i intent) (*o
 		if err != nil || len(found.instances) >= i.count {
 			return found, err
 		}
+		if len(found.instances) == 0 && c.takers(request.Claims(), i) < i.count {
+			// The call may never have been made, and would now launch instances that no claim takes.
+			if _, refused := c.refused.Get(i.token); refused {
+				return found, nil
+			}
+			return c.settle(i, found)
+		}
 		o, err := c.newOrder(ctx, request)
 		if IsUnavailable(err) {
 			return c.settle(i, found)
@@ -95,6 +102,17 @@ func (c *Cloud) resume(ctx context.Context, request LaunchRequest, i intent) (*o
 		}
 		return result, err
 	})
+}
+
+// takers counts the claims that still want their share of a call. Some may have been deleted since, or
+// a crash may have come before they had all recorded it.
+func (c *Cloud) takers(claims []*v1.NodeClaim, i intent) (count int) {
+	for _, claim := range claims {
+		if other, ok := c.intentOf(claim); ok && other.token == i.token && claim.DeletionTimestamp == nil {
+			count++
+		}
+	}
+	return count
 }
 
 // listOutcome returns the instances of a token that EC2 lists so far, in any state.

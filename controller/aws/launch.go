@@ -29,6 +29,8 @@ type LaunchRequest struct {
 	// Record must store value as the claim's AnnotationLaunch before it returns, and fail if the claim
 	// has changed since it was read. It may be called more than once, and from another goroutine.
 	Record func(ctx context.Context, value string) error
+	// Claims returns all the claims of the cluster. It is called only to resume an interrupted launch.
+	Claims func() []*v1.NodeClaim
 }
 
 // Launched is a claim's instance, and what the claim should say about it.

@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/controller/aws"
@@ -126,6 +127,25 @@ func TestInterruptedLaunchesNeverLaunchTwice(t *testing.T) {
 				equal(t, "instance found again", found.ID, results[i])
 				equal(t, "is known to be the claim's", found.LaunchedFor(claim), true)
 			}
+			a.expectOneEach(a.launchAll(claims, class))
+		})
+	}
+}
+
+func TestACallIsNotRepeatedForClaimsThatAreMissing(t *testing.T) {
+	for name, other := range map[string]*v1.NodeClaim{
+		"a crash came between the records": {},
+		"the other claim was deleted": {ObjectMeta: metav1.ObjectMeta{
+			DeletionTimestamp: new(metav1.Now()), Annotations: map[string]string{aws.AnnotationLaunch: "token 2/2"},
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a := start(t)
+			class, claims := a.class(""), claimsFor(1, "m5.large", onDemand)
+			check(a.request(claims[0], class).Record(a.ctx, "token 1/2"))
+			a.stored["other"] = other
+			equal(t, "while the call may have been made", a.launchAll(claims, class)[0], "LaunchOutcomeUnknown")
+			a.pass(2 * time.Minute)
 			a.expectOneEach(a.launchAll(claims, class))
 		})
 	}

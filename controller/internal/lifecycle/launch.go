@@ -79,7 +79,7 @@ func (p *pass) callCloud(ctx context.Context, class *awsv1.EC2NodeClass) (*aws.L
 	if err != nil {
 		return nil, err
 	}
-	return p.cloud.Launch(ctx, aws.LaunchRequest{Claim: p.claim, Class: class, InstanceTypes: instanceTypes, Record: p.recordIntent})
+	return p.cloud.Launch(ctx, aws.LaunchRequest{Claim: p.claim, Class: class, InstanceTypes: instanceTypes, Record: p.recordIntent, Claims: p.svc.Cluster.Claims})
 }
 
 // instanceTypes prefers the pool's, which have its overlays.
