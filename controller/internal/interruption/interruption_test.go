@@ -107,6 +107,26 @@ func TestAMessageStaysQueuedUntilItIsActedOn(t *testing.T) {
 	}
 }
 
+func TestANoticeWaitsForItsClaimToRecordTheInstance(t *testing.T) {
+	r := newRig(t)
+	r.Time.SetTime(time.Date(2026, time.January, 5, 12, 0, 0, 0, time.UTC))
+	launching := func(name string, age time.Duration) *v1.NodeClaim {
+		claim, _ := r.Machine(name, "pool", func(claim *v1.NodeClaim, _ *corev1.Node) {
+			claim.CreationTimestamp, claim.Status = metav1.NewTime(r.Time.Now().Add(-age)), v1.NodeClaimStatus{}
+		})
+		return claim
+	}
+	claim := launching("a", time.Minute)
+	launching("younger-than-the-notices", 0)
+	r.Must(r.deliver(spotWarning("i-a"), spotWarning("i-foreign")))
+
+	claim.Status.ProviderID = "aws:///" + machinetest.Zone + "/i-a"
+	r.Must(r.Client.Status().Update(r.Ctx, claim))
+	if r.Must(r.deliver()); !r.Deleted(claim) || len(r.messages) > 0 {
+		t.Errorf("deleted: %t; left in the queue: %v", r.Deleted(claim), r.messages)
+	}
+}
+
 func TestRebalancingDrainsOnlyWhenAsked(t *testing.T) {
 	for _, drain := range []bool{false, true} {
 		r := newRig(t)

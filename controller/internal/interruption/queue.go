@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,6 +31,24 @@ type queue struct {
 	retry time.Duration
 }
 
+// launched is how far the claims have got.
+type launched struct {
+	byInstance map[string]*v1.NodeClaim
+	// pending has the creation times of those that have recorded no instance.
+	pending []time.Time
+}
+
+// launched reads the pending claims first, so that one which launches meanwhile is not missed by both.
+func (q *queue) launched() (l launched) {
+	for _, claim := range q.svc.Cluster.Claims() {
+		if claim.Status.ProviderID == "" && claim.DeletionTimestamp == nil && claim.Spec.NodeClassRef.IsEC2NodeClass() {
+			l.pending = append(l.pending, claim.CreationTimestamp.Time)
+		}
+	}
+	l.byInstance = q.claimsByInstance()
+	return l
+}
+
 func (q *queue) round(ctx context.Context) error {
 	if q.retry > 0 {
 		select {
@@ -49,7 +68,7 @@ func (q *queue) round(ctx context.Context) error {
 	if len(messages) == 0 {
 		return nil
 	}
-	claims := q.claimsByInstance()
+	claims := q.launched()
 	errs := make([]error, len(messages))
 	var handlers sync.WaitGroup
 	for i, message := range messages {
@@ -59,8 +78,8 @@ func (q *queue) round(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// consume deletes the message unless acting on it failed, in which case the queue brings it back.
-func (q *queue) consume(ctx context.Context, message aws.Message, claims map[string]*v1.NodeClaim) error {
+// consume deletes the message unless it came too early or acting on it failed. The queue then brings it back.
+func (q *queue) consume(ctx context.Context, message aws.Message, claims launched) error {
 	if !message.SentAt.IsZero() {
 		queueSeconds.Observe(max(0, q.svc.Clock.Since(message.SentAt).Seconds()))
 	}
@@ -68,7 +87,7 @@ func (q *queue) consume(ctx context.Context, message aws.Message, claims map[str
 	if err != nil {
 		ignored.WithLabelValues("unparsable").Inc()
 		log.FromContext(ctx).Error(err, "dropping an interruption message; only the cluster's EventBridge rules should write to the queue", "body", fmt.Sprintf("%.200s", message.Body))
-	} else if err := q.handle(ctx, n, claims); err != nil {
+	} else if early, err := q.handle(ctx, n, claims); early || err != nil {
 		return err
 	}
 	if err := q.cloud.DeleteMessage(ctx, message); err != nil {
@@ -78,7 +97,9 @@ func (q *queue) consume(ctx context.Context, message aws.Message, claims map[str
 	return nil
 }
 
-func (q *queue) handle(ctx context.Context, n notice, claims map[string]*v1.NodeClaim) error {
+// handle reports a notice as early if it may be about an instance that its claim has yet to record,
+// as after a lost reply or a crash.
+func (q *queue) handle(ctx context.Context, n notice, claims launched) (early bool, err error) {
 	received.WithLabelValues(string(n.kind)).Inc()
 	if now := q.svc.Clock.Now(); n.at.IsZero() || n.at.After(now) {
 		n.at = now
@@ -86,10 +107,11 @@ func (q *queue) handle(ctx context.Context, n notice, claims map[string]*v1.Node
 	var errs []error
 	for _, id := range n.instances {
 		logger := log.FromContext(ctx).WithValues("messageKind", n.kind, "instance", id)
-		claim := claims[id]
+		claim := claims.byInstance[id]
 		if claim == nil {
 			ignored.WithLabelValues("foreign").Inc()
 			logger.V(1).Info("ignoring a notice about an instance that has no claim here")
+			early = early || n.kind != kindTerminated && slices.ContainsFunc(claims.pending, func(created time.Time) bool { return !created.After(n.at) })
 			continue
 		}
 		if claim.DeletionTimestamp != nil {
@@ -98,5 +120,5 @@ func (q *queue) handle(ctx context.Context, n notice, claims map[string]*v1.Node
 		}
 		errs = append(errs, q.respond(log.IntoContext(ctx, logger), claim, n.kind, n.at))
 	}
-	return errors.Join(errs...)
+	return early, errors.Join(errs...)
 }
