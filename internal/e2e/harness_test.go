@@ -1,11 +1,7 @@
 package e2e
 
 import (
-	"errors"
 	"flag"
-	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -13,12 +9,9 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"k8s.io/apimachinery/pkg/runtime"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"joiner.dev/joiner/controller/api"
 	"joiner.dev/joiner/internal/sandbox"
 	"joiner.dev/joiner/internal/sandbox/sandboxtest"
 )
@@ -76,12 +69,7 @@ func private(t *testing.T, options sandbox.Options, arguments string) *cluster {
 
 func install(t *testing.T, sb *sandboxtest.Sandbox, arguments string) *cluster {
 	t.Helper()
-	scheme := runtime.NewScheme()
-	must(t, errors.Join(clientgoscheme.AddToScheme(scheme), api.AddToScheme(scheme)))
-	kube, err := client.NewWithWatch(sb.Config, client.Options{Scheme: scheme})
-	must(t, err)
-	c := &cluster{Sandbox: sb, kube: kube, workspace: filepath.Join(sb.Dir, "workspace")}
-	must(t, os.Mkdir(c.workspace, 0o755))
+	c := &cluster{Sandbox: sb, kube: sb.Kube(t)}
 	c.apply(t, arguments)
 	return c
 }
@@ -89,16 +77,7 @@ func install(t *testing.T, sb *sandboxtest.Sandbox, arguments string) *cluster {
 // apply applies the module with these arguments besides the cluster and the image.
 func (c *cluster) apply(t *testing.T, arguments string) {
 	t.Helper()
-	root := fmt.Sprintf(`
-module "karpenter" {
-  source           = %q
-  cluster_name     = %q
-  image_repository = "registry.example.com/joiner"
-  %s
-}
-`, filepath.Join(sandboxtest.Root(t), "modules", "karpenter"), c.Name, arguments)
-	must(t, os.WriteFile(filepath.Join(c.workspace, "main.tf"), []byte(root), 0o644))
-	c.Run(t, c.workspace, "terraform", "init", "-no-color", "-input=false")
+	c.workspace = c.InitModule(t, arguments)
 	c.Run(t, c.workspace, "terraform", "apply", "-no-color", "-input=false", "-auto-approve")
 }
 
