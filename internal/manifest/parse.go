@@ -14,12 +14,12 @@ import (
 
 // Parse returns the objects in one YAML or JSON text. Errors call the text name.
 func Parse(name string, text []byte) ([]Document, error) {
-	text, err := toUTF8(text)
+	text, err := ToUTF8(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	p := &parser{name: name}
-	if values, ok := splitJSON(text); ok {
+	if values, ok := SplitJSON(text); ok {
 		err = p.parseJSON(values)
 	} else {
 		err = p.parseYAML(text)
@@ -39,17 +39,18 @@ func (p *parser) next(line int) string {
 	return fmt.Sprintf("%s:%d: document %d", p.name, line, p.count)
 }
 
-type jsonValue struct {
-	text json.RawMessage
-	line int
+// JSONValue is one top-level value of a JSON text, and the line where it starts.
+type JSONValue struct {
+	Text json.RawMessage
+	Line int
 }
 
-// splitJSON recognises a sequence of JSON values, which is not YAML unless there is only one.
-func splitJSON(text []byte) ([]jsonValue, bool) {
+// SplitJSON recognises a sequence of JSON values, which is not YAML unless there is only one.
+func SplitJSON(text []byte) ([]JSONValue, bool) {
 	if start := bytes.TrimSpace(text); len(start) == 0 || start[0] != '{' && start[0] != '[' {
 		return nil, false
 	}
-	var values []jsonValue
+	var values []JSONValue
 	line, counted := 1, 0
 	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
 		var value json.RawMessage
@@ -59,13 +60,13 @@ func splitJSON(text []byte) ([]jsonValue, bool) {
 		start := int(decoder.InputOffset()) - len(value)
 		line += bytes.Count(text[counted:start], []byte("\n"))
 		counted = start
-		values = append(values, jsonValue{value, line})
+		values = append(values, JSONValue{value, line})
 	}
 }
 
-func (p *parser) parseJSON(values []jsonValue) error {
+func (p *parser) parseJSON(values []JSONValue) error {
 	for _, value := range values {
-		if err := p.add(p.next(value.line), value.text, header{}); err != nil {
+		if err := p.add(p.next(value.Line), value.Text, header{}); err != nil {
 			return err
 		}
 	}
@@ -73,7 +74,32 @@ func (p *parser) parseJSON(values []jsonValue) error {
 }
 
 func (p *parser) parseYAML(text []byte) error {
-	converter := &converter{aliasRoom: maxAliasedNodes + len(text)}
+	converter := newConverter(text)
+	return p.eachTree(text, func(source string, root *yaml.Node) error {
+		encoded, err := converter.toJSON(root)
+		if err != nil {
+			return fmt.Errorf("%s: %w", source, err)
+		}
+		return p.add(source, encoded, header{})
+	})
+}
+
+// Trees returns the syntax trees of the documents in a UTF-8 YAML text, objects or not. It refuses the
+// YAML that Parse refuses, so keys are scalars and aliases are safe to expand.
+func Trees(name string, text []byte) ([]*yaml.Node, error) {
+	var roots []*yaml.Node
+	converter := newConverter(text)
+	err := (&parser{name: name}).eachTree(text, func(source string, root *yaml.Node) error {
+		if _, err := converter.convert(root, 0); err != nil {
+			return fmt.Errorf("%s: %w", source, err)
+		}
+		roots = append(roots, root)
+		return nil
+	})
+	return roots, err
+}
+
+func (p *parser) eachTree(text []byte, visit func(source string, root *yaml.Node) error) error {
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var root yaml.Node
 		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
@@ -84,12 +110,7 @@ func (p *parser) parseYAML(text []byte) error {
 		if len(root.Content) == 0 || root.Content[0].ShortTag() == "!!null" {
 			continue
 		}
-		source := p.next(root.Content[0].Line)
-		encoded, err := converter.toJSON(root.Content[0])
-		if err != nil {
-			return fmt.Errorf("%s: %w", source, err)
-		}
-		if err := p.add(source, encoded, header{}); err != nil {
+		if err := visit(p.next(root.Content[0].Line), root.Content[0]); err != nil {
 			return err
 		}
 	}

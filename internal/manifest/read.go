@@ -23,32 +23,46 @@ const MaxBytes = 512 << 20
 
 var errTooLarge = fmt.Errorf("the input is larger than the limit of %d MiB; leave out what is not needed, or split it", MaxBytes>>20)
 
+// Stdin is the path that stands for standard input.
+const Stdin = "-"
+
 // Read returns the objects in the given files and folders, in order, with lists flattened. The path
 // "-" is stdin. Folders are searched at every depth for .yaml, .yml and .json files.
 func Read(paths []string, stdin io.Reader) ([]Document, error) {
-	files, err := findFiles(paths)
+	var documents []Document
+	err := EachFile(paths, stdin, func(name string, text []byte) error {
+		parsed, err := Parse(name, text)
+		documents = append(documents, parsed...)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	var documents []Document
+	return documents, nil
+}
+
+// EachFile visits the files that Read would parse. The name is the file's path, or "standard input".
+func EachFile(paths []string, stdin io.Reader, visit func(name string, text []byte) error) error {
+	files, err := findFiles(paths)
+	if err != nil {
+		return err
+	}
 	room := int64(MaxBytes)
 	for _, file := range files {
 		name := file
-		if file == "-" {
+		if file == Stdin {
 			name = "standard input"
 		}
 		text, err := readFile(file, stdin, room)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
+			return fmt.Errorf("%s: %w", name, err)
 		}
 		room -= int64(len(text))
-		parsed, err := Parse(name, text)
-		if err != nil {
-			return nil, err
+		if err := visit(name, text); err != nil {
+			return err
 		}
-		documents = append(documents, parsed...)
 	}
-	return documents, nil
+	return nil
 }
 
 // findFiles expands folders, drops repeats, and refuses oversized input before any of it is read.
@@ -58,7 +72,7 @@ func findFiles(paths []string) ([]string, error) {
 	seen := map[string]bool{}
 	for _, path := range paths {
 		found := []string{path}
-		if info, err := os.Stat(path); path != "-" && err == nil && info.IsDir() {
+		if info, err := os.Stat(path); path != Stdin && err == nil && info.IsDir() {
 			if found, err = filesUnder(path); err != nil {
 				return nil, err
 			}
@@ -69,7 +83,7 @@ func findFiles(paths []string) ([]string, error) {
 			}
 			seen[filepath.Clean(file)] = true
 			files = append(files, file)
-			if info, err := os.Stat(file); file != "-" && err == nil {
+			if info, err := os.Stat(file); file != Stdin && err == nil {
 				size += info.Size()
 			}
 			if size > MaxBytes {
@@ -106,7 +120,7 @@ func filesUnder(folder string) ([]string, error) {
 }
 
 func readFile(path string, source io.Reader, room int64) ([]byte, error) {
-	if path != "-" {
+	if path != Stdin {
 		file, err := os.Open(path)
 		if err != nil {
 			return nil, errors.Unwrap(err)
@@ -121,9 +135,9 @@ func readFile(path string, source io.Reader, room int64) ([]byte, error) {
 	return text, err
 }
 
-// toUTF8 decodes UTF-16, which PowerShell writes, and drops byte order marks, including those that
+// ToUTF8 decodes UTF-16, which PowerShell writes, and drops byte order marks, including those that
 // joining files leaves at the start of a line.
-func toUTF8(text []byte) ([]byte, error) {
+func ToUTF8(text []byte) ([]byte, error) {
 	if bytes.HasPrefix(text, []byte{0xFF, 0xFE}) || bytes.HasPrefix(text, []byte{0xFE, 0xFF}) {
 		var err error
 		if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {

@@ -23,6 +23,8 @@ type converter struct {
 	items *yaml.Node
 }
 
+func newConverter(text []byte) *converter { return &converter{aliasRoom: maxAliasedNodes + len(text)} }
+
 // toJSON converts a document, and may use it up.
 func (c *converter) toJSON(document *yaml.Node) ([]byte, error) {
 	c.items = nil
@@ -67,7 +69,7 @@ func (c *converter) convert(node *yaml.Node, aliasDepth int) (any, error) {
 		}
 		return items, nil
 	}
-	return scalar(node)
+	return Scalar(node)
 }
 
 func (c *converter) mapping(node *yaml.Node, aliasDepth int) (map[string]any, error) {
@@ -112,7 +114,8 @@ func (c *converter) mapping(node *yaml.Node, aliasDepth int) (map[string]any, er
 	return fields, nil
 }
 
-func scalar(node *yaml.Node) (any, error) {
+// Scalar returns the value that kubectl would find in a scalar node.
+func Scalar(node *yaml.Node) (any, error) {
 	if node.Style == 0 {
 		// Kubernetes reads YAML 1.1, which has more words for true and false.
 		switch node.Value {
