@@ -134,7 +134,7 @@ func (j *judge) examine(pod *corev1.Pod, r *record) string {
 	if expected != nil && isUp(expected) && r.fitsSince.IsZero() {
 		r.fitsSince = j.now
 	}
-	if r.wave.inFlight(j.now) {
+	if r.wave.inFlight(j.now, j.lastBind) {
 		return ""
 	}
 

@@ -114,7 +114,7 @@ func (m *memory) review(snapshot *engine.Snapshot, now time.Time) review {
 		}
 		paused := now.Before(r.pausedUntil)
 		switch {
-		case r.wave.inFlight(now), paused && r.node != "" && !isUp(nodes[r.node]):
+		case r.wave.inFlight(now, m.lastBind), paused && r.node != "" && !isUp(nodes[r.node]):
 			result.held.Insert(pod)
 		case paused:
 			r.unassign()

@@ -65,6 +65,26 @@ func TestLeftoversWaitForTheSchedulerAndNoLonger(t *testing.T) {
 	}
 }
 
+func TestLeftoversWaitOutTheSchedulersBacklogForAWhile(t *testing.T) {
+	w := newWorld(t)
+	w.Pool("any")
+	w.pending("large", 1, "4", "1Gi")
+	w.round(0)
+	w.round(time.Second)
+	node := w.bootAll()[0]
+	w.bind(node.Name, w.pending("intruder", 1, "1", "1Gi")...)
+	others := w.pending("other", 40, "1m", "1Mi")
+	w.round(0)
+	for second, pod := range others {
+		w.bind(node.Name, pod)
+		w.round(time.Second)
+		if second == 20 {
+			w.requireClaims(1, "while the scheduler is busy with other pods")
+		}
+	}
+	w.requireClaims(2, "although the scheduler never rests")
+}
+
 func TestNewPodsDoNotWaitForAWave(t *testing.T) {
 	w := newWorld(t)
 	w.Pool("any")

@@ -25,6 +25,8 @@ const (
 	bootPatience      = 2 * time.Minute
 	stragglerPatience = 15 * time.Second
 	bindPatience      = 3 * time.Second
+	// backlogPatience holds while the scheduler is binding other waiting pods, and may not have reached the wave's.
+	backlogPatience = 30 * time.Second
 )
 
 func newWave(began time.Time) *wave {
@@ -52,7 +54,7 @@ func (w *wave) update(nodes map[string]*engine.Node, now time.Time) {
 	}
 }
 
-func (w *wave) inFlight(now time.Time) bool {
+func (w *wave) inFlight(now, lastBind time.Time) bool {
 	if w == nil {
 		return false
 	}
@@ -61,6 +63,9 @@ func (w *wave) inFlight(now time.Time) bool {
 		patience = stragglerPatience
 	} else if w.booting > 0 {
 		patience = bootPatience
+	}
+	if now.Sub(lastBind) < bindPatience {
+		patience = max(patience, backlogPatience)
 	}
 	return now.Sub(w.progress) < patience
 }
