@@ -83,14 +83,21 @@ func (s Situation) reviewMove() []compat.Finding {
 	var findings []compat.Finding
 	target := s.Target()
 	for _, controller := range s.Controllers {
-		if problem := s.controllerProblem(controller, target); problem != "" {
-			findings = append(findings, compat.Finding{
-				ID: BreaksController, Severity: compat.Error,
-				Summary: fmt.Sprintf("%s is not known to run on Kubernetes %s", controller, target),
-				Detail:  fmt.Sprintf("The pin moves the cluster %s from %s to %s. %s", s.Cluster, s.Live, target, problem),
-				Remedy:  fmt.Sprintf("Keep the pin at %s, and change the controller in an apply of its own. %s", s.Live, s.wayTo(controller, target)),
-			})
+		problem := s.controllerProblem(controller, target)
+		if problem == "" {
+			continue
 		}
+		finding := compat.Finding{
+			ID: BreaksController, Severity: compat.Error,
+			Summary: fmt.Sprintf("%s is not known to run on Kubernetes %s", controller, target),
+			Detail:  fmt.Sprintf("The pin moves the cluster %s from %s to %s. %s", s.Cluster, s.Live, target, problem),
+			Remedy:  fmt.Sprintf("Keep the pin at %s, and change the controller in an apply of its own. %s", s.Live, s.wayTo(controller, target)),
+		}
+		// A rollback cannot break what the upgrade has broken already, and this may be the plan that replaces it.
+		if target.Compare(s.Live) < 0 && s.controllerProblem(controller, s.Live) != "" {
+			finding.Severity, finding.Remedy = compat.Warning, "Going back does not help it. "+s.lowest(controller.Product, target)
+		}
+		findings = append(findings, finding)
 	}
 	findings = append(findings, s.reviewArrivals(target)...)
 	for _, class := range s.Classes {

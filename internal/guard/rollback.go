@@ -39,9 +39,13 @@ func (s Situation) reviewDowngrade() (findings []compat.Finding, moves bool) {
 			Remedy: "The options:\n" + options,
 		}}, false
 	}
+	detail := fmt.Sprintf("%s A rollback is still open until %s.", s.whatHappened(), deadline)
+	if support, _ := s.support(target); support.Status == ekstypes.VersionStatusExtendedSupport {
+		detail += fmt.Sprintf(" %s is in extended support, until %s. %s", target, day(support.ExtendedEnds), extendedSupportPrice)
+	}
 	return append([]compat.Finding{{
 		ID: RollbackOpen, Severity: compat.Warning, Summary: summary,
-		Detail: fmt.Sprintf("%s A rollback is still open until %s.", s.whatHappened(), deadline),
+		Detail: detail,
 		Remedy: fmt.Sprintf("The options:\n\n  - %s\n  - Roll back: first replace any node that runs %s, then have the resource that manages the cluster ask for %s. "+
 			"The guard does not, and add-ons stay as they are.", accept, s.Live, target),
 	}}, s.reviewMove()...), true
