@@ -1,8 +1,6 @@
 package provider
 
 import (
-	"errors"
-	"fmt"
 	"reflect"
 	"strings"
 	"sync"
@@ -13,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"joiner.dev/joiner/controller/api"
 	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/controller/engine/permit"
 	"joiner.dev/joiner/internal/infra"
@@ -23,10 +20,10 @@ import (
 
 // objectKind is all that sets one of the typed resources apart from the others.
 type objectKind struct {
-	typeName, description string
-	gvk                   schema.GroupVersionKind
-	namespaced            bool
-	options               shape.Options
+	description string
+	gvk         schema.GroupVersionKind
+	namespaced  bool
+	meanings    map[string]shape.Meaning
 	// fleet, if set, selects the nodes that go when an object is deleted.
 	fleet func(cluster, name string) infra.Scope
 	// complete, if set, adds the fields that have no attribute.
@@ -43,40 +40,31 @@ type objectKind struct {
 }
 
 var nodeClassKind = &objectKind{
-	typeName: "node_class",
 	description: "An EC2NodeClass: the images, network, identity and disks of nodes. Creating or changing it waits until the controller has resolved it, " +
 		"and fails if a selector matches nothing. Changing anything but `tags`, `labels` or `annotations` may replace its nodes, within their pools' budgets.\n\n" +
 		"~> **Destroying a class drains and terminates its nodes.** To rename one, set `create_before_destroy`, so that pools move to the new class first.",
 	gvk: install.NodeClass,
-	options: shape.Options{Meanings: map[string]shape.Meaning{
+	meanings: map[string]shape.Meaning{
 		"spec.blockDeviceMappings.ebs.volumeSize": shape.Quantity,
 		"spec.kubelet.evictionHard":               shape.Quantity,
 		"spec.kubelet.evictionSoft":               shape.Quantity,
 		"spec.kubelet.evictionSoftGracePeriod":    shape.Duration,
 		"spec.kubelet.kubeReserved":               shape.Quantity,
 		"spec.kubelet.systemReserved":             shape.Quantity,
-	}},
+	},
 	fleet: func(cluster, name string) infra.Scope { return infra.Scope{Cluster: cluster, NodeClass: name} },
 }
 
 var nodePoolKind = &objectKind{
-	typeName: "node_pool",
 	description: "A NodePool: which nodes may be launched, how many, and when they may be removed. Changing `template` may replace its nodes, within the budgets.\n\n" +
 		"~> **Destroying a pool drains and terminates its nodes.** So does renaming it, or adding or removing `replicas`.",
 	gvk: install.NodePool,
-	options: shape.Options{
-		Flatten: []string{"spec.template.spec", "spec.template.metadata"},
-		References: map[string]shape.Reference{
-			"spec.template.spec.nodeClassRef": {Attribute: "node_class", Description: "Name of the node class."},
-		},
-		Meanings: map[string]shape.Meaning{
-			"spec.limits":                               shape.Quantity,
-			"spec.disruption.consolidateAfter":          shape.Duration,
-			"spec.disruption.budgets.duration":          shape.Duration,
-			"spec.template.spec.expireAfter":            shape.Duration,
-			"spec.template.spec.terminationGracePeriod": shape.Duration,
-		},
-		Fallbacks: map[string]any{"spec.disruption.consolidateAfter": "0s", "spec.template.spec.requirements": []any{}},
+	meanings: map[string]shape.Meaning{
+		"spec.limits":                               shape.Quantity,
+		"spec.disruption.consolidateAfter":          shape.Duration,
+		"spec.disruption.budgets.duration":          shape.Duration,
+		"spec.template.spec.expireAfter":            shape.Duration,
+		"spec.template.spec.terminationGracePeriod": shape.Duration,
 	},
 	fleet: func(cluster, name string) infra.Scope { return infra.Scope{Cluster: cluster, NodePool: name} },
 	complete: func(pool *install.Object) {
@@ -92,41 +80,23 @@ var nodePoolKind = &objectKind{
 }
 
 var nodeOverlayKind = &objectKind{
-	typeName:    "node_overlay",
 	description: "A NodeOverlay: a price or extra resources that the controller assumes for matching instance types. It changes decisions, not the nodes themselves.",
 	gvk:         install.NodeOverlay,
-	options: shape.Options{
-		Meanings:  map[string]shape.Meaning{"spec.capacity": shape.Quantity, "spec.price": shape.Decimal},
-		Fallbacks: map[string]any{"spec.requirements": []any{}},
-	},
+	meanings:    map[string]shape.Meaning{"spec.capacity": shape.Quantity, "spec.price": shape.Decimal},
 }
 
 var capacityBufferKind = &objectKind{
-	typeName:    "capacity_buffer",
 	description: "A CapacityBuffer: spare room that the controller keeps for pods that do not exist yet.",
 	gvk:         install.CapacityBuffer,
 	namespaced:  true,
 	needsOneOf:  []string{"pod_template_ref", "scalable_ref"},
-	options:     shape.Options{Meanings: map[string]shape.Meaning{"spec.limits": shape.Quantity}},
+	meanings:    map[string]shape.Meaning{"spec.limits": shape.Quantity},
 }
 
 func (k *objectKind) resource() resource.Resource { return &objectResource{kind: k} }
 
-var embeddedCRDs = sync.OnceValue(api.CRDs)
-
-// shape panics only if the CRDs compiled into the provider are at fault, which any test of its schema shows.
 func (k *objectKind) shape() *shape.Shape {
-	k.once.Do(func() {
-		err := errors.New("there is no such CRD")
-		for _, crd := range embeddedCRDs() {
-			if crd.Name == install.CRDName(k.gvk) {
-				k.derived, err = shape.New(crd.Spec.Versions[0].Schema.OpenAPIV3Schema, k.options)
-			}
-		}
-		if err != nil {
-			panic(fmt.Errorf("deriving the attributes of %s: %w", k.gvk.Kind, err))
-		}
-	})
+	k.once.Do(func() { k.derived = shape.New(k.gvk.Kind, k.meanings) })
 	return k.derived
 }
 

@@ -20,7 +20,9 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
 
+	"joiner.dev/joiner/controller/api"
 	"joiner.dev/joiner/controller/api/admission"
+	"joiner.dev/joiner/internal/attribute"
 	"joiner.dev/joiner/internal/install"
 	"joiner.dev/joiner/internal/reference"
 	"joiner.dev/joiner/provider/internal/shape"
@@ -81,7 +83,7 @@ func attributePaths(prefix string, of tftypes.Type) (paths []string) {
 func TestReleasedAttributesStay(t *testing.T) {
 	var paths []string
 	for _, kind := range allKinds {
-		paths = append(paths, attributePaths(kind.typeName, configOf(t, kind.resource(), "{}").Raw.Type())...)
+		paths = append(paths, attributePaths(strings.TrimPrefix(attribute.ResourceType(kind.gvk.Kind), "joiner_"), configOf(t, kind.resource(), "{}").Raw.Type())...)
 	}
 	released, err := os.ReadFile(filepath.Join("testdata", "object_attributes.txt"))
 	if err != nil {
@@ -116,17 +118,18 @@ func filled(schema apiextensionsv1.JSONSchemaProps, counter *int64) any {
 
 func TestEveryFieldSurvivesImportAndApply(t *testing.T) {
 	for _, kind := range allKinds {
-		i := slices.IndexFunc(embeddedCRDs(), func(crd *apiextensionsv1.CustomResourceDefinition) bool { return crd.Spec.Names.Kind == kind.gvk.Kind })
-		live := &install.Object{Object: map[string]any{"spec": filled(embeddedCRDs()[i].Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"], new(int64))}}
+		crds := api.CRDs()
+		i := slices.IndexFunc(crds, func(crd *apiextensionsv1.CustomResourceDefinition) bool { return crd.Spec.Names.Kind == kind.gvk.Kind })
+		live := &install.Object{Object: map[string]any{"spec": filled(crds[i].Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"], new(int64))}}
 		if kind.complete != nil {
 			kind.complete(live)
 		}
 		state := kind.shape().Import(configOf(t, kind.resource(), "{}").Raw, live.Object, nil)
 		if diff := cmp.Diff(live.Object["spec"], kind.object(state).Object["spec"]); diff != "" {
-			t.Errorf("%s (-live +applied):\n%s", kind.typeName, diff)
+			t.Errorf("%s (-live +applied):\n%s", kind.gvk.Kind, diff)
 		}
 		if !kind.shape().Refresh(state, live.Object).Equal(state) {
-			t.Errorf("%s: a refresh changed the imported state", kind.typeName)
+			t.Errorf("%s: a refresh changed the imported state", kind.gvk.Kind)
 		}
 	}
 }

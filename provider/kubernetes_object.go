@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
+	"joiner.dev/joiner/internal/attribute"
 	"joiner.dev/joiner/internal/install"
 	"joiner.dev/joiner/provider/internal/shape"
 )
@@ -31,8 +32,8 @@ type objectResource struct {
 	kind *objectKind
 }
 
-func (r *objectResource) Metadata(_ context.Context, req resource.MetadataRequest, resp *resource.MetadataResponse) {
-	resp.TypeName = req.ProviderTypeName + "_" + r.kind.typeName
+func (r *objectResource) Metadata(_ context.Context, _ resource.MetadataRequest, resp *resource.MetadataResponse) {
+	resp.TypeName = attribute.ResourceType(r.kind.gvk.Kind)
 }
 
 func (r *objectResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {

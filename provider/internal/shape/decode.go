@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"joiner.dev/joiner/internal/attribute"
 )
 
 // ownership says which live fields belong in the state although the prior state lacks them.
@@ -38,20 +40,20 @@ func (s *Shape) Import(state tftypes.Value, live, applied map[string]any) tftype
 func (f *field) decodeFields(prior tftypes.Value, live any, owned ownership) tftypes.Value {
 	attributes := members(prior)
 	for _, child := range f.fields {
-		before, now := attributes[child.name], lookUp(live, child.path)
-		inner, explicit := owned.at(child.path...)
+		before, now := attributes[child.Name], lookUp(live, child.Path)
+		inner, explicit := owned.at(child.Path...)
 		if !before.IsNull() {
-			attributes[child.name] = child.decode(before, now, inner)
+			attributes[child.Name] = child.decode(before, now, inner)
 			continue
 		}
 		// What a new list item must have is shown even when it equals the default.
-		explicit = explicit || owned.everything && prior.IsNull() && child.required && child.fallback == nil
-		changed := (owned.everything || child.fallback != nil) && !child.isUnset(now)
+		explicit = explicit || owned.everything && prior.IsNull() && child.Required && child.Fallback == nil
+		changed := (owned.everything || child.Fallback != nil) && !child.isUnset(now)
 		if now == nil || !explicit && !changed {
 			continue
 		}
 		if value := child.decode(before, now, inner); !isEmpty(Plain(value)) || child.meansSomethingEmpty(explicit) {
-			attributes[child.name] = value
+			attributes[child.Name] = value
 		}
 	}
 	return tftypes.NewValue(prior.Type(), attributes)
@@ -59,8 +61,8 @@ func (f *field) decodeFields(prior tftypes.Value, live any, owned ownership) tft
 
 // meansSomethingEmpty is false where an empty value is only an artefact of how the object was written.
 func (f *field) meansSomethingEmpty(explicit bool) bool {
-	overridesDefault := f.kind == kindObjects && f.serverDefault != nil
-	return overridesDefault || f.fallback == nil && (f.required || explicit)
+	overridesDefault := f.Kind == attribute.Objects && f.ServerDefault != nil
+	return overridesDefault || f.Fallback == nil && (f.Required || explicit)
 }
 
 func (f *field) isUnset(live any) bool {
@@ -80,24 +82,24 @@ func (f *field) decode(prior tftypes.Value, live any, owned ownership) tftypes.V
 		}
 		return null(of)
 	}
-	if f.atomic {
+	if f.Atomic {
 		owned = ownership{everything: true}
 	}
 	items, _ := live.([]any)
 	values := []tftypes.Value{}
-	switch f.kind {
-	case kindString:
+	switch f.Kind {
+	case attribute.String:
 		return f.decodeText(prior, live)
-	case kindObject:
+	case attribute.Object:
 		return f.decodeFields(prior, live, owned)
-	case kindMap:
+	case attribute.Map:
 		return f.decodeMap(prior, live, owned)
-	case kindStrings:
+	case attribute.Strings:
 		for i, item := range items {
 			values = append(values, f.decodeText(elementOr(prior, i), item))
 		}
 		return tftypes.NewValue(of, values)
-	case kindObjects:
+	case attribute.Objects:
 		for i, item := range items {
 			values = append(values, f.decodeFields(elementOr(prior, i), item, owned))
 		}

@@ -9,6 +9,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"joiner.dev/joiner/internal/attribute"
 )
 
 // Encode returns the metadata and spec that a resource's attributes stand for. Unknown values get stand-ins, so that
@@ -24,15 +26,15 @@ func (s *Shape) Encode(resource tftypes.Value) map[string]any {
 func (f *field) encode(value tftypes.Value) any {
 	switch {
 	case value.IsNull():
-		return runtime.DeepCopyJSONValue(f.fallback)
-	case f.kind == kindString && !value.IsKnown():
-		if len(f.choices) > 0 {
-			return f.choices[0]
+		return runtime.DeepCopyJSONValue(f.Fallback)
+	case f.Kind == attribute.String && !value.IsKnown():
+		if len(f.Choices) > 0 {
+			return f.Choices[0]
 		}
 		return "unknown"
-	case f.kind == kindObject:
+	case f.Kind == attribute.Object:
 		return f.encodeFields(value)
-	case f.kind == kindObjects:
+	case f.Kind == attribute.Objects:
 		items := []any{}
 		for _, element := range elements(value) {
 			items = append(items, f.encodeFields(element))
@@ -45,8 +47,8 @@ func (f *field) encode(value tftypes.Value) any {
 func (f *field) encodeFields(value tftypes.Value) map[string]any {
 	fields, attributes := map[string]any{}, members(value)
 	for _, child := range f.fields {
-		if encoded := child.encode(attributes[child.name]); encoded != nil {
-			put(fields, child.path, encoded)
+		if encoded := child.encode(attributes[child.Name]); encoded != nil {
+			put(fields, child.Path, encoded)
 		}
 	}
 	return fields
@@ -67,7 +69,7 @@ func (s *Shape) Locate(resource tftypes.Value, jsonPath string) Location {
 	for rest := "." + jsonPath; ; {
 		var child *field
 		for _, candidate := range parent.fields {
-			after, ok := strings.CutPrefix(rest, "."+strings.Join(candidate.path, "."))
+			after, ok := strings.CutPrefix(rest, "."+strings.Join(candidate.Path, "."))
 			if ok && (after == "" || after[0] == '.' || after[0] == '[') {
 				child, rest = candidate, after
 				break
@@ -75,16 +77,16 @@ func (s *Shape) Locate(resource tftypes.Value, jsonPath string) Location {
 		}
 		if child == nil || !value.IsKnown() {
 			attributes := members(value)
-			pending := slices.ContainsFunc(parent.fields, func(f *field) bool { return !attributes[f.name].IsFullyKnown() })
+			pending := slices.ContainsFunc(parent.fields, func(f *field) bool { return !attributes[f.Name].IsFullyKnown() })
 			return Location{Path: at, Known: value.IsKnown() && !pending}
 		}
-		at, parent, value = at.AtName(child.name), child, members(value)[child.name]
-		if child.kind == kindObject {
+		at, parent, value = at.AtName(child.Name), child, members(value)[child.Name]
+		if child.Kind == attribute.Object {
 			continue
 		}
 		index, after, _ := strings.Cut(strings.TrimPrefix(rest, "["), "]")
 		i, err := strconv.Atoi(index)
-		if child.kind != kindObjects || err != nil || i < 0 || i >= len(elements(value)) {
+		if child.Kind != attribute.Objects || err != nil || i < 0 || i >= len(elements(value)) {
 			return Location{at, value.IsFullyKnown(), child.meaning}
 		}
 		at, value, rest = at.AtListIndex(i), elements(value)[i], after
@@ -109,16 +111,16 @@ func (f *field) settle(planned, prior tftypes.Value) tftypes.Value {
 	case isObject:
 		attributes, before := members(planned), members(prior)
 		for _, child := range f.fields {
-			attributes[child.name] = child.settle(attributes[child.name], before[child.name])
+			attributes[child.Name] = child.settle(attributes[child.Name], before[child.Name])
 		}
 		return tftypes.NewValue(planned.Type(), attributes)
-	case f.kind == kindObjects:
+	case f.Kind == attribute.Objects:
 		items := []tftypes.Value{}
 		for i, element := range elements(planned) {
 			items = append(items, f.settle(element, elementOr(prior, i)))
 		}
 		return tftypes.NewValue(planned.Type(), items)
-	case f.kind == kindString && sameText(planned, prior), f.kind == kindMap && maps.EqualFunc(members(planned), members(prior), sameText):
+	case f.Kind == attribute.String && sameText(planned, prior), f.Kind == attribute.Map && maps.EqualFunc(members(planned), members(prior), sameText):
 		return prior
 	}
 	return planned

@@ -8,6 +8,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"joiner.dev/joiner/internal/attribute"
 )
 
 // Attributes returns the shape's part of a resource schema. None is computed: what is not set stays null, whatever
@@ -17,27 +19,27 @@ func (s *Shape) Attributes() map[string]schema.Attribute { return s.attributes(s
 func (s *Shape) attributes(parent *field) map[string]schema.Attribute {
 	attributes := map[string]schema.Attribute{}
 	for _, f := range parent.fields {
-		attributes[f.name] = s.attribute(f)
+		attributes[f.Name] = s.attribute(f)
 	}
 	return attributes
 }
 
 func (s *Shape) attribute(f *field) schema.Attribute {
-	required := f.required && f.serverDefault == nil && f.fallback == nil
+	required := f.Required && f.ServerDefault == nil && f.Fallback == nil
 	text := s.describe(f)
 	noNulls := []validator.List{listvalidator.NoNullValues()}
-	switch f.kind {
-	case kindBool:
+	switch f.Kind {
+	case attribute.Bool:
 		return schema.BoolAttribute{Required: required, Optional: !required, MarkdownDescription: text}
-	case kindInteger:
+	case attribute.Integer:
 		return schema.Int64Attribute{Required: required, Optional: !required, MarkdownDescription: text}
-	case kindStrings:
+	case attribute.Strings:
 		return schema.ListAttribute{Required: required, Optional: !required, MarkdownDescription: text, ElementType: types.StringType, Validators: noNulls}
-	case kindMap:
+	case attribute.Map:
 		return schema.MapAttribute{Required: required, Optional: !required, MarkdownDescription: text, ElementType: types.StringType}
-	case kindObject:
+	case attribute.Object:
 		return schema.SingleNestedAttribute{Required: required, Optional: !required, MarkdownDescription: text, Attributes: s.attributes(f)}
-	case kindObjects:
+	case attribute.Objects:
 		return schema.ListNestedAttribute{
 			Required: required, Optional: !required, MarkdownDescription: text, Validators: noNulls,
 			NestedObject: schema.NestedAttributeObject{Attributes: s.attributes(f)},
@@ -47,11 +49,11 @@ func (s *Shape) attribute(f *field) schema.Attribute {
 }
 
 func (s *Shape) describe(f *field) string {
-	text := s.Reword(strings.Join(strings.Fields(f.description), " "))
-	if len(f.choices) > 0 {
-		text += " Values: `" + strings.Join(f.choices, "`, `") + "`."
+	text := s.Reword(strings.Join(strings.Fields(f.Description), " "))
+	if len(f.Choices) > 0 {
+		text += " Values: `" + strings.Join(f.Choices, "`, `") + "`."
 	}
-	if f.kind <= kindInteger && f.unset() != nil {
+	if f.Kind <= attribute.Integer && f.unset() != nil {
 		text += fmt.Sprintf(" Default: `%v`.", f.unset())
 	}
 	return text
@@ -59,8 +61,8 @@ func (s *Shape) describe(f *field) string {
 
 // unset is the value that a field has when the attribute is null.
 func (f *field) unset() any {
-	if f.fallback != nil {
-		return f.fallback
+	if f.Fallback != nil {
+		return f.Fallback
 	}
-	return f.serverDefault
+	return f.ServerDefault
 }
