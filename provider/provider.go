@@ -59,5 +59,6 @@ func (*joinerProvider) Functions(context.Context) []func() function.Function {
 	return []func() function.Function{
 		func() function.Function { return supportsFunction{} },
 		func() function.Function { return upgradePathFunction{} },
+		func() function.Function { return convertFunction{} },
 	}
 }

@@ -102,9 +102,11 @@ func (c *conversion) provider(o *object, spec *tree.Node) *tree.Entry {
 		node := tree.MapOf(tree.Field("metadata", map[string]any{"name": name}), spec.Take("provider").Rename("spec"))
 		typeName{awsGroup + "/v1alpha1", kindTemplate}.setOn(node)
 		c.add(o.file, node, o.follow)
+		// Set after adding, so that notes on the class name the Provisioner.
+		node.Origin = inline.Origin
 		o.follow(node)
 		spec.Drop("providerRef")
-		c.note(o, inline, "moved to a new EC2NodeClass, %s", name)
+		c.note(o, inline, "moved to a new class, %s", name)
 		return tree.Field("nodeClassRef", map[string]any{"name": name})
 	case !o.refused:
 		c.refuseField(o, spec, "providerRef", "missing; name the AWSNodeTemplate")

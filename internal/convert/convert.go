@@ -8,6 +8,7 @@ import (
 
 	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/internal/convert/internal/tree"
+	"joiner.dev/joiner/internal/manifest"
 )
 
 const (
@@ -165,14 +166,15 @@ func (c *conversion) convert(o *object) {
 }
 
 func (c *conversion) other(o *object) {
-	_, knownKind := map[string]bool{kindPool: true, kindClaim: true, kindClass: true, kindProvisioner: true, kindTemplate: true}[o.was.kind]
+	meant, nearKind := manifest.Closest(o.was.kind, []string{kindPool, kindClaim, kindClass, kindProvisioner, kindTemplate})
+	knownKind := nearKind && meant == o.was.kind
 	ours := o.was.group() == coreGroup || o.was.group() == awsGroup
 	switch {
 	case ours && o.was.kind == "Machine":
 		c.refuse(o, o.node.Get("kind"), "a Machine stands for a running node and has no v1 form; leave it out, and replace the node under Karpenter 0.32")
 	case knownKind && (ours || !strings.Contains(o.was.apiVersion, "/") || misspelt(o.was.group())):
 		c.refuseField(o, o.node, "apiVersion", "%q is not a version of %s; write one of %s", o.was.apiVersion, o.was.kind, versionsOf(o.was.kind))
-	case ours && o.was.kind != "NodeOverlay":
+	case ours && (nearKind || o.was.kind == ""):
 		c.refuseField(o, o.node, "kind", "%q is not a kind of %s; check its spelling", o.was.kind, o.was.group())
 	case c.live:
 		c.owners(o)
