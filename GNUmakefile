@@ -15,7 +15,7 @@ LINT_VERSION := $(shell sed -n 's/.*golangci-lint\/v2 v\([0-9.]*\).*/\1/p' tools
 CONDA := $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
 GOLANGCI_LINT ?= bin/tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 
-.PHONY: dist image test-image test-examples build test test-moto demo bench bench-cluster bench-scale bench-consolidation lint lint-go lint-terraform generate generate-go generate-docs check-generated install
+.PHONY: test-faults dist image test-image test-examples build test test-moto demo bench bench-cluster bench-scale bench-consolidation lint lint-go lint-terraform generate generate-go generate-docs check-generated install
 
 build:
 	$(GO_BUILD) -o bin/joiner ./controller/cmd/joiner
@@ -26,6 +26,14 @@ test: build
 	bin/joiner-sandbox install
 	JOINER_BIN_DIR=$(CURDIR)/bin go test -timeout 40m ./...
 	go test -C tools/release ./...
+
+# The fault runs on many seeds. SEED=7 SEEDS=1 repeats one; a failed seed's logs go to bin/faults.
+SEED ?= 1
+SEEDS ?= 20
+test-faults: build
+	mkdir -p bin/faults
+	JOINER_BIN_DIR=$(CURDIR)/bin go test -v -count=1 -timeout 0 -parallel 5 -artifacts -outputdir $(CURDIR)/bin/faults \
+		./internal/e2e/faults -run Survives -seed $(SEED) -seeds $(SEEDS)
 
 # Runs both AWS layers against moto, a second implementation of AWS. Needs a conda client.
 test-moto:
