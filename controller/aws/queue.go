@@ -9,6 +9,10 @@ import (
 	sqstypes "github.com/aws/aws-sdk-go-v2/service/sqs/types"
 )
 
+// queueTimeout ends a call that hangs. The queue is read by one call at a time, and a spot warning
+// is worth nothing after two minutes.
+const queueTimeout = 30 * time.Second
+
 // Message is one message of the interruption queue.
 type Message struct {
 	Body string
@@ -21,6 +25,8 @@ type Message struct {
 // seconds comes again. A queue that does not exist is a Configuration error, and is looked for anew
 // by the next call.
 func (c *Cloud) ReceiveMessages(ctx context.Context) ([]Message, error) {
+	ctx, cancel := context.WithTimeout(ctx, queueTimeout)
+	defer cancel()
 	url, err := c.findQueue(ctx)
 	if err != nil {
 		return nil, err
@@ -48,6 +54,8 @@ func (c *Cloud) ReceiveMessages(ctx context.Context) ([]Message, error) {
 
 // DeleteMessage removes a message that has been handled.
 func (c *Cloud) DeleteMessage(ctx context.Context, message Message) error {
+	ctx, cancel := context.WithTimeout(ctx, queueTimeout)
+	defer cancel()
 	url, err := c.findQueue(ctx)
 	if err != nil {
 		return err
