@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -39,6 +40,8 @@ var (
 	nodeSeconds      = metrics.Summary("karpenter_nodes_termination_duration_seconds", "Time from a Node's deletion to its release.", "nodepool")
 )
 
+var justRegistered, _ = labels.Parse(v1.LabelRegistered + "=true,!" + v1.LabelInitialized)
+
 // termination is one pass over one machine. At least one of claim and node is set.
 type termination struct {
 	svc   *services.Services
@@ -60,6 +63,11 @@ type progress struct {
 func (t *termination) advance(ctx context.Context) (time.Duration, error) {
 	if err := t.recordDeadline(ctx); err != nil {
 		return 0, err
+	}
+	if !t.needsDrain() {
+		if err := t.rereadNode(ctx); err != nil {
+			return 0, err
+		}
 	}
 	if t.needsDrain() {
 		if err := t.cordon(ctx); err != nil {
@@ -109,6 +117,27 @@ func (t *termination) needsDrain() bool {
 		return false
 	}
 	return t.is(v1.ConditionRegistered) || !machine.HasTaint(t.node, v1.UnregisteredTaint())
+}
+
+// rereadNode comes before a drain is skipped. After a broken watch the cache may lack a Node that
+// runs pods, or show it as it was before it was registered.
+func (t *termination) rereadNode(ctx context.Context) error {
+	if t.claim == nil || t.claim.Status.ProviderID == "" || t.terminating || t.is(v1.ConditionInstanceTerminating) {
+		return nil
+	}
+	// A Node is labelled as initialized only after its claim has its name, so few can match.
+	var filter client.ListOption = client.MatchingLabelsSelector{Selector: justRegistered}
+	if name := t.claim.Status.NodeName; name != "" {
+		filter = client.MatchingFields{metav1.ObjectNameField: name}
+	}
+	var nodes corev1.NodeList
+	if err := t.svc.Reader.List(ctx, &nodes, filter); err != nil {
+		return fmt.Errorf("looking for the node of claim %s: %w", t.claim.Name, err)
+	}
+	if i := slices.IndexFunc(nodes.Items, func(node corev1.Node) bool { return node.Spec.ProviderID == t.claim.Status.ProviderID }); i >= 0 {
+		t.node = &nodes.Items[i]
+	}
+	return nil
 }
 
 func (t *termination) is(conditionType string) bool {
@@ -293,9 +322,8 @@ func (t *termination) release(ctx context.Context) error {
 	if err := t.svc.Client.Patch(ctx, released, client.MergeFromWithOptions(t.claim, client.MergeFromWithOptimisticLock{})); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	labels := t.claim.Labels
-	pool := labels[v1.LabelNodePool]
-	claimsTerminated.WithLabelValues(pool, labels[v1.LabelCapacityType], labels[corev1.LabelTopologyZone]).Inc()
+	pool := t.claim.Labels[v1.LabelNodePool]
+	claimsTerminated.WithLabelValues(pool, t.claim.Labels[v1.LabelCapacityType], t.claim.Labels[corev1.LabelTopologyZone]).Inc()
 	claimSeconds.WithLabelValues(pool).Observe(t.svc.Clock.Since(t.claim.DeletionTimestamp.Time).Seconds())
 	if c := condition.Get(t.claim, v1.ConditionInstanceTerminating); c != nil {
 		instanceSeconds.WithLabelValues(pool).Observe(t.svc.Clock.Since(c.LastTransitionTime.Time).Seconds())

@@ -127,6 +127,32 @@ func TestAPodThatTheCacheMissesStopsTheTermination(t *testing.T) {
 	r.expect(t, "", false)
 }
 
+func TestANodeThatTheCacheMissesIsDrained(t *testing.T) {
+	for name, test := range map[string]struct{ recorded, cached bool }{
+		"no Node":                             {recorded: true},
+		"no Node, and the claim lacks it":     {},
+		"a Node from before its registration": {cached: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, func(claim *v1.NodeClaim, node *corev1.Node) {
+				if node.Labels[v1.LabelRegistered] = "true"; !test.recorded {
+					claim.Status = v1.NodeClaimStatus{ProviderID: claim.Status.ProviderID}
+				}
+			})
+			r.Create(pod("web", pinned))
+			r.Must(r.Client.Delete(r.Ctx, r.claim))
+			r.Sync()
+			if r.Cluster.Forget(r.node); test.cached {
+				old := r.node.DeepCopy()
+				old.Spec.Taints = []corev1.Taint{v1.UnregisteredTaint()}
+				r.Cluster.Observe(old)
+			}
+			r.Must(r.pass())
+			r.expect(t, "running", true)
+		})
+	}
+}
+
 func TestVolumesAreAwaitedUntilTheDeadline(t *testing.T) {
 	attach := func(r *rig, volume string) {
 		r.Create(&storagev1.VolumeAttachment{ObjectMeta: metav1.ObjectMeta{Name: volume},
