@@ -55,14 +55,19 @@ type chooser struct {
 	wanted func() sets.Set[string]
 }
 
-// choose picks the next moves. It records in memory what it learns, but not the moves themselves.
-func choose(v *view, m *memory) choice {
+func newChooser(v *view, m *memory) *chooser {
 	c := &chooser{view: v, memory: m, rules: v.rules(), expecting: sets.New[string]()}
 	c.retiring, c.eligible = sets.New[string](), map[permit.Method]int{}
 	c.wanted = sync.OnceValue(c.wantedNodes)
 	for _, mv := range m.moves {
 		c.expecting.Insert(mv.destinations()...)
 	}
+	return c
+}
+
+// choose picks the next moves. It records in memory what it learns, but not the moves themselves.
+func choose(v *view, m *memory) choice {
+	c := newChooser(v, m)
 	for _, method := range []func(){c.empty, c.replace, c.consolidate} {
 		if method(); len(c.moves) > 0 {
 			return c.choice

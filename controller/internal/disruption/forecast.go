@@ -3,6 +3,7 @@ package disruption
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -30,9 +31,7 @@ type Forecast struct {
 
 	chooser *chooser
 	pdbs    *permit.PDBs
-	// wanted are the nodes that Plan counts on.
-	wanted sets.Set[string]
-	next   *sweep
+	next    *sweep
 }
 
 // Prospect is what lies ahead of one node.
@@ -69,16 +68,10 @@ func NewForecast(snapshot *engine.Snapshot, pdbs []*policyv1.PodDisruptionBudget
 		}
 	}
 	f.chooser = freshChooser(v)
-	f.wanted = f.chooser.wantedNodes()
 	return f
 }
 
-func freshChooser(v *view) *chooser {
-	return &chooser{
-		view: v, memory: newMemory(time.Time{}), rules: v.rules(), expecting: sets.New[string](),
-		choice: choice{retiring: sets.New[string](), eligible: map[permit.Method]int{}},
-	}
-}
+func freshChooser(v *view) *chooser { return newChooser(v, newMemory(time.Time{})) }
 
 // sweep is one pass of emptiness and consolidation.
 type sweep struct {
@@ -88,7 +81,7 @@ type sweep struct {
 }
 
 func (s *sweep) add(m engine.Move) {
-	s.saving += m.HourlySaving
+	s.saving += m.HourlySaving + m.LaterSaving
 	for _, name := range m.Remove {
 		s.moves[name] = &m
 	}
@@ -96,7 +89,7 @@ func (s *sweep) add(m engine.Move) {
 
 // sweep keeps every rule when waived is nil. Otherwise it disregards budgets, and the blockers of the waived nodes.
 func (f *Forecast) sweep(waived sets.Set[string]) *sweep {
-	result := &sweep{moves: map[string]*engine.Move{}}
+	result := &sweep{moves: map[string]*engine.Move{}, kept: map[string]engine.Reason{}}
 	c := freshChooser(f.chooser.clone())
 	if waived == nil {
 		c.empty()
@@ -106,7 +99,7 @@ func (f *Forecast) sweep(waived sets.Set[string]) *sweep {
 	}
 	for i := range c.snapshot.Nodes {
 		node := &c.snapshot.Nodes[i]
-		if waived != nil && permit.IsEmpty(node) && !f.wanted.Has(node.Name) && (waived.Has(node.Name) || c.refusal(node, permit.Empty) == nil) {
+		if waived != nil && permit.IsEmpty(node) && !f.chooser.wanted().Has(node.Name) && (waived.Has(node.Name) || c.refusal(node, permit.Empty) == nil) {
 			price, _ := engine.NodePrice(c.snapshot, node)
 			result.add(engine.Move{Remove: []string{node.Name}, HourlySaving: price})
 		}
@@ -116,6 +109,7 @@ func (f *Forecast) sweep(waived sets.Set[string]) *sweep {
 	c = freshChooser(c.view)
 	request := c.request()
 	if waived != nil {
+		request.Stageable = nil
 		for _, pool := range c.snapshot.Pools {
 			request.Allowance[pool.NodePool.Name] = permit.Unlimited
 		}
@@ -129,7 +123,13 @@ func (f *Forecast) sweep(waived sets.Set[string]) *sweep {
 	for _, m := range found.Moves {
 		result.add(m)
 	}
-	result.kept = found.Kept
+	// A PodDisruptionBudget may spare each of several nodes but not all, which only these events tell.
+	for _, event := range c.events {
+		if claim, ok := event.Object.(*v1.NodeClaim); ok && event.Reason == "DisruptionBlocked" {
+			result.kept[claim.Name] = engine.Reason{Code: permit.ReasonPDB, Message: event.Message}
+		}
+	}
+	maps.Copy(result.kept, found.Kept)
 	return result
 }
 
@@ -205,7 +205,7 @@ func (f *Forecast) Glance(name string) Prospect {
 // staleness does not wait for a mark of drift to settle.
 func (f *Forecast) staleness(node *engine.Node) (stale, bool) {
 	if is(node, v1.ConditionDrifted) {
-		return stale{Node: node, method: permit.Drifted, idle: len(movablePods(node)) == 0}, true
+		return stale{Node: node, method: permit.Drifted, idle: len(movablePods(node)) == 0 && !f.chooser.wanted().Has(node.Name)}, true
 	}
 	return f.chooser.staleness(node)
 }
@@ -220,7 +220,7 @@ func (f *Forecast) keepers(node *engine.Node, method permit.Method) []*permit.Re
 		return append(blockers, allowance.Refusal)
 	case len(blockers) > 0:
 		return blockers
-	case method == permit.Empty && f.wanted.Has(node.Name):
+	case method == permit.Empty && f.chooser.wanted().Has(node.Name):
 		return []*permit.Refusal{refuse(reasonBuffer, time.Time{}, "the node holds room for a CapacityBuffer; shrink the buffer to let it go")}
 	case tried && (kept.Code != engine.ReasonBudget || allowance.Refusal == nil):
 		return []*permit.Refusal{{Reason: kept}}

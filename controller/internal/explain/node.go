@@ -61,8 +61,10 @@ const (
 
 // Move removes nodes and gives their pods other places.
 type Move struct {
-	When         string    `json:"when"`
-	Remove       []string  `json:"remove"`
+	When   string   `json:"when"`
+	Remove []string `json:"remove"`
+	// Later are nodes that follow one by one, as budgets allow. HourlySaving counts them.
+	Later        []string  `json:"removeLater,omitempty"`
 	Arrivals     []Arrival `json:"destinations"`
 	Evictions    int       `json:"evictions"`
 	HourlySaving float64   `json:"hourlySaving"`
@@ -181,9 +183,12 @@ func (c *Cluster) machine(node *engine.Node) Machine {
 }
 
 func (c *Cluster) move(when string, planned engine.Move) *Move {
-	m := &Move{When: when, Evictions: planned.Evictions, HourlySaving: rounded(planned.HourlySaving), Arrivals: []Arrival{}}
+	m := &Move{When: when, Evictions: planned.Evictions, HourlySaving: rounded(planned.HourlySaving + planned.LaterSaving), Arrivals: []Arrival{}}
 	for _, name := range planned.Remove {
 		m.Remove = append(m.Remove, nameOf(c.nodes[name]))
+	}
+	for _, name := range planned.Later {
+		m.Later = append(m.Later, nameOf(c.nodes[name]))
 	}
 	byNode := map[string][]string{}
 	for _, placement := range planned.Plan.Placements {

@@ -110,6 +110,9 @@ func (m *Move) write(p page) {
 	} else if m.HourlySaving < 0 {
 		effect = "adds " + cost(-m.HourlySaving)
 	}
+	if len(m.Later) > 0 {
+		effect += ", once " + strings.Join(m.Later, ", ") + " can follow"
+	}
 	p.heading("%s evicts %s and %s.", lead, count(m.Evictions, "pod"), effect)
 	list(p, m.Arrivals, mostListed, func(arrival Arrival) {
 		const named = 4
