@@ -7,15 +7,19 @@ import (
 
 // A packing that uses up both CPU and memory needs each pod on the right node, and kube-scheduler
 // will not do that: it strands CPU on some nodes and memory on others, and the pods left over cost
-// a further round of nodes. With one of the two in surplus, nearly any placement works. So a burst
-// of mixed pods gets a surplus of whichever is cheaper.
+// a further round of nodes. Each node gets much the same mixture, so one with less memory for each CPU
+// than the burst as a whole strands CPU, and the other way round. A burst of mixed pods therefore has
+// its nodes of one of those two kinds enlarged, whichever buys the greater surplus.
 const (
-	// cushionShare is the surplus aimed for, and cushionBudget the share of the price it may cost.
-	cushionShare  = 0.15
-	cushionBudget = 0.035
+	// cushionBudget is the share of the price that the surplus may cost.
+	cushionBudget = 0.05
+	// A surplus below leastSurplus is used up by chance, and only costs.
+	leastSurplus = 0.075
 	// A node is mixed if it has this many pods, of this many shapes.
 	mixedPods   = 20
 	mixedShapes = 3
+	// A node is short of a resource below this share of the burst's mixture.
+	shortfall = 0.95
 	// cushionStep is the least factor by which one upgrade raises a node's room.
 	cushionStep = 1.3
 )
@@ -34,21 +38,22 @@ func (m *model) cushion(from mark) {
 	if len(nodes) < 2 {
 		return
 	}
+	used, total := m.zero(), m.zero()
+	for _, n := range nodes {
+		used.add(n.used(), 1)
+		total.add(n.allocatable, 1)
+	}
 	var best []upgrade
-	var bestSurplus float64
-	for _, dim := range []int{dimMemory, dimCPU} {
-		var used, free float64
-		for _, n := range nodes {
-			used, free = used+float64(n.allocatable[dim]-n.free[dim]), free+float64(n.free[dim])
-		}
-		chosen, gain := m.upgrades(nodes, dim, cushionShare*used-free)
-		if surplus := min(cushionShare, (free+gain)/max(1, used)); surplus > bestSurplus || surplus == bestSurplus && len(chosen) == 0 {
+	bestSurplus := leastSurplus
+	for _, dims := range [][2]int{{dimMemory, dimCPU}, {dimCPU, dimMemory}} {
+		dim, other := dims[0], dims[1]
+		short := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool {
+			return float64(n.allocatable[dim])*float64(used[other]) >= shortfall*float64(used[dim])*float64(n.allocatable[other])
+		})
+		chosen, gain := m.upgrades(short, dim, cushionBudget*priceOf(nodes))
+		if surplus := (float64(total[dim]-used[dim]) + gain) / float64(max(1, used[dim])); surplus > bestSurplus {
 			best, bestSurplus = chosen, surplus
 		}
-	}
-	// A thin surplus is used up by chance, and only costs.
-	if bestSurplus < cushionShare/2 {
-		return
 	}
 	for _, u := range best {
 		if n := m.refit(u.from, []*node{u.from}, refitting{atLeast: u.to.allocatable, maxPrice: u.to.offer.Price}); n != nil {
@@ -68,11 +73,8 @@ func (n *node) mixed() bool {
 	return pods >= mixedPods && len(shapes) >= mixedShapes && n.offer.slots == nil
 }
 
-// upgrades picks the cheapest ways to add the wanted amount of a dimension, from each place in turn.
-func (m *model) upgrades(nodes []*node, dim int, wanted float64) (chosen []upgrade, gain float64) {
-	if wanted <= 0 {
-		return nil, 0
-	}
+// upgrades picks the cheapest ways to add to a dimension within the budget, from each place in turn.
+func (m *model) upgrades(nodes []*node, dim int, budget float64) (chosen []upgrade, gain float64) {
 	var options []upgrade
 	for _, n := range nodes {
 		atLeast := n.used()
@@ -82,9 +84,8 @@ func (m *model) upgrades(nodes []*node, dim int, wanted float64) (chosen []upgra
 		}
 	}
 	slices.SortStableFunc(options, func(a, b upgrade) int { return cmp.Compare(a.extraPrice()/a.gain, b.extraPrice()/b.gain) })
-	budget := cushionBudget * priceOf(nodes)
 	added := map[*place]float64{}
-	for gain < wanted {
+	for {
 		next := -1
 		for i, u := range options {
 			if next >= 0 && u.extraPrice()/u.gain > cushionStep*options[next].extraPrice()/options[next].gain {
