@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"joiner.dev/joiner/controller/api/awsv1"
@@ -62,6 +63,11 @@ func (s *State) Claim(name string) *v1.NodeClaim {
 // Node returns the named Node, or nil.
 func (s *State) Node(name string) *corev1.Node {
 	return read(s, func() *corev1.Node { return s.nodes.named(name) })
+}
+
+// CSINode returns the CSINode of the named Node, or nil.
+func (s *State) CSINode(name string) *storagev1.CSINode {
+	return read(s, func() *storagev1.CSINode { return s.csiNodes.named(name) })
 }
 
 // Pod returns the named pod, or nil.

@@ -4,12 +4,17 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "joiner.dev/joiner/controller/api/v1"
 )
+
+// AnnotationVolumeDrivers lists on a claim, with commas between them, the CSI drivers that should
+// register on its node before any pod is bound there.
+const AnnotationVolumeDrivers = "joiner.dev/volume-drivers"
 
 // NodeClaim is the claim that launches the node. It has a generated name and no drift stamps.
 func (n *NewNode) NodeClaim() *v1.NodeClaim {
@@ -37,6 +42,9 @@ func (n *NewNode) NodeClaim() *v1.NodeClaim {
 	claim.Labels[v1.LabelNodePool], claim.Labels[v1.LabelNodeClass] = n.Pool.Name, template.Spec.NodeClassRef.Name
 	maps.Copy(claim.Annotations, template.Metadata.Annotations)
 	claim.Annotations[v1.AnnotationMinValuesRelaxed] = strconv.FormatBool(n.MinValuesRelaxed)
+	if len(n.VolumeDrivers) > 0 {
+		claim.Annotations[AnnotationVolumeDrivers] = strings.Join(n.VolumeDrivers, ",")
+	}
 	for _, option := range n.Options {
 		if slices.ContainsFunc(option.InstanceType.Offerings, func(o Offering) bool { return o.PriceOverlaid }) {
 			claim.Annotations[v1.AnnotationPriceOverlayApplied] = "true"

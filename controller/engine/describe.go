@@ -54,6 +54,11 @@ func (m *model) describe(n *node, within leeway) (described *NewNode, valuesMet 
 		Pool: n.pool.NodePool, Labels: n.customLabels(), Requests: m.requests(used, offers),
 		MinValuesRelaxed: n.shortOfValues && !values.met(),
 	}
+	for dim, name := range m.dims.names {
+		if driver, isAttach := strings.CutPrefix(string(name), attachPrefix); isAttach && used[dim] > 0 && n.offer.kind.VolumeLimits[driver] > 0 {
+			described.VolumeDrivers = append(described.VolumeDrivers, driver)
+		}
+	}
 	var types, capacityTypes []string
 	listed := map[*InstanceType]bool{}
 	for _, o := range offers {

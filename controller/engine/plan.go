@@ -38,6 +38,8 @@ type NewNode struct {
 	Requests corev1.ResourceList
 	// MinValuesRelaxed is set when a best-effort policy lowered a minValues.
 	MinValuesRelaxed bool
+	// VolumeDrivers are the CSI drivers whose attach limits the pods count against.
+	VolumeDrivers []string
 }
 
 // Option is an instance type bought one way.

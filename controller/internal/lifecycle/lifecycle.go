@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -50,6 +51,12 @@ func Setup(mgr manager.Manager, svc *services.Services) error {
 		switch object := cmp.Or(after, before).(type) {
 		case *v1.NodeClaim:
 			return []string{object.Name}
+		case *storagev1.CSINode:
+			if node := svc.Cluster.Node(object.Name); node != nil {
+				if claim := svc.Cluster.ClaimOf(node); claim != nil {
+					return []string{claim.Name}
+				}
+			}
 		case *corev1.Node:
 			if claim := svc.Cluster.ClaimOf(object); claim != nil {
 				return []string{claim.Name}

@@ -50,6 +50,9 @@ func (p *pass) register(ctx context.Context) (*corev1.Node, error) {
 		if known, err := p.learnPartition(ctx); !known {
 			return nil, errors.Join(err, p.waitOn(ctx, v1.ConditionRegistered, "RegistrationHookPending", "EC2 has not said which partition the instance is in"))
 		}
+		if driver := p.missingDriver(node); driver != "" {
+			return nil, p.waitOn(ctx, v1.ConditionRegistered, "RegistrationHookPending", "the volume driver "+driver+" has not registered on the node")
+		}
 		if !synced(node) && !machine.HasTaint(node, v1.UnregisteredTaint()) && node.Labels[v1.LabelDoNotSyncTaints] != "true" {
 			p.svc.Events.Warning(p.claim, "UnregisteredTaintMissing", "Node %s joined without the taint %s:NoExecute, so pods could reach it before its own taints; register it in the user data", node.Name, v1.TaintKeyUnregistered)
 		}
