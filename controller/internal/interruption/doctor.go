@@ -87,7 +87,17 @@ func (d *doctor) refreshChecks(ctx context.Context, needed bool, now time.Time) 
 		return false, nil
 	}
 	d.nextCheck = now.Add(statusCheckInterval - healthInterval/2)
+	earlier := d.checks
 	if d.checks, err = d.cloud.StatusChecks(ctx); err == nil {
+		// A failure that EC2 does not date would seem new at every look, and never be due.
+		for i, check := range d.checks {
+			same := func(old aws.StatusCheck) bool {
+				return old.InstanceID == check.InstanceID && old.Category == check.Category
+			}
+			if at := slices.IndexFunc(earlier, same); at >= 0 && !check.Since.Before(now) {
+				d.checks[i].Since = earlier[at].Since
+			}
+		}
 		return true, nil
 	}
 	if aws.IsUnauthorized(err) {
