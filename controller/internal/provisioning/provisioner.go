@@ -125,8 +125,8 @@ func (p *provisioner) round(ctx context.Context) error {
 	p.reporter.disagreements(ctx, review.disagreements)
 
 	without(snapshot, podsOf(review.paused))
-	if rescued, err := p.rescue(ctx, snapshot); rescued || err != nil {
-		return err
+	if p.rescue(ctx, snapshot) {
+		return nil
 	}
 	if review.held.Len() > 0 {
 		p.patience = waveInterval

@@ -341,6 +341,19 @@ func TestRefusedLaunch(t *testing.T) {
 			t.Errorf("the claim is of pool %s", pool)
 		}
 	})
+	t.Run("holds up no other pod if it cannot be deleted", func(t *testing.T) {
+		w := newWorld(t)
+		w.Pool("fallback")
+		refuse(w)
+		w.Client = interceptor.NewClient(w.Client.(client.WithWatch), interceptor.Funcs{
+			Delete: func(context.Context, client.WithWatch, client.Object, ...client.DeleteOption) error {
+				return errors.New("denied by a webhook")
+			},
+		})
+		w.pending("other", 1, "4", "1Gi")
+		w.rounds(2*retryInterval, retryInterval, nil)
+		w.requireClaims(2, "after another pod arrived")
+	})
 	t.Run("keeps trying when there is none", func(t *testing.T) {
 		w := newWorld(t)
 		claim := refuse(w)

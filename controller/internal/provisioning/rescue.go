@@ -36,8 +36,9 @@ func failing(claim *v1.NodeClaim) *metav1.Condition {
 }
 
 // rescue gives up claims that cannot launch, if another pool can take their pods. Otherwise a claim
-// keeps trying, and its pods are told why they wait. It reports whether the snapshot is now stale.
-func (p *provisioner) rescue(ctx context.Context, snapshot *engine.Snapshot) (bool, error) {
+// keeps trying, and its pods are told why they wait. It reports whether the snapshot is now stale. A
+// claim that cannot be deleted is only logged, or it would keep every other pod from a node.
+func (p *provisioner) rescue(ctx context.Context, snapshot *engine.Snapshot) (stale bool) {
 	stuck, pools := map[string]*v1.NodeClaim{}, sets.New[string]()
 	for _, node := range snapshot.Nodes {
 		if node.Claim == nil || node.Removing || failing(node.Claim) == nil {
@@ -53,7 +54,7 @@ func (p *provisioner) rescue(ctx context.Context, snapshot *engine.Snapshot) (bo
 		}
 	}
 	if len(stuck) == 0 || len(snapshot.Pending) == 0 || p.svc.Settings.Observe {
-		return false, nil
+		return false
 	}
 
 	elsewhere := *snapshot
@@ -79,10 +80,12 @@ func (p *provisioner) rescue(ctx context.Context, snapshot *engine.Snapshot) (bo
 
 	for _, name := range sets.List(abandoned) {
 		if err := p.abandon(ctx, stuck[name]); err != nil {
-			return true, err
+			log.FromContext(ctx).Error(err, "could not make way for another pool")
+		} else {
+			stale = true
 		}
 	}
-	return abandoned.Len() > 0, nil
+	return stale
 }
 
 // replaceable leaves out hand-made claims and those of static pools, which are wanted with or without pods.
