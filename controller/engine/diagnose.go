@@ -51,7 +51,7 @@ func (m *model) objection(c *class, p *pool) Reason {
 	case p.unusable != "" && (matching.count() > 0 || len(p.offers) == 0):
 		return because(ReasonNoPool, "cannot launch nodes: %s", p.unusable)
 	case len(p.offers) == 0:
-		return because(ReasonRequirements, "matches no instance type; widen its requirements (%s)", p.requirements)
+		return because(ReasonRequirements, "matches no instance type%s", p.excess())
 	case matching.count() == 0:
 		return because(ReasonRequirements, "%s", p.conflict(f.terms[0]))
 	}
@@ -101,6 +101,26 @@ func (m *model) obstacleAtSites(c *class, p *pool, supply *supply) (code ReasonC
 		}
 	}
 	return code, format, detail
+}
+
+// excess explains a pool without offers, by a requirement that nothing meets where there is one.
+func (p *pool) excess() string {
+	for _, c := range p.requirements.conditions {
+		met := p.isFree(c.key)
+		var offered []string
+		for _, kind := range p.InstanceTypes {
+			for i := 0; i < len(kind.Offerings) && !met; i++ {
+				value, present := (&offer{Offering: &kind.Offerings[i], kind: kind, pool: p}).label(c.key)
+				if met = c.set.admits(value, present); present && !slices.Contains(offered, value) {
+					offered = append(offered, value)
+				}
+			}
+		}
+		if slices.Sort(offered); !met && len(offered) > 0 {
+			return fmt.Sprintf(": it requires %s, and its class offers only [%s]; change the requirement", c, abridge(offered))
+		}
+	}
+	return fmt.Sprintf("; widen its requirements (%s)", p.requirements)
 }
 
 // conflict explains a term that no offer satisfies, by the one label at fault where there is one.
@@ -181,13 +201,13 @@ func (c *class) brokenRule(n *node) string {
 		single.stage, single.cohort = &only, &cohort{footprint: footprint{memberOf: repelledBy}}
 		return single.topologyRoom(n, 1, allRules) == 0
 	}
-	if alone(stage{}, c.memberOf) {
-		return "the anti-affinity of other pods towards this one"
-	}
 	for _, g := range c.avoids {
-		if alone(stage{avoids: []*group{g}}, c.memberOf) {
+		if alone(stage{avoids: []*group{g}}, nil) {
 			return "the pod's anti-affinity on " + g.keyName()
 		}
+	}
+	if alone(stage{}, c.memberOf) {
+		return "the anti-affinity of other pods towards this one"
 	}
 	for _, g := range c.attracts {
 		if alone(stage{attracts: []*group{g}}, c.memberOf) {

@@ -3,6 +3,7 @@ package manifest
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -63,7 +64,26 @@ func (d Document) admit(into any) error {
 		return err
 	}
 	object["apiVersion"], object["kind"] = d.APIVersion, d.Kind
-	return summarize(admission.Decode(object, into))
+	faults := admission.Decode(object, into)
+	if len(faults) > 0 {
+		// The schema's own account of these is four lines that do not mention quotes.
+		if unquoted := fractions(object["spec"], field.NewPath("spec")); len(unquoted) > 0 {
+			return summarize(unquoted)
+		}
+	}
+	return summarize(faults)
+}
+
+func fractions(value any, path *field.Path) (faults []error) {
+	switch value := value.(type) {
+	case float64:
+		faults = append(faults, fmt.Errorf(`%s: the API takes only whole numbers without quotes; write "%v"`, path, value))
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			faults = append(faults, fractions(value[key], path.Child(key))...)
+		}
+	}
+	return faults
 }
 
 func (d Document) decodeStrictly(into any) error {

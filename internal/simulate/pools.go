@@ -56,6 +56,9 @@ func (s *Scenario) addPools(in *input, source *catalog.Catalog) error {
 		} else {
 			s.note("NodePool %s launches nothing: %s.", entry.object.Name, pool.Unusable)
 		}
+		for _, name := range engine.UnknownLimits(entry.object) {
+			s.note("The limit %s of NodePool %s has no effect, because that is not a resource; check its spelling.", name, entry.object.Name)
+		}
 		s.snapshot.Pools = append(s.snapshot.Pools, pool)
 	}
 	return nil

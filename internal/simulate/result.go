@@ -22,10 +22,12 @@ type Result struct {
 	Nodes         []Node          `json:"nodes"`
 	Unschedulable []Unschedulable `json:"unschedulable"`
 	// Leftovers sums Unschedulable up by workload. It also has the buffers that lack room.
-	Leftovers    []Leftover `json:"leftovers"`
-	HourlyCost   float64    `json:"hourlyCost"`
-	MonthlyCost  float64    `json:"monthlyCost"`
-	SolveSeconds float64    `json:"solveSeconds"`
+	Leftovers   []Leftover `json:"leftovers"`
+	HourlyCost  float64    `json:"hourlyCost"`
+	MonthlyCost float64    `json:"monthlyCost"`
+	// HourlyFloor is a lower bound on the cost of any plan for the pods that have nodes.
+	HourlyFloor  float64 `json:"hourlyFloor"`
+	SolveSeconds float64 `json:"solveSeconds"`
 	// Skipped counts the objects that played no part, by kind.
 	Skipped map[string]int `json:"skipped"`
 	// Notes are the assumptions made, and the objects that had no effect.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"joiner.dev/joiner/controller/api/v1alpha1"
 	"joiner.dev/joiner/controller/aws/catalog"
 	"joiner.dev/joiner/controller/engine"
@@ -61,6 +63,17 @@ func (s *Scenario) note(format string, args ...any) {
 	s.notes = append(s.notes, fmt.Sprintf(format, args...))
 }
 
+func placedPods(plan engine.Plan) []*corev1.Pod {
+	var pods []*corev1.Pod
+	for _, placement := range plan.Placements {
+		pods = append(pods, placement.Pod)
+	}
+	for _, node := range plan.NewNodes {
+		pods = append(pods, node.Pods...)
+	}
+	return pods
+}
+
 // Solve plans the scenario.
 func (s *Scenario) Solve() *Result {
 	start := time.Now()
@@ -73,6 +86,7 @@ func (s *Scenario) Solve() *Result {
 
 	result := s.report(static, plan)
 	result.SolveSeconds = elapsed.Seconds()
+	result.HourlyFloor = roundCost(engine.Floor(&snapshot, placedPods(plan)))
 	result.Notes = append(result.Notes, staticNotes...)
 	for _, candidate := range s.overlays {
 		if rejection, ok := rejected[candidate.Name]; ok {

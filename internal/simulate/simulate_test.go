@@ -209,6 +209,7 @@ func TestBadInputNamesTheField(t *testing.T) {
 	for _, c := range [][2]string{
 		{"# nothing", "holds no Kubernetes object"},
 		{pod("", oneCPU), "metadata.name: Required"},
+		{pool("a", "limits: {cpu: 2.5},", "m5.large"), `(NodePool a): spec.limits.cpu: the API takes only whole numbers without quotes; write "2.5"`},
 		{pod("name: a", ""), "spec.containers: Required"},
 		{pod("name: a", oneCPU) + "\n---\n" + requests(""), "a different Pod of this name is at in.yaml:1"},
 		{requests("requests: {memroy: 1Gi}"), "spec.containers[0].resources.requests.memroy"},
@@ -272,6 +273,30 @@ func TestOutputOfTheExample(t *testing.T) {
 		if !strings.Contains(table.String(), want) {
 			t.Errorf("the table lacks %q:\n%s", want, &table)
 		}
+	}
+}
+
+func TestMistakesArePointedOutOneByOne(t *testing.T) {
+	const apart = ", affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: topology.kubernetes.io/zone, labelSelector: {matchLabels: {app: web}}}]}}"
+	for want, documents := range map[string][]string{
+		"The limit cpus of NodePool a has no effect":             {pool("a", "limits: {cpus: 4, cpu: 8, nvidia.com/gpu: 0},", "m5.large")},
+		"the pod's anti-affinity on topology.kubernetes.io/zone": {apps("Deployment", "web", "replicas: 4,", oneCPU+apart)},
+		"it requires topology.kubernetes.io/zone In [eu-west-1a], and its class offers only [us-east-1a, us-east-1b, us-east-1c]": {
+			strings.Replace(pool("a", "", "m5.large"), "requirements: [", "requirements: [{key: topology.kubernetes.io/zone, operator: In, values: [eu-west-1a]}, ", 1), pod("name: a", oneCPU),
+		},
+	} {
+		var table strings.Builder
+		if err := solve(t, documents...).WriteTable(&table); err != nil || !strings.Contains(table.String(), want) || strings.Count(table.String(), "no effect") > 1 {
+			t.Errorf("want %q, got %v:\n%s", want, err, &table)
+		}
+	}
+}
+
+func TestTheFloorCountsOnlyPodsThatHaveNodes(t *testing.T) {
+	// An m5.large costs $0.096 and has 1930m of CPU to allocate.
+	result := solve(t, pool("a", "limits: {nodes: 4},", "m5.large"), apps("Deployment", "web", "replicas: 10,", oneCPU))
+	if want := 4 / 1.93 * 0.096; math.Abs(result.HourlyFloor-want) > 1e-6 {
+		t.Errorf("the floor is %v, want %v", result.HourlyFloor, want)
 	}
 }
 

@@ -35,6 +35,9 @@ func (r *Result) WriteTable(w io.Writer) error {
 		return printer.Sprintf("%d %s", n, noun)
 	}
 	fmt.Fprint(out, printer.Sprintf("%s on %s: $%.2f an hour, $%.2f a month.\n", count(total.pods, "pod"), count(total.nodes, "node"), r.HourlyCost, r.MonthlyCost))
+	if r.HourlyFloor > 0 {
+		fmt.Fprint(out, printer.Sprintf("That is %.0f%% above the floor of $%.2f an hour, which ignores placement rules and whole nodes.\n", max(0, 100*(r.HourlyCost/r.HourlyFloor-1)), r.HourlyFloor))
+	}
 	if total.bufferPods > 0 {
 		fmt.Fprintf(out, "Buffers keep room for %s more.\n", count(total.bufferPods, "pod"))
 	}

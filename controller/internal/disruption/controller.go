@@ -34,7 +34,7 @@ func Setup(mgr manager.Manager, svc *services.Services) error {
 		run(ctx, svc, changes)
 		return nil
 	}))
-	if svc.Settings.Observe {
+	if err = errors.Join(err, setupFloor(mgr, svc)); svc.Settings.Observe {
 		return err
 	}
 	return errors.Join(err, setupMarker(mgr, svc), setupStamps(mgr, svc), setupExpiry(mgr, svc))

@@ -148,6 +148,7 @@ func (w *fakeWorld) measures() map[string]float64 {
 		"retiring":  float64(w.tainted(retiringTaint)),
 		"rounds":    float64(w.rounds),
 		"cost":      w.hourlyCost(),
+		"floor":     fleetFloor(w.state.Snapshot()),
 	}
 }
 

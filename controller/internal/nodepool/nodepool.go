@@ -20,6 +20,7 @@ import (
 	"joiner.dev/joiner/controller/api/condition"
 	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/controller/cluster"
+	"joiner.dev/joiner/controller/engine"
 	"joiner.dev/joiner/controller/internal/services"
 )
 
@@ -121,6 +122,10 @@ func (r *reconciler) visit(pool *v1.NodePool) time.Duration {
 
 func (r *reconciler) validate(pool *v1.NodePool, now time.Time) {
 	const reason = "NodePoolValidationFailed"
+	// Karpenter accepts these, so the pool stays usable.
+	for _, name := range engine.UnknownLimits(pool) {
+		r.svc.Events.Warning(pool, "UnknownLimit", "spec.limits.%s has no effect, because that is not a resource; check its spelling", name)
+	}
 	switch faults := pool.Validate(); {
 	case len(faults) > 0:
 		condition.SetFalse(pool, v1.ConditionValidationSucceeded, reason, faults.ToAggregate().Error(), now)

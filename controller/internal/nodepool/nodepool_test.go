@@ -24,6 +24,18 @@ func reconciled(t *testing.T, w *servicestest.World, r *reconciler) *v1.NodePool
 	return w.Cluster.Pool("web")
 }
 
+func TestAMisspeltLimitIsPointedOut(t *testing.T) {
+	w := servicestest.New(t)
+	w.Pool("web", func(pool *v1.NodePool) {
+		pool.Spec.Limits = servicestest.Resources(4, 16)
+		pool.Spec.Limits["cpus"] = pool.Spec.Limits["cpu"]
+	})
+	if pool := reconciled(t, w, newReconciler(w.Services)); !condition.IsTrue(pool, v1.ConditionReady) || len(w.Published("UnknownLimit")) != 1 {
+		t.Errorf("the conditions are %v, and the events %q", pool.Status.Conditions, w.Published("UnknownLimit"))
+	}
+	w.RequireEvent("UnknownLimit", "spec.limits.cpus")
+}
+
 func TestReadiness(t *testing.T) {
 	for reason, spoil := range map[string]func(*servicestest.World, *v1.NodePool, *awsv1.EC2NodeClass){
 		"NodeClassNotFound": func(_ *servicestest.World, pool *v1.NodePool, _ *awsv1.EC2NodeClass) {
