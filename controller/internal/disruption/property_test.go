@@ -1,6 +1,7 @@
 package disruption
 
 import (
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -14,6 +15,8 @@ import (
 	"joiner.dev/joiner/controller/engine/drift"
 	"joiner.dev/joiner/controller/engine/permit"
 )
+
+var seeds = flag.Uint64("seeds", 40, "how many random histories to play")
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
@@ -40,6 +43,7 @@ func randomCluster(w *fakeWorld, random *rand.Rand) {
 			pool.Spec.Disruption.ConsolidationPolicy = pick(random, v1.ConsolidationPolicyWhenEmptyOrUnderutilized, v1.ConsolidationPolicyWhenEmptyOrUnderutilized,
 				v1.ConsolidationPolicyBalanced, v1.ConsolidationPolicyWhenEmpty)
 			pool.Spec.Template.Spec.TerminationGracePeriod = pick[v1.Duration](random, "", "", "1m")
+			pool.Spec.Template.Spec.ExpireAfter = pick[v1.Duration](random, "", "3m", "5m")
 			if random.IntN(4) == 0 {
 				pool.Annotations = map[string]string{permit.AnnotationHourlyLimit: "4"}
 			}
@@ -69,6 +73,10 @@ func randomCluster(w *fakeWorld, random *rand.Rand) {
 			w.workloads[app].replicas++
 			w.addPod(app, name)
 		}
+	}
+	// Only the first nodes expire, or the cluster could never come to rest.
+	for name := range maps.Clone(w.pools) {
+		w.editPool(name, func(pool *v1.NodePool) { pool.Spec.Template.Spec.ExpireAfter = "" })
 	}
 }
 
@@ -127,7 +135,7 @@ func disturb(w *fakeWorld, random *rand.Rand) {
 // Every removal in a history is checked by fakeWorld, against budgets, protections and room.
 func TestRandomHistoriesKeepEveryPromiseAndComeToRest(t *testing.T) {
 	removals := map[string]int{}
-	for seed := range uint64(40) {
+	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			w := newFakeWorld(t)
@@ -163,7 +171,7 @@ func TestRandomHistoriesKeepEveryPromiseAndComeToRest(t *testing.T) {
 			}
 		})
 	}
-	for _, reason := range []string{"empty", "drifted", "underutilized"} {
+	for _, reason := range []string{"empty", "drifted", "underutilized", "expired"} {
 		if removals[reason] < 20 {
 			t.Errorf("the histories hold only %d removals as %s, too few to show anything", removals[reason], reason)
 		}
