@@ -47,6 +47,16 @@ func (t typeName) group() string {
 	return group
 }
 
+// hasOnlyOldKinds is true of the versions to which no release will add a kind.
+func (t typeName) hasOnlyOldKinds() bool {
+	for known, successor := range successors {
+		if known.apiVersion == t.apiVersion && known != successor {
+			return true
+		}
+	}
+	return false
+}
+
 func (t typeName) setOn(node *tree.Node) {
 	node.Set("kind", t.kind, "metadata", "name")
 	node.Set("apiVersion", t.apiVersion, "kind")
@@ -174,7 +184,7 @@ func (c *conversion) other(o *object) {
 		c.refuse(o, o.node.Get("kind"), "a Machine stands for a running node and has no v1 form; leave it out, and replace the node under Karpenter 0.32")
 	case knownKind && (ours || !strings.Contains(o.was.apiVersion, "/") || misspelt(o.was.group())):
 		c.refuseField(o, o.node, "apiVersion", "%q is not a version of %s; write one of %s", o.was.apiVersion, o.was.kind, versionsOf(o.was.kind))
-	case ours && (nearKind || o.was.kind == ""):
+	case ours && (nearKind || o.was.kind == "" || o.was.hasOnlyOldKinds()):
 		c.refuseField(o, o.node, "kind", "%q is not a kind of %s; check its spelling", o.was.kind, o.was.group())
 	case c.live:
 		c.owners(o)

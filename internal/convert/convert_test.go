@@ -130,6 +130,7 @@ func TestRefusalsNameFileObjectAndField(t *testing.T) {
 		"{apiVersion: karpenter.sh/v1alpha5, kind: Machine, metadata: {name: m}}": "Machine m: kind: a Machine stands for a running node",
 		"{apiVersion: karpenter.sh/v1beta2, kind: NodePool, metadata: {name: p}}": `NodePool p: apiVersion: "karpenter.sh/v1beta2" is not a version`,
 		"{apiVersion: karpenter.sh/v1beta1, kind: Nodepool, metadata: {name: p}}": `kind: "Nodepool" is not a kind`,
+		"{apiVersion: karpenter.sh/v1beta1, kind: Pool, metadata: {name: p}}":     `kind: "Pool" is not a kind`,
 		"{kind: Provisioner, metadata: {name: p}}":                                `Provisioner p: apiVersion: "" is not a version`,
 		"{apiVersion: karpenter.sh/v1beta1, kind: NodePool, metadata: {name: p}}": "NodePool p: spec: missing",
 	} {
@@ -154,6 +155,8 @@ values: &v
       folded  
       text
 again: *v
+---
+{apiVersion: karpenter.sh/v1alpha1, kind: NodeOverlay}
 ---
 apiVersion: karpenter.k8s.aws/v1
 kind: EC2NodeClass
@@ -209,5 +212,11 @@ func TestRewrittenFilesKeepTheirForm(t *testing.T) {
 	}
 	if !strings.HasPrefix(output, "apiVersion: karpenter.k8s.aws/v1\n") {
 		t.Errorf("the stream is not YAML:\n%s", output)
+	}
+}
+
+func TestEmptyInputGetsAWarning(t *testing.T) {
+	if converted, _ := mustConvert(t, file("in.yaml", "# nothing\n")); notesText(converted.Notes) != "! in.yaml: has no documents\n" {
+		t.Errorf("got %v", converted.Notes)
 	}
 }

@@ -55,6 +55,10 @@ func Manifests(files []File, options Options) (*Converted, error) {
 		}
 	}
 	c.run()
+	if len(files) == 1 && len(c.objects) == 0 {
+		// This is what a failed export leaves.
+		c.notes = append(c.notes, Note{File: files[0].Name, Message: "has no documents", Attention: true})
+	}
 	var err error
 	if converted.Notes, err = c.report(); err != nil {
 		return nil, err
