@@ -111,16 +111,19 @@ func (m *marker) mark(ctx context.Context, claim *v1.NodeClaim) error {
 	if found == nil && lookupErr != nil {
 		return lookupErr // what could not be read may be the very cause of an earlier mark
 	}
-	if found != nil && !condition.IsTrue(claim, v1.ConditionDrifted) {
-		log.FromContext(ctx).Info("marking drifted", "reason", found.Reason, "cause", found.Message)
-	}
+	var news bool
 	_, err = machine.EditStatus(ctx, m.svc, claim, func(claim *v1.NodeClaim) {
+		// Behind a stale cache, only the second attempt sees the mark that an earlier pass made.
+		news = found != nil && !condition.IsTrue(claim, v1.ConditionDrifted)
 		if found == nil {
 			condition.Remove(claim, v1.ConditionDrifted)
 		} else {
 			condition.Set(claim, v1.ConditionDrifted, metav1.ConditionTrue, found.Reason, found.Message, m.svc.Clock.Now())
 		}
 	})
+	if news && err == nil {
+		log.FromContext(ctx).Info("marking drifted", "reason", found.Reason, "cause", found.Message)
+	}
 	return err
 }
 

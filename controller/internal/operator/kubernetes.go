@@ -12,13 +12,11 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -117,9 +115,7 @@ func newEventSink(s *settings.Settings, clientset kubernetes.Interface, scheme *
 	if s.Observe {
 		return loggedEvents{logger}, func() {}
 	}
-	broadcaster := record.NewBroadcaster()
-	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: clientset.CoreV1().Events("")})
-	return broadcaster.NewRecorder(scheme, corev1.EventSource{Component: events.Source}), broadcaster.Shutdown
+	return newLanes(&typedcorev1.EventSinkImpl{Interface: clientset.CoreV1().Events("")}, scheme)
 }
 
 type loggedEvents struct {
