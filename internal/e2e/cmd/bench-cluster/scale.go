@@ -20,6 +20,8 @@ import (
 const (
 	nodesPerService    = 5
 	replicasPerService = 20 * nodesPerService
+	// The cluster grows in steps, since kube-scheduler tries every waiting pod again for each new node.
+	servicesPerStep = 5
 
 	stillBeforeIdle = time.Minute
 	idleTime        = 5 * time.Minute
@@ -30,8 +32,8 @@ const (
 var scaleTemplate string
 
 type service struct {
-	Name                string
-	Replicas, MemoryMiB int
+	Name      string
+	MemoryMiB int
 	// Spread gives it a zone spread and a PDB.
 	Spread bool
 }
@@ -42,7 +44,7 @@ func serviceName(i int) string { return fmt.Sprint("svc", i) }
 func (b *bench) scalePhases(ctx context.Context) error {
 	services := make([]service, b.nodes/nodesPerService)
 	for i := range services {
-		services[i] = service{serviceName(i), replicasPerService, 256 + 64*(i%7), i%3 == 0}
+		services[i] = service{serviceName(i), 256 + 64*(i%7), i%3 == 0}
 	}
 	var manifests bytes.Buffer
 	if err := template.Must(template.New("").Parse(scaleTemplate)).Execute(&manifests, services); err != nil {
@@ -52,6 +54,17 @@ func (b *bench) scalePhases(ctx context.Context) error {
 	first, err := b.load(ctx, fmt.Sprintf("%d Deployments", len(services)), manifests.Bytes())
 	if err != nil {
 		return err
+	}
+	for batch := range slices.Chunk(services, servicesPerStep) {
+		for range batch {
+			if err := b.edit(ctx, b.replicas/replicasPerService, replicasPerService, 0); err != nil {
+				return err
+			}
+			b.replicas += replicasPerService
+		}
+		if first, err = b.awaitRunning(ctx); err != nil {
+			return err
+		}
 	}
 	grown, err := b.leader(ctx)
 	if err != nil {
