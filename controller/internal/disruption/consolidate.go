@@ -19,6 +19,10 @@ const (
 	calm = 10 * time.Second
 	// maxPutOff is how long a search waits for calm, and for earlier moves, in a cluster that is never still.
 	maxPutOff = 2 * time.Minute
+	// backlogPutOff replaces it while more than backlogShare of the pods wait for the scheduler, since
+	// evicted pods would queue behind them.
+	backlogPutOff = 15 * time.Minute
+	backlogShare  = 0.05
 	// searchPause follows a search that found nothing. With the same inputs there is none for restFor,
 	// after which prices and availability may have changed.
 	searchPause = 10 * time.Second
@@ -85,8 +89,22 @@ func (c *chooser) searchIsDue() bool {
 	if search.putOff.IsZero() {
 		search.putOff = c.now
 	}
-	c.wakeAt(search.putOff.Add(maxPutOff))
-	return !c.now.Before(search.putOff.Add(maxPutOff))
+	latest := search.putOff.Add(maxPutOff)
+	if c.backlogged() {
+		latest = search.putOff.Add(backlogPutOff)
+	}
+	c.wakeAt(latest)
+	return !c.now.Before(latest)
+}
+
+func (c *chooser) backlogged() bool {
+	waiting := 0
+	for _, pod := range c.snapshot.Pending {
+		if unbound(pod) {
+			waiting++
+		}
+	}
+	return float64(waiting) > backlogShare*float64(waiting+c.memory.search.pods)
 }
 
 // podCount counts the pods that have been placed, so that it also moves while a burst is scheduled.

@@ -16,7 +16,7 @@ import (
 	"joiner.dev/joiner/controller/engine/permit"
 )
 
-var seeds = flag.Uint64("seeds", 40, "how many random histories to play")
+var seeds = flag.Uint64("seeds", 60, "how many random histories to play")
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
@@ -171,6 +171,7 @@ func TestRandomHistoriesKeepEveryPromiseAndComeToRest(t *testing.T) {
 			}
 		})
 	}
+	t.Log("removals:", removals)
 	for _, reason := range []string{"empty", "drifted", "underutilized", "expired"} {
 		if removals[reason] < 20 {
 			t.Errorf("the histories hold only %d removals as %s, too few to show anything", removals[reason], reason)
