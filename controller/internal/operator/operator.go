@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"os"
 	"runtime/debug"
 	"strconv"
 	"time"
@@ -62,6 +63,9 @@ var reconcilers = []func(manager.Manager, *services.Services) error{
 }
 
 const (
+	// gcPercent is half of Go's default. The heap is mostly caches, which would otherwise be paid for twice.
+	gcPercent = 50
+
 	startTimeout = 2 * time.Minute
 	// stopTimeout leaves time to release the lease within a pod's default grace period.
 	stopTimeout = 15 * time.Second
@@ -79,6 +83,9 @@ func Run(ctx context.Context, s *settings.Settings, notes []string, stdout, stde
 	logger.Info("starting", "version", version.Release, "cluster", s.ClusterName, "observe", s.Observe, "feature-gates", s.Gates.String())
 	for _, note := range notes {
 		logger.Info("ignoring a setting", "note", note)
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
 	}
 	if s.MemoryLimitBytes > 0 {
 		debug.SetMemoryLimit(s.MemoryLimitBytes / 10 * 9)
