@@ -15,6 +15,7 @@ import (
 
 	"joiner.dev/joiner/internal/attribute"
 	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/internal/install/takeover"
 	"joiner.dev/joiner/provider/internal/shape"
 )
 
@@ -179,6 +180,9 @@ func (r *objectResource) ImportState(ctx context.Context, req resource.ImportSta
 	object := r.kind.object(resp.State.Raw)
 	var live *install.Object
 	cluster, err := r.provider.cluster(ctx, parts[0])
+	if err == nil {
+		err = takeover.New(cluster).RequireCurrent(ctx)
+	}
 	if err == nil {
 		live, err = cluster.Get(ctx, object)
 	}

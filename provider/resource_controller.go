@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/internal/install/takeover"
 )
 
 var (
@@ -108,6 +109,12 @@ func (r *controllerResource) apply(ctx context.Context, operation string, plan t
 		addError(diags, "Invalid controller configuration", err)
 		return
 	}
+	if !config.observes() {
+		if err := takeover.New(cluster).Admit(ctx, wanted); err != nil {
+			addError(diags, "Cannot take Karpenter's lease and service account", err)
+			return
+		}
+	}
 	outcome, err := cluster.InstallController(ctx, wanted, previous)
 	if err == nil || previous == nil {
 		state.Raw = plan.Raw
@@ -144,8 +151,10 @@ func (c controllerCheck) beforeWriting(ctx context.Context) {
 	if c.config.observes() {
 		kinds = install.ObservedKinds()
 		c.besideKarpenter(ctx, true)
-	} else {
+	} else if !c.config.Takeover {
 		refuseKarpenter(ctx, c.cluster, nil, true, c.diags)
+	} else if !c.diags.HasError() {
+		c.finishTakeover(ctx)
 	}
 	if c.diags.HasError() {
 		return
@@ -215,6 +224,9 @@ func (r *controllerResource) Delete(ctx context.Context, req resource.DeleteRequ
 	controller, err := controllerInState(req.State, cluster)
 	if err == nil {
 		err = cluster.UninstallController(ctx, controller)
+	}
+	if err == nil && !controller.Observes() {
+		err = takeover.New(cluster).HandBack(ctx)
 	}
 	if err != nil && !errors.Is(err, install.ErrNoCluster) {
 		addError(&resp.Diagnostics, "Cannot remove the controller", err)

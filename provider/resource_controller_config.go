@@ -49,6 +49,7 @@ type controllerConfig struct {
 	Settings          map[string]string `json:"settings"`
 	FeatureGates      map[string]bool   `json:"feature_gates"`
 	Env               map[string]string `json:"env"`
+	Takeover          bool              `json:"takeover"`
 	Mode              string            `json:"mode"`
 	Monitor           *install.Monitor  `json:"service_monitor"`
 
@@ -188,6 +189,9 @@ func (*controllerResource) ValidateConfig(_ context.Context, req resource.Valida
 	}
 	if config.Identity == identityIRSA && rawAttribute(req.Config.Raw, "role_arn").IsNull() {
 		refuse(path.Root("role_arn"), `With identity = "irsa", set role_arn to the role that the service account assumes.`)
+	}
+	if config.Takeover && config.observes() {
+		refuse(path.Root("takeover"), `An observer launches no nodes, so it cannot take Karpenter's place. Remove takeover, or set mode = "active".`)
 	}
 	if request, _ := compat.ParseRequest(config.Version); request.Constraint != nil && config.ImageDigest != "" {
 		refuse(path.Root("image_digest"), "A digest fixes one image, so the constraint %q could never move it. Set version to that image's release.", config.Version)

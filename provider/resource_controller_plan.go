@@ -78,6 +78,8 @@ func (r *controllerResource) ModifyPlan(ctx context.Context, req resource.Modify
 		check.monitor(ctx, false)
 		if config.observes() {
 			check.besideKarpenter(ctx, refusesPlan(true))
+		} else if mayTakeOver(req.Plan.Raw) {
+			check.settingsLost(ctx, req.Plan.Raw)
 		} else if known("mode") {
 			refuseKarpenter(ctx, cluster, nil, refusesPlan(true), &resp.Diagnostics)
 		}

@@ -37,7 +37,7 @@ func (*controllerResource) Schema(ctx context.Context, _ resource.SchemaRequest,
 	}
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "The controller: its Deployment, service account, RBAC, Service and PodDisruptionBudget. " +
-			"The plan fails if the release does not support the cluster's Kubernetes version, or if Karpenter is installed and `mode` is not `observe`. " +
+			"The plan fails if the release does not support the cluster's Kubernetes version, or if Karpenter is installed, unless `takeover` is set or `mode` is `observe`. " +
 			"A change that does not become ready is rolled back. Changing, replacing or destroying this resource never removes a node.",
 		Attributes: attributes,
 	}
@@ -106,6 +106,11 @@ func behaviourAttributes() map[string]schema.Attribute {
 			stringvalidator.OneOf(identityPod, identityIRSA)),
 		"role_arn": textOption("The controller's IAM role. Required with IRSA. A role that Joiner does not manage is checked for the actions that the controller needs.",
 			roleARN()),
+		"takeover": schema.BoolAttribute{
+			Optional: true,
+			MarkdownDescription: "Replace an installed Karpenter. Set it on `joiner_crds` too, and set `crds_version`. " +
+				"The plan lists Karpenter's settings that this controller will not have. See the guide to migrating.",
+		},
 		"interruption_queue": textOption("Name of the queue of interruption notices. Unset, spot interruptions and scheduled maintenance are not handled.",
 			matches(`^[\w-]{1,80}$`, "must be the name of a queue, not its URL or ARN")),
 		"price_table": textOption("Hourly prices that replace those from any other source, for a VPC that cannot reach the pricing API. JSON such as "+

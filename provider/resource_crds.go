@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
@@ -39,6 +41,13 @@ func (*crdsResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 			"id":            importIDAttribute("<cluster_name>"),
 			"cluster_name":  clusterNameAttribute(),
 			"drain_timeout": drainTimeoutAttribute(),
+			"takeover": schema.BoolAttribute{
+				Optional: true,
+				MarkdownDescription: "Adopt an installation of Karpenter 0.33 or later: save its objects, stop its controller, and move its CRDs and objects forward in place. " +
+					"Set it on `joiner_controller` too. Without it, the plan fails if Karpenter is installed. See the guide to migrating.",
+			},
+			"controller_role_arn": textOption("With `takeover`, the role of Joiner's controller. Karpenter is not stopped unless that role may pass the node roles of the existing classes.",
+				roleARN(), stringvalidator.AlsoRequires(path.MatchRoot("takeover"))),
 			"version": schema.StringAttribute{
 				Computed:            true,
 				MarkdownDescription: "The release that the CRDs are from. Pass it to the controller's `crds_version`.",
@@ -70,10 +79,15 @@ func (r *crdsResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 		// A cluster that cannot be read now is checked at apply.
 		if state, err := cluster.ReadCRDs(ctx); err == nil {
 			planned["version"] = crdsAfterApply(state.Release).String()
-			refuseKarpenter(ctx, cluster, state.Foreign, refusesPlan(true), &resp.Diagnostics)
+			if !mayTakeOver(req.Plan.Raw) {
+				refuseKarpenter(ctx, cluster, state.Foreign, refusesPlan(true), &resp.Diagnostics)
+			}
 		}
 	}
 	setAttributes(ctx, &resp.Plan, planned, &resp.Diagnostics)
+	if mayTakeOver(req.Plan.Raw) && !resp.Plan.Raw.Equal(req.State.Raw) {
+		r.provider.planTakeover(ctx, req.Plan.Raw, &resp.Diagnostics)
+	}
 }
 
 func crdsAfterApply(installed *compat.Version) *compat.Version {
@@ -91,7 +105,8 @@ func refuseKarpenter(ctx context.Context, cluster *install.Cluster, found []stri
 	} else if found = slices.Concat(controllers, found); len(found) > 0 {
 		addErrorOrWarning(diags, isError, "Karpenter is already installed in cluster "+cluster.Name,
 			"Found:\n  - "+strings.Join(found, "\n  - ")+"\n\nTwo autoscalers would fight over the same pods and nodes, so nothing was changed. "+
-				"Remove that installation first: delete its NodePools, wait until its nodes are gone, then uninstall it and its CRDs.")
+				"To adopt it with its nodes, set takeover = true on joiner_crds and joiner_controller, or on the module; the plan then lists what changes. "+
+				"To start afresh, delete its NodePools, wait until its nodes are gone, then uninstall it and its CRDs.")
 	}
 }
 
@@ -112,6 +127,11 @@ func (r *crdsResource) apply(ctx context.Context, operation string, plan tfsdk.P
 		addError(diags, "Cannot connect to cluster "+name, err)
 		return
 	}
+	if mayTakeOver(plan.Raw) {
+		if takeOver(ctx, cluster, plan.Raw, diags); diags.HasError() {
+			return
+		}
+	}
 	found, err := cluster.ReadCRDs(ctx)
 	if err != nil {
 		addError(diags, "Cannot read the CRDs", err)
@@ -129,8 +149,9 @@ func (r *crdsResource) apply(ctx context.Context, operation string, plan tfsdk.P
 	if err = cluster.InstallCRDs(ctx); err != nil {
 		addError(diags, "Cannot install the CRDs", err)
 	}
-	// A creation that fails halfway is saved, so that a destroy removes what it wrote.
-	if err == nil || operation == "create" {
+	// A creation that fails halfway is saved, so that a destroy removes what it wrote. After a takeover that would be
+	// nodes which Joiner never ran.
+	if err == nil || operation == "create" && !mayTakeOver(plan.Raw) {
 		state.Raw = plan.Raw
 		release := cmp.Or(stringAttribute(plan.Raw, "version"), crdsAfterApply(found.Release).String())
 		setAttributes(ctx, state, map[string]any{"id": name, "version": release, "names": install.CRDNames(), "drift": []string{}}, diags)
@@ -150,6 +171,13 @@ func (r *crdsResource) Read(ctx context.Context, req resource.ReadRequest, resp 
 		return
 	}
 	state, err := cluster.ReadCRDs(ctx)
+	if err == nil && mayTakeOver(req.State.Raw) {
+		var running []string
+		running, err = cluster.OtherControllers(ctx)
+		for _, controller := range running {
+			state.Drift = append(state.Drift, controller+" is not stopped")
+		}
+	}
 	if err != nil {
 		addError(&resp.Diagnostics, "Cannot read the CRDs", err)
 		return

@@ -100,6 +100,9 @@ func ConnectWhenReady(ctx context.Context, clients *infra.Clients, name string, 
 	}
 }
 
+// AWS returns the clients through which the cluster was found.
+func (c *Cluster) AWS() *infra.Clients { return c.aws }
+
 // Region returns the cluster's AWS region.
 func (c *Cluster) Region() string { return c.aws.Region }
 

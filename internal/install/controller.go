@@ -145,7 +145,7 @@ func (c *Cluster) stopController(ctx context.Context, namespace string) error {
 			return "", err
 		}
 		for i := range pods.Items {
-			if pod := &pods.Items[i]; !abandoned(pod, time.Now()) {
+			if pod := &pods.Items[i]; !Abandoned(pod, time.Now()) {
 				return fmt.Sprintf("pod %s/%s to stop", pod.Namespace, pod.Name), nil
 			}
 		}
@@ -153,7 +153,7 @@ func (c *Cluster) stopController(ctx context.Context, namespace string) error {
 	})
 }
 
-// abandoned is true of a pod so far past its grace period that its kubelet must be gone.
-func abandoned(pod *corev1.Pod, now time.Time) bool {
+// Abandoned is true of a pod so far past its grace period that its kubelet must be gone.
+func Abandoned(pod *corev1.Pod, now time.Time) bool {
 	return pod.DeletionTimestamp != nil && now.Sub(pod.DeletionTimestamp.Time) > time.Minute
 }

@@ -37,6 +37,12 @@ func CRDs() ([]*Object, error) {
 	return objects, nil
 }
 
+// IsOurCRD reports whether a release of Joiner installed the CRD.
+func IsOurCRD(crd *Object) bool {
+	_, err := compat.ParseVersion(crd.GetAnnotations()[releaseAnnotation])
+	return err == nil
+}
+
 // Kinds lists the kinds that the CRDs define.
 func Kinds() []schema.GroupVersionKind {
 	return []schema.GroupVersionKind{CapacityBuffer, NodeClass, NodeClaim, NodeOverlay, NodePool}

@@ -16,6 +16,9 @@ import (
 	"joiner.dev/joiner/internal/compat"
 )
 
+// StoppedAnnotation is on a Deployment of Karpenter that a takeover scaled to zero. It holds the former replicas.
+const StoppedAnnotation = "joiner.dev/stopped-replicas"
+
 // FoundController is a Deployment of Joiner or of Karpenter, running or not.
 type FoundController struct {
 	Joiner                 bool
@@ -24,6 +27,8 @@ type FoundController struct {
 	Version        string
 	Replicas       int32
 	ServiceAccount string
+	// Stopped is true for as long as nothing has scaled it up again since a takeover.
+	Stopped bool
 
 	helm string
 }
@@ -47,12 +52,12 @@ func (c *Cluster) Controllers(ctx context.Context) ([]FoundController, error) {
 	return found, c.explain(err)
 }
 
-// OtherControllers describes each Karpenter controller in the cluster.
+// OtherControllers describes each Karpenter controller in the cluster, apart from those that a takeover has stopped.
 func (c *Cluster) OtherControllers(ctx context.Context) ([]string, error) {
 	controllers, err := c.Controllers(ctx)
 	var found []string
 	for _, controller := range controllers {
-		if !controller.Joiner {
+		if !controller.Joiner && !controller.Stopped {
 			found = append(found, controller.String())
 		}
 	}
@@ -78,6 +83,7 @@ func recognise(deployment *appsv1.Deployment) (FoundController, bool) {
 		Version: deployment.Labels[versionLabel], Replicas: ptr.Deref(deployment.Spec.Replicas, 1), helm: helmRelease(deployment),
 		ServiceAccount: deployment.Spec.Template.Spec.ServiceAccountName,
 	}
+	found.Stopped = found.Replicas == 0 && deployment.Annotations[StoppedAnnotation] != ""
 	if version, err := compat.ParseVersion(found.Image); err == nil {
 		found.Version = version.String()
 	}

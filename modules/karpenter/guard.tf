@@ -11,5 +11,6 @@ resource "joiner_upgrade_guard" "this" {
 
   enforce            = var.enable_karpenter
   controller_version = var.enable_karpenter ? (var.controller_version == null ? "" : var.controller_version) : null
+  takeover           = var.enable_karpenter && var.takeover ? true : null
   node_classes       = { for name, class in local.node_classes : name => { ami_selector_terms = class.ami_selector_terms } }
 }

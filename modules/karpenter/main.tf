@@ -75,6 +75,9 @@ resource "joiner_crds" "this" {
   cluster_name  = var.cluster_name
   drain_timeout = var.drain_timeout
 
+  takeover            = var.takeover ? true : null
+  controller_role_arn = var.takeover ? joiner_controller_role.this[0].arn : null
+
   # Destroying the CRDs removes the last nodes, those of pools made with kubectl. And a role that
   # cannot be made should stop the apply before anything in the cluster has changed.
   depends_on = [joiner_node_role.this, joiner_controller_role.this]
@@ -87,6 +90,7 @@ resource "joiner_controller" "this" {
   image_repository = var.image_repository
   version          = var.controller_version
   allow_findings   = var.allow_findings
+  takeover         = var.takeover ? true : null
 
   crds_version       = joiner_crds.this[0].version
   role_arn           = joiner_controller_role.this[0].arn

@@ -27,6 +27,13 @@ variable "enable_karpenter" {
   nullable    = false
 }
 
+variable "takeover" {
+  description = "Whether to adopt an installed Karpenter, 0.33 or later, with its nodes. To keep its pools and classes as they are, also set node_classes and node_pools to {}."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
 variable "cluster_config" {
   description = <<-EOT
     Guards the cluster's upgrades; see joiner_upgrade_guard. version is the Kubernetes version that the cluster should run: give the same value

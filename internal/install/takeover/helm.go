@@ -1,0 +1,193 @@
+package takeover
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"joiner.dev/joiner/internal/install"
+)
+
+const (
+	helmName      = "meta.helm.sh/release-name"
+	helmNamespace = "meta.helm.sh/release-namespace"
+	managedBy     = "app.kubernetes.io/managed-by"
+)
+
+type release struct{ name, namespace string }
+
+func releasesOf(objects ...metav1.Object) []release {
+	var found []release
+	for _, o := range objects {
+		r := release{o.GetAnnotations()[helmName], o.GetAnnotations()[helmNamespace]}
+		if r.name != "" && !slices.Contains(found, r) {
+			found = append(found, r)
+		}
+	}
+	return found
+}
+
+func dropHelmMarks(o metav1.Object) {
+	annotations, labels := o.GetAnnotations(), o.GetLabels()
+	delete(annotations, helmName)
+	delete(annotations, helmNamespace)
+	delete(labels, "helm.sh/chart")
+	if labels[managedBy] == "Helm" {
+		delete(labels, managedBy)
+	}
+	o.SetAnnotations(annotations)
+	o.SetLabels(labels)
+}
+
+// releases returns those that installed Karpenter and, if v1beta1 goes, those that have objects of it: Helm can
+// neither upgrade nor uninstall a release that lists a version which is not served.
+func (s *survey) releases() []release {
+	owners := s.owners()
+	if s.crossing() {
+		for _, o := range slices.Concat(s.stored[install.NodePool], s.stored[install.NodeClass]) {
+			owners = append(owners, o)
+		}
+	}
+	return releasesOf(owners...)
+}
+
+// leaveReleases takes our CRDs and their objects out of Helm's releases. Removing Helm's labels is not
+// enough: an uninstall deletes whatever the stored manifest lists, without looking at the live object.
+func (t *Takeover) leaveReleases(ctx context.Context, s *survey) error {
+	for _, r := range s.releases() {
+		err := t.leave(ctx, r, func(listed metav1.PartialObjectMetadata) bool {
+			for _, kind := range install.Kinds() {
+				if listed.GroupVersionKind().GroupKind() == kind.GroupKind() || listed.Kind == "CustomResourceDefinition" && listed.Name == install.CRDName(kind) {
+					return true
+				}
+			}
+			return false
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// releaseAccount takes the controller's service account out of Karpenter's release, if that is where it came from.
+func (t *Takeover) releaseAccount(ctx context.Context, controller install.Controller) error {
+	name, accounts := controller.ServiceAccount, t.cluster.Typed.CoreV1().ServiceAccounts(controller.Namespace)
+	account, err := accounts.Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	releases := releasesOf(account)
+	if len(releases) == 0 {
+		return nil
+	}
+	if err := t.leave(ctx, releases[0], func(listed metav1.PartialObjectMetadata) bool {
+		return listed.Kind == "ServiceAccount" && listed.Name == name
+	}); err != nil {
+		return err
+	}
+	dropHelmMarks(account)
+	// Karpenter's role must not compete with Pod Identity. With IRSA the controller's own is applied next.
+	delete(account.Annotations, "eks.amazonaws.com/role-arn")
+	_, err = accounts.Update(ctx, account, writing)
+	return err
+}
+
+// leave removes objects from every revision of a release, so that a rollback does not claim them again. Helm keeps
+// revisions in Secrets or ConfigMaps, which Flux may put in any namespace.
+func (t *Takeover) leave(ctx context.Context, r release, leaves func(metav1.PartialObjectMetadata) bool) error {
+	core, revisions := t.cluster.Typed.CoreV1(), metav1.ListOptions{LabelSelector: "owner=helm,name=" + r.name}
+	edit := func(holder metav1.Object, record string, store func(string) error) error {
+		edited, err := withoutObjects(record, r.namespace, leaves)
+		if err == nil && edited != record {
+			err = store(edited)
+		}
+		if err != nil {
+			return fmt.Errorf("editing Helm's record %s/%s: %w", holder.GetNamespace(), holder.GetName(), err)
+		}
+		return nil
+	}
+	secrets, err := core.Secrets("").List(ctx, revisions)
+	if err != nil {
+		return err
+	}
+	for _, secret := range secrets.Items {
+		if err := edit(&secret, string(secret.Data["release"]), func(record string) error {
+			secret.Data["release"] = []byte(record)
+			_, err := core.Secrets(secret.Namespace).Update(ctx, &secret, writing)
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	configMaps, err := core.ConfigMaps("").List(ctx, revisions)
+	if err != nil {
+		return err
+	}
+	for _, configMap := range configMaps.Items {
+		if err := edit(&configMap, configMap.Data["release"], func(record string) error {
+			configMap.Data["release"] = record
+			_, err := core.ConfigMaps(configMap.Namespace).Update(ctx, &configMap, writing)
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// withoutObjects edits the manifest in a Helm record, which is JSON, gzipped, in base64. It returns the very same
+// record if there is nothing to remove, or if the release is that of another namespace.
+func withoutObjects(record, namespace string, leaves func(metav1.PartialObjectMetadata) bool) (string, error) {
+	text, err := base64.StdEncoding.DecodeString(record)
+	if err != nil {
+		return "", err
+	}
+	if reader, err := gzip.NewReader(bytes.NewReader(text)); err == nil {
+		if text, err = io.ReadAll(reader); err != nil {
+			return "", err
+		}
+	}
+	var fields map[string]json.RawMessage
+	var known struct{ Namespace, Manifest string }
+	for _, into := range []any{&fields, &known} {
+		if err := json.Unmarshal(text, into); err != nil {
+			return "", err
+		}
+	}
+	const separator = "\n---"
+	manifest := strings.Join(slices.DeleteFunc(strings.Split("\n"+known.Manifest, separator), func(document string) bool {
+		var listed metav1.PartialObjectMetadata
+		return yaml.Unmarshal([]byte(document), &listed) == nil && leaves(listed)
+	}), separator)
+	if manifest == "\n"+known.Manifest || known.Namespace != namespace {
+		return record, nil
+	}
+	if fields["manifest"], err = json.Marshal(strings.TrimPrefix(manifest, "\n")); err != nil {
+		return "", err
+	}
+	if text, err = json.Marshal(fields); err != nil {
+		return "", err
+	}
+	return base64.StdEncoding.EncodeToString(compress(text)), nil
+}
+
+func compress(text []byte) []byte {
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	_, _ = writer.Write(text) // A buffer takes every write.
+	_ = writer.Close()
+	return packed.Bytes()
+}

@@ -1,0 +1,61 @@
+package takeover
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"joiner.dev/joiner/internal/compat"
+)
+
+func TestEachLastingHazardExists(t *testing.T) {
+	for _, id := range lastingHazards {
+		if !slices.ContainsFunc(compat.KarpenterCatalog(), func(entry compat.Entry) bool { return entry.ID == id }) {
+			t.Errorf("there is no finding %s", id)
+		}
+	}
+}
+
+func TestSettingsAreComparedByMeaning(t *testing.T) {
+	theirs := map[string]string{
+		"BATCH_MAX_DURATION": "10000ms", "VM_MEMORY_OVERHEAD_PERCENT": "0.0750", "METRICS_PORT": "8000", "WEBHOOK_PORT": "8443",
+		"RESERVED_ENIS": "1", "ISOLATED_VPC": "true", "INTERRUPTION_QUEUE": "events", "HTTPS_PROXY": "http://user:secret@proxy.example.com",
+		"FEATURE_GATES": "Drift=true, SpotToSpotConsolidation=true",
+	}
+	want := []string{
+		"interruption_queue is events and will be unset.", "reserved_enis is 1 and will be 0.",
+		"The feature gate NodeRepair is false and will be true.", "The feature gate SpotToSpotConsolidation is true and will be false.",
+		"Karpenter has HTTPS_PROXY, and Joiner's env does not.",
+	}
+	if diff := cmp.Diff(want, compareSettings(theirs, map[string]string{"ISOLATED_VPC": "1"}, nil)); diff != "" {
+		t.Error(diff)
+	}
+	ours := map[string]string{"ISOLATED_VPC": "true", "RESERVED_ENIS": "1", "HTTPS_PROXY": "http://proxy.example.com", "FEATURE_GATES": "NodeRepair=false,SpotToSpotConsolidation=true"}
+	if lost := compareSettings(theirs, ours, []string{"INTERRUPTION_QUEUE"}); len(lost) > 0 {
+		t.Error(lost)
+	}
+}
+
+func TestOnlyOverdueClaimsAreReprieved(t *testing.T) {
+	const day = 24 * time.Hour
+	now := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	for _, c := range []struct {
+		age            time.Duration
+		lifetime, want string
+	}{
+		{29 * day, "720h", "720h"},
+		{30*day - 10*time.Minute, "720h", "888h"},
+		{100 * day, "720h", "2569h"},
+		{100 * day, "Never", "Never"},
+		{3 * day, "24h", "97h"},
+	} {
+		claim := &object{Object: map[string]any{"spec": map[string]any{"expireAfter": c.lifetime}}}
+		claim.SetCreationTimestamp(metav1.NewTime(now.Add(-c.age)))
+		if changed := reprieve(claim, now); at[string](claim, "spec.expireAfter") != c.want || changed != (c.want != c.lifetime) {
+			t.Errorf("aged %s of %s: got %s, want %s", c.age, c.lifetime, at[string](claim, "spec.expireAfter"), c.want)
+		}
+	}
+}
