@@ -21,7 +21,8 @@ func Replace(s *Snapshot, settings Settings, names []string) (Move, *Reason) {
 	m.seatPending()
 	destinations := slices.DeleteFunc(slices.Clone(m.existing), func(n *node) bool {
 		claim := n.source.Claim
-		return !n.source.initialized() || n.retiring() || claim != nil && meta.IsStatusConditionTrue(claim.Status.Conditions, v1.ConditionDrifted)
+		doomed := n.pool != nil && n.pool.NodePool.DeletionTimestamp != nil
+		return !n.source.initialized() || n.retiring() || doomed || claim != nil && meta.IsStatusConditionTrue(claim.Status.Conditions, v1.ConditionDrifted)
 	})
 	result, reason := (&mover{model: m, scheduler: m.newScheduler(destinations)}).try(group, true)
 	if reason != nil {

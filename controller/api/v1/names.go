@@ -22,6 +22,8 @@ const (
 const (
 	// FinalizerTermination holds a claim and its Node until the instance is gone.
 	FinalizerTermination = Group + "/termination"
+	// FinalizerRetirement holds a pool, so that its nodes go within its budgets instead of all at once.
+	FinalizerRetirement = "joiner.dev/retirement"
 	// FinalizerNodeClass holds a class until its claims, profiles and launch templates are gone.
 	FinalizerNodeClass = awsGroup + "/termination"
 )

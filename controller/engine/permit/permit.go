@@ -4,10 +4,12 @@ package permit
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"joiner.dev/joiner/controller/api/condition"
 	v1 "joiner.dev/joiner/controller/api/v1"
@@ -24,11 +26,13 @@ const (
 	Drifted       Method = "Drifted"
 	// Expiring replaces a node ahead of its expireAfter.
 	Expiring Method = "Expiring"
+	// PoolDeleted moves the pods of a deleted pool's node to other pools.
+	PoolDeleted Method = "PoolDeleted"
 )
 
 // Reason is the budget reason that the method counts under.
 func (m Method) Reason() v1.DisruptionReason {
-	if m == Expiring {
+	if m == Expiring || m == PoolDeleted {
 		return v1.DisruptionReasonDrifted
 	}
 	return v1.DisruptionReason(m)
@@ -127,10 +131,14 @@ func (r *Rules) Node(node *engine.Node, method Method) *Refusal {
 	switch {
 	case policy == nil:
 		return refuse(ReasonUnmanaged, time.Time{}, "the node belongs to no pool")
-	case policy.pool.DeletionTimestamp != nil || leaving(node):
+	case method == PoolDeleted && !r.Doomed(node):
+		return refuse(ReasonUnmanaged, time.Time{}, "the node does not go with a deleted pool")
+	case method != PoolDeleted && policy.pool.DeletionTimestamp != nil || leaving(node):
 		return refuse(ReasonRemoving, time.Time{}, "the node is already being removed")
 	case !initialized(node):
 		return refuse(ReasonNotInitialized, time.Time{}, "the node is not initialized yet; its claim's conditions say what it waits for")
+	case method == PoolDeleted:
+		return nil // The node must go. What protects its pods holds the drain instead.
 	}
 	if method.Consolidates() {
 		if refusal := policy.consolidates(node, method); refusal != nil {
@@ -155,7 +163,7 @@ func (r *Rules) Node(node *engine.Node, method Method) *Refusal {
 // Protection is the part of Node that users rely on for safety: do-not-disrupt in both forms, and
 // PodDisruptionBudgets. A claim's terminationGracePeriod lets drift, and only drift, pass its pods'.
 func (r *Rules) Protection(node *engine.Node, method Method) *Refusal {
-	if node.Node != nil && node.Node.Annotations[v1.AnnotationDoNotDisrupt] == "true" {
+	if method != PoolDeleted && node.Node != nil && node.Node.Annotations[v1.AnnotationDoNotDisrupt] == "true" {
 		return refuse(ReasonDoNotDisrupt, time.Time{}, "the node is annotated %s=true; remove the annotation to let it go", v1.AnnotationDoNotDisrupt)
 	}
 	if overridesPods(node, method) {
@@ -177,6 +185,18 @@ func (r *Rules) Protection(node *engine.Node, method Method) *Refusal {
 
 func overridesPods(node *engine.Node, method Method) bool {
 	return method == Drifted && node.Claim != nil && node.Claim.Spec.TerminationGracePeriod != ""
+}
+
+// Doomed reports whether the node goes with its deleted pool.
+func (r *Rules) Doomed(node *engine.Node) bool {
+	policy := r.policies[PoolName(node)]
+	return policy != nil && GoesWith(node.Claim, policy.pool)
+}
+
+// GoesWith reports whether the pool is deleted and takes the claim with it, as it does unless its claims are orphaned.
+func GoesWith(claim *v1.NodeClaim, pool *v1.NodePool) bool {
+	return pool.DeletionTimestamp != nil && !slices.Contains(pool.Finalizers, metav1.FinalizerOrphanDependents) &&
+		slices.ContainsFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == pool.UID })
 }
 
 // IsEmpty reports whether the node runs no pod that is worth keeping it for.

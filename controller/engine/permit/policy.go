@@ -98,6 +98,10 @@ func PolicyOf(pool *v1.NodePool) *Policy {
 		if err != nil {
 			errs = append(errs, fmt.Errorf("spec.disruption.budgets[%d]: %w", i, err))
 		}
+		// A standing budget of nothing would keep a deleted pool for ever.
+		if pool.DeletionTimestamp != nil && parsed.window == nil && parsed.amount == 0 {
+			parsed.amount, parsed.percent = 1, false
+		}
 		p.budgets = append(p.budgets, parsed)
 	}
 	p.Err = errors.Join(errs...)
@@ -111,6 +115,11 @@ func durationInto(into *time.Duration) func(string) error {
 		}
 		return err
 	}
+}
+
+// HourlyLimit returns the value of AnnotationHourlyLimit, if the pool has one.
+func (p *Policy) HourlyLimit() (limit int, set bool) {
+	return max(0, p.hourlyLimit), p.hourlyLimit >= 0
 }
 
 // Record returns the value of AnnotationRecent after count more nodes are disrupted now. It is empty

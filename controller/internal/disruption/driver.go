@@ -239,6 +239,7 @@ var removalReasons = map[permit.Method]string{
 	permit.Underutilized: "underutilized",
 	permit.Drifted:       "drifted",
 	permit.Expiring:      "expired",
+	permit.PoolDeleted:   "nodepool_deleted",
 }
 
 // abandon gives the move's nodes back. Replacements that have not come up are deleted; those that

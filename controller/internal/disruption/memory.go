@@ -15,7 +15,7 @@ import (
 type move struct {
 	engine.Move
 	method permit.Method
-	// static moves swap one node for another whatever runs on it.
+	// static moves remove their node whether or not its pods have a place.
 	static bool
 	// replacements name the claims of Plan.NewNodes, once they exist.
 	replacements []string

@@ -31,10 +31,12 @@ type stale struct {
 	// since is when it became due.
 	since time.Time
 	idle  bool
+	// held marks a node of a deleted pool whose drain would have to wait, and so keep its share of the budget.
+	held bool
 }
 
-// replace picks the next moves for drifted and expiring nodes. It serves one pool, the next in turn
-// that has work, so that each plan sees the ones before it.
+// replace picks the next moves for drifted and expiring nodes, and those of deleted pools. It serves one
+// pool, the next in turn that has work, so that each plan sees the ones before it.
 func (c *chooser) replace() {
 	byPool := c.staleNodes()
 	pools := slices.Sorted(maps.Keys(byPool))
@@ -47,7 +49,7 @@ func (c *chooser) replace() {
 		if allowance == 0 {
 			continue
 		}
-		if pool := c.pool(name); pool.NodePool.IsStatic() {
+		if pool := c.pool(name); pool.NodePool.IsStatic() && pool.NodePool.DeletionTimestamp == nil {
 			c.replaceStatic(pool, byPool[name], allowance)
 		} else {
 			c.repack(pool, byPool[name], allowance)
@@ -74,7 +76,7 @@ func (c *chooser) staleNodes() map[string][]stale {
 		}
 		pool := permit.PoolName(s.Node)
 		refusal := c.refusal(s.Node, s.method)
-		if open[pool] && passing(refusal) {
+		if open[pool] && passing(refusal) || s.method == permit.PoolDeleted {
 			c.retiring.Insert(s.Name)
 		}
 		if refusal == nil {
@@ -87,7 +89,7 @@ func (c *chooser) staleNodes() map[string][]stale {
 		nodes := byPool[pool]
 		slices.SortStableFunc(nodes, func(a, b stale) int {
 			// An expiring node has a deadline, and a drifted one has none.
-			return cmp.Or(firstIf(a.idle, b.idle), firstIf(a.method == permit.Expiring, b.method == permit.Expiring), a.since.Compare(b.since))
+			return cmp.Or(firstIf(a.idle, b.idle), firstIf(b.held, a.held), firstIf(a.method == permit.Expiring, b.method == permit.Expiring), a.since.Compare(b.since))
 		})
 		if !open[pool] {
 			continue
@@ -120,7 +122,9 @@ func (c *chooser) staleness(node *engine.Node) (stale, bool) {
 		return stale{}, false
 	}
 	s := stale{Node: node}
-	if marked := condition.Get(node.Claim, v1.ConditionDrifted); is(node, v1.ConditionDrifted) {
+	if c.rules.Doomed(node) {
+		s.method, s.held = permit.PoolDeleted, c.rules.Protection(node, permit.PoolDeleted) != nil
+	} else if marked := condition.Get(node.Claim, v1.ConditionDrifted); is(node, v1.ConditionDrifted) {
 		settled := marked.LastTransitionTime.Add(driftSettle)
 		switch {
 		case c.now.Before(settled):
@@ -142,7 +146,7 @@ func (c *chooser) staleness(node *engine.Node) (stale, bool) {
 }
 
 func (c *chooser) canReplace(pool *engine.Pool) bool {
-	if pool.Unusable != "" {
+	if pool.Unusable != "" && pool.NodePool.DeletionTimestamp == nil {
 		c.poolBlocked(pool.NodePool, false, "No node is replaced while the pool cannot launch: "+pool.Unusable)
 		return false
 	}
@@ -175,6 +179,8 @@ func (c *chooser) repack(pool *engine.Pool, nodes []stale, allowance int) {
 			return
 		case len(names) > 1:
 			size = len(names) / 2
+		case nodes[0].method == permit.PoolDeleted && c.abandonPods(pool, snapshot, nodes[0]):
+			return
 		default:
 			c.cannotReplace(pool, nodes[0].Node, reason.Message)
 			nodes = nodes[1:]

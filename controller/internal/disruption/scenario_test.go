@@ -27,6 +27,7 @@ import (
 //	settings {YAML}              edits the controller's settings
 //	node NAME POOL TYPE[/spot] WORKLOAD...   adds a Ready node with a pod of each workload
 //	bind NODE WORKLOAD           adds a pod; with "unseen" in front, the cache misses it until "catch-up"
+//	delete-pool NAME [orphan]
 //	scale WORKLOAD N
 //	drift REASON|none NODE...    sets the Drifted condition; "*" is every node
 //	protect|unready|delete NODE
@@ -117,6 +118,17 @@ func (w *fakeWorld) play(line string) (err error) {
 		w.undeletable = words[0]
 	case "buffer":
 		w.addBuffer(words[0])
+	case "delete-pool":
+		for name, claim := range w.claims {
+			if claim.Labels[v1.LabelNodePool] == words[0] {
+				update(w.fakeCluster, w.claims, name, func(claim *v1.NodeClaim) {
+					claim.OwnerReferences = []metav1.OwnerReference{{Kind: "NodePool", Name: words[0], UID: w.pools[words[0]].UID}}
+				})
+			}
+		}
+		w.editPool(words[0], func(pool *v1.NodePool) {
+			pool.DeletionTimestamp, pool.Finalizers = new(metav1.NewTime(w.now())), words[1:]
+		})
 	case "boot":
 		w.bootTime, err = time.ParseDuration(rest)
 	case "shift":

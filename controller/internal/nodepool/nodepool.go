@@ -1,10 +1,11 @@
 // Package nodepool keeps each pool's status: whether it can launch, whether its nodes join, and what
-// they add up to.
+// they add up to. It also holds a deleted pool until its nodes have been retired.
 package nodepool
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -27,13 +28,16 @@ import (
 // minInterval keeps a burst of nodes from becoming a burst of writes to their pool.
 const minInterval = time.Second
 
-// Setup adds the reconciler to the manager.
+// Setup adds the reconcilers to the manager.
 func Setup(mgr manager.Manager, svc *services.Services) error {
 	if svc.Settings.Observe {
 		return nil
 	}
 	r := newReconciler(svc)
-	return svc.Controller(mgr, "nodepool.status", 1).WatchesRawSource(svc.Changes(r.affected)).Complete(r)
+	return errors.Join(
+		svc.Controller(mgr, "nodepool.status", 1).WatchesRawSource(svc.Changes(r.affected)).Complete(r),
+		svc.Controller(mgr, "nodepool.retirement", 1).WatchesRawSource(svc.Changes(retirement{svc}.affected)).Complete(retirement{svc}),
+	)
 }
 
 type reconciler struct {

@@ -1,0 +1,38 @@
+package disruption
+
+import (
+	"slices"
+	"time"
+
+	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/engine/permit"
+)
+
+// successorPatience is how long after a pool's deletion another may still appear for its pods, as in a rename.
+const successorPatience = 15 * time.Second
+
+// abandonPods plans the removal of a deleted pool's node although some of its pods have no place, since nothing else
+// would ever end the pool. The others still get theirs first. It returns false if they only lack
+// capacity or room under a limit, which may come.
+func (c *chooser) abandonPods(pool *engine.Pool, snapshot *engine.Snapshot, node stale) bool {
+	if until := pool.NodePool.DeletionTimestamp.Add(successorPatience); c.now.Before(until) {
+		c.wakeAt(until)
+		return true
+	}
+	alone := *snapshot
+	alone.Pending, alone.Nodes = movablePods(node.Node), slices.Clone(snapshot.Nodes)
+	for i := range alone.Nodes {
+		if other := &alone.Nodes[i]; c.rules.Doomed(other) {
+			other.Removing = true
+		}
+	}
+	plan := engine.Provision(&alone, c.settings.Engine)
+	if slices.ContainsFunc(plan.Unschedulable, func(left engine.Unschedulable) bool {
+		return left.Reason.Code == engine.ReasonCapacity || left.Reason.Code == engine.ReasonLimits
+	}) {
+		return false
+	}
+	plan.Unschedulable = nil
+	c.moves = append(c.moves, &move{method: permit.PoolDeleted, static: true, Move: engine.Move{Remove: []string{node.Name}, Plan: plan, Evictions: len(alone.Pending)}})
+	return true
+}
