@@ -159,13 +159,7 @@ func (m *marker) lookUp(ctx context.Context, claim *v1.NodeClaim, subject *drift
 	if len(class.Status.Subnets) > 0 {
 		subject.InstanceTypes, typesErr = m.svc.Cloud.InstanceTypes(ctx, class)
 	}
-	labels := claim.Labels
-	for _, instanceType := range subject.InstanceTypes {
-		if instanceType.Name == claim.Labels[corev1.LabelInstanceTypeStable] {
-			labels = instanceType.Labels
-		}
-	}
-	subject.ImageID, _ = aws.ImageFor(class, labels)
+	subject.ImageID = aws.ImageForClaim(class, claim, subject.InstanceTypes)
 	subject.PlacementGroupID, groupErr = m.svc.Cloud.PlacementGroupID(ctx, class)
 	subject.Instance, instanceErr = m.instance(ctx, claim)
 	return errors.Join(typesErr, groupErr, instanceErr)
@@ -187,11 +181,7 @@ func (m *marker) instance(ctx context.Context, claim *v1.NodeClaim) (*drift.Inst
 	if err != nil {
 		return nil, err
 	}
-	facts := &drift.Instance{SubnetID: instance.SubnetID, SecurityGroupIDs: instance.SecurityGroupIDs}
-	// An open reservation may take in an instance that never asked for it.
-	if claim.Labels[v1.LabelCapacityType] == v1.CapacityTypeReserved {
-		facts.ReservationID = instance.ReservationID
-	}
+	facts := instance.DriftFacts(claim)
 	m.instances.Store(claim.Name, seen{facts, m.svc.Clock.Now()})
 	return facts, nil
 }

@@ -1,0 +1,93 @@
+package preview
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/engine/permit"
+	"joiner.dev/joiner/internal/survey"
+)
+
+// foresee fills in what follows from losing the impact's nodes.
+func (im *Impact) foresee(before, after *survey.Survey) {
+	if len(im.Nodes) == 0 {
+		return
+	}
+	im.Caveats = after.Caveats()
+	priced, snapshot := before.Snapshot(), after.Snapshot()
+	rules := permit.New(snapshot, after.Budgets, after.Now)
+	byPool := map[string][]*engine.Node{}
+	snapshot.Pending = nil
+	for i := range snapshot.Nodes {
+		node := &snapshot.Nodes[i]
+		if _, goes := slices.BinarySearch(im.Nodes, node.Name); !goes || node.Claim == nil {
+			continue
+		}
+		byPool[permit.PoolName(node)] = append(byPool[permit.PoolName(node)], node)
+		if refusal := rules.Protection(node, im.method); refusal != nil {
+			im.Blockers = append(im.Blockers, node.Name+": "+refusal.Message)
+		}
+		price, known := engine.NodePrice(priced, node)
+		if im.Before += price; !known {
+			im.Unpriced++
+		}
+		node.Removing = true
+		for _, pod := range node.Pods {
+			if engine.Movable(pod) {
+				snapshot.Pending = append(snapshot.Pending, pod)
+			}
+		}
+	}
+	im.Pods = len(snapshot.Pending)
+
+	var replacements []engine.Node
+	for _, name := range slices.Sorted(maps.Keys(byPool)) {
+		i := slices.IndexFunc(snapshot.Pools, func(pool engine.Pool) bool { return pool.NodePool.Name == name })
+		if i < 0 {
+			continue
+		}
+		pool := &snapshot.Pools[i]
+		im.Paces = append(im.Paces, paceOf(pool.NodePool, len(byPool[name]), rules.Usage(name).Nodes, after.Now))
+		switch {
+		case im.method == permit.PoolDeleted:
+		case pool.Unusable != "" && im.Unplanned == "":
+			im.Unplanned = fmt.Sprintf("pool %s cannot launch, and replaces nothing until it can: %s", name, pool.Unusable)
+		case pool.NodePool.IsStatic():
+			replacements = append(replacements, im.swap(snapshot, pool, byPool[name], after.Settings.Engine)...)
+		}
+	}
+	if im.Unplanned != "" {
+		im.After, im.NewNodes = 0, 0
+		return
+	}
+	snapshot.Nodes = append(snapshot.Nodes, replacements...)
+	plan := engine.Provision(snapshot, after.Settings.Engine)
+	im.Stranded, im.After, im.NewNodes = plan.Unschedulable, im.After+plan.HourlyCost(), im.NewNodes+len(plan.NewNodes)
+}
+
+// swap plans a new node for each old one of a static pool, in the same zone if the pool still allows it.
+func (im *Impact) swap(snapshot *engine.Snapshot, pool *engine.Pool, old []*engine.Node, settings engine.Settings) []engine.Node {
+	planned, reason := engine.StaticNode(snapshot, pool, settings)
+	if reason != nil {
+		im.Unplanned = "no replacement can be launched: " + reason.Message
+		return nil
+	}
+	cheapest := planned.Options[0]
+	var nodes []engine.Node
+	for _, node := range old {
+		claim := planned.NodeClaim()
+		claim.Name = "successor of " + node.Name
+		zone := node.Claim.Labels[corev1.LabelTopologyZone]
+		if slices.ContainsFunc(engine.LaunchOptions(claim, []*engine.InstanceType{cheapest.InstanceType}), func(o engine.Option) bool { return o.Offering.Zone == zone }) {
+			claim.Spec.Requirements = append(claim.Spec.Requirements, v1.Requirement{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{zone}})
+		}
+		nodes = append(nodes, engine.Node{Name: claim.Name, Claim: claim})
+		im.After, im.NewNodes = im.After+cheapest.Offering.Price, im.NewNodes+1
+	}
+	return nodes
+}
