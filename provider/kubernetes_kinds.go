@@ -41,7 +41,7 @@ type objectKind struct {
 
 var nodeClassKind = &objectKind{
 	description: "An EC2NodeClass: the images, network, identity and disks of nodes. Creating or changing it waits until the controller has resolved it, " +
-		"and fails if a selector matches nothing. Changing anything but `tags`, `labels` or `annotations` may replace its nodes, within their pools' budgets.\n\n" +
+		"and fails if a selector matches nothing. Changing anything but `tags`, `labels` or `annotations` may replace its nodes, within their pools' budgets; the plan says how many.\n\n" +
 		"~> **Destroying a class drains and terminates its nodes.** To rename one, set `create_before_destroy`, so that pools move to the new class first.",
 	gvk: install.NodeClass,
 	meanings: map[string]shape.Meaning{
@@ -56,7 +56,7 @@ var nodeClassKind = &objectKind{
 }
 
 var nodePoolKind = &objectKind{
-	description: "A NodePool: which nodes may be launched, how many, and when they may be removed. Changing `template` may replace its nodes, within the budgets.\n\n" +
+	description: "A NodePool: which nodes may be launched, how many, and when they may be removed. Changing `template` may replace its nodes, within the budgets; the plan says how many.\n\n" +
 		"~> **Destroying a pool drains and terminates its nodes.** So does renaming it, or adding or removing `replicas`.",
 	gvk: install.NodePool,
 	meanings: map[string]shape.Meaning{

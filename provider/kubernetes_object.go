@@ -155,6 +155,9 @@ func (r *objectResource) Delete(ctx context.Context, req resource.DeleteRequest,
 	ctx, cancel := context.WithTimeout(ctx, timeAllowed(req.State.Raw, "delete"))
 	defer cancel()
 	cluster, ok := r.provider.clusterToClear(ctx, stringAttribute(req.State.Raw, "cluster_name"), &resp.Diagnostics)
+	if cluster != nil && r.kind == nodePoolKind && !r.beginRemoval(ctx, cluster, req.State.Raw, &resp.Diagnostics) {
+		return
+	}
 	switch object := r.kind.object(req.State.Raw); {
 	case ok && r.kind.fleet != nil:
 		r.provider.clearFleet(ctx, cluster, r.kind.scope(req.State.Raw), req.State.Raw, &resp.Diagnostics)

@@ -48,8 +48,12 @@ func (r *objectResource) Schema(ctx context.Context, _ resource.SchemaRequest, r
 	}
 	if r.kind.fleet != nil {
 		attributes["drain_timeout"] = drainTimeoutAttribute()
+		attributes[maxReplacedNodes] = maxReplacedNodesAttribute()
 		// The name becomes a label of each node.
 		name.Validators = append(name.Validators, kubernetesName(validation.IsValidLabelValue))
+	}
+	if r.kind == nodePoolKind {
+		attributes[deletionProtection] = deletionProtectionAttribute()
 	}
 	if r.kind.namespaced {
 		attributes["namespace"] = schema.StringAttribute{
@@ -107,7 +111,11 @@ func (r *objectResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 	ctx, cancel := context.WithTimeout(ctx, timeAllowed(req.State.Raw, "read"))
 	defer cancel()
 	prior, planned := req.State.Raw, req.Plan.Raw
+	if r.kind == nodePoolKind && !planned.IsNull() {
+		r.advisePool(ctx, prior, planned, &resp.Diagnostics)
+	}
 	if prior.IsNull() {
+		r.noteClass(prior, planned)
 		r.planCreation(ctx, req, resp)
 		return
 	}
@@ -119,10 +127,13 @@ func (r *objectResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 			resp.RequiresReplace.Append(path.Root(mode))
 		} else if r.kind.id(planned) == r.kind.id(prior) {
 			resp.Plan.Raw = r.kind.shape().Settle(planned, prior)
+			r.previewEdit(ctx, prior, resp.Plan.Raw, &resp.Diagnostics)
 			return
 		}
 	}
-	if r.kind.fleet != nil {
+	if r.kind == nodePoolKind {
+		r.previewRemoval(ctx, action, prior, &resp.Diagnostics)
+	} else if r.kind.fleet != nil {
 		r.provider.warnOfDrain(ctx, action+install.Title(r.kind.object(prior)), r.kind.scope(prior), prior, &resp.Diagnostics)
 	}
 }

@@ -50,6 +50,7 @@ func (*joinerProvider) Resources(context.Context) []func() resource.Resource {
 
 func (*joinerProvider) DataSources(context.Context) []func() datasource.DataSource {
 	return []func() datasource.DataSource{
+		newCapacityPlanDataSource,
 		newCompatibilityDataSource,
 		newControllerPolicyDataSource,
 	}

@@ -27,7 +27,8 @@ type providerData struct {
 	// knownFacts include those of the releases file.
 	knownFacts compat.Facts
 	// pending means that a value which decides where calls go is not known yet.
-	pending bool
+	pending  bool
+	previews previewMemory
 
 	mu  sync.Mutex
 	aws *infra.Clients

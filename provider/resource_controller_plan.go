@@ -75,6 +75,7 @@ func (r *controllerResource) ModifyPlan(ctx context.Context, req resource.Modify
 		check.role(ctx)
 	}
 	if changes {
+		r.previewSettings(ctx, req.State.Raw, req.Plan.Raw, &resp.Diagnostics)
 		check.monitor(ctx, false)
 		if config.observes() {
 			check.besideKarpenter(ctx, refusesPlan(true))

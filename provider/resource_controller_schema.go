@@ -31,6 +31,8 @@ func (*controllerResource) Schema(ctx context.Context, _ resource.SchemaRequest,
 		"cluster_name": clusterNameAttribute(),
 		"drift":        clusterDriftAttribute(),
 		"timeouts":     clusterTimeoutsAttribute(ctx),
+
+		maxReplacedNodes: maxReplacedNodesAttribute(),
 	}
 	for _, group := range []map[string]schema.Attribute{releaseAttributes(), behaviourAttributes(), observingAttributes(), podAttributes()} {
 		maps.Copy(attributes, group)

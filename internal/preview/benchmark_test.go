@@ -2,6 +2,7 @@ package preview
 
 import (
 	"errors"
+	"syscall"
 	"testing"
 	"time"
 
@@ -44,6 +45,7 @@ func BenchmarkPreview(b *testing.B) {
 	edit := f.edit(classText, `spec: {userData: "#!/bin/sh", amiSelectorTerms: [{alias: al2023@`+f.cloud.ReleaseImages()+`}], subnetSelectorTerms: [{id: `+f.subnet("us-east-1a")+`}]}`)
 
 	var reading time.Duration
+	spent := cpuSeconds(b)
 	for b.Loop() {
 		start := time.Now()
 		reader, err := survey.Connect(plane.Config)
@@ -58,6 +60,14 @@ func BenchmarkPreview(b *testing.B) {
 		}
 	}
 	b.ReportMetric(reading.Seconds()/float64(b.N), "s-reading/op")
+	b.ReportMetric((cpuSeconds(b)-spent)/float64(b.N), "s-cpu/op")
+}
+
+// cpuSeconds leaves out the API server, and unlike the clock says something on a busy machine.
+func cpuSeconds(b *testing.B) float64 {
+	var usage syscall.Rusage
+	must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
 }
 
 func store[T client.Object](b *testing.B, kube client.Client, objects []T, withStatus bool) {

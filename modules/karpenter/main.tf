@@ -92,6 +92,8 @@ resource "joiner_controller" "this" {
   allow_findings   = var.allow_findings
   takeover         = var.takeover ? true : null
 
+  max_replaced_nodes = var.max_replaced_nodes
+
   crds_version       = joiner_crds.this[0].version
   role_arn           = joiner_controller_role.this[0].arn
   identity           = joiner_controller_role.this[0].identity

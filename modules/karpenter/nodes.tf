@@ -14,6 +14,8 @@ resource "joiner_node_class" "this" {
   annotations   = each.value.annotations
   drain_timeout = var.drain_timeout
 
+  max_replaced_nodes = each.value.max_replaced_nodes != null ? each.value.max_replaced_nodes : var.max_replaced_nodes
+
   # A class that names neither gets the module's instance profile, or its role if there is no profile.
   instance_profile = each.value.role != null || each.value.instance_profile != null ? each.value.instance_profile : joiner_node_role.this[0].instance_profile_name
   role             = each.value.role != null || each.value.instance_profile != null || var.node_role.create_instance_profile ? each.value.role : joiner_node_role.this[0].name
@@ -59,6 +61,9 @@ resource "joiner_node_pool" "this" {
   labels        = each.value.labels
   annotations   = each.value.annotations
   drain_timeout = var.drain_timeout
+
+  max_replaced_nodes  = each.value.max_replaced_nodes != null ? each.value.max_replaced_nodes : var.max_replaced_nodes
+  deletion_protection = each.value.deletion_protection != null ? each.value.deletion_protection : var.deletion_protection
 
   limits     = each.value.limits
   weight     = each.value.weight

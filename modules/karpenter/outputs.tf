@@ -94,3 +94,13 @@ output "node_pools" {
   description = "Names of the module's node pools."
   value       = [for object in joiner_node_pool.this : object.name]
 }
+
+output "node_class_resources" {
+  description = "The module's node classes, whole, for node_classes of joiner_capacity_plan."
+  value       = values(joiner_node_class.this)
+}
+
+output "node_pool_resources" {
+  description = "The module's node pools, whole, for node_pools of joiner_capacity_plan."
+  value       = values(joiner_node_pool.this)
+}

@@ -4,6 +4,8 @@ variable "node_classes" {
     the module's, and subnets and security groups are those tagged karpenter.sh/discovery = cluster_name. {} makes none.
   EOT
   type = map(object({
+    max_replaced_nodes = optional(number)
+
     labels           = optional(map(string))
     annotations      = optional(map(string))
     role             = optional(string)
@@ -106,6 +108,9 @@ variable "node_pools" {
     on-demand amd64 Linux instances of the c, m and r categories, generation 3 or later. The default pool stops at 1,000 CPUs. {} makes none.
   EOT
   type = map(object({
+    max_replaced_nodes  = optional(number)
+    deletion_protection = optional(bool)
+
     labels      = optional(map(string))
     annotations = optional(map(string))
     limits      = optional(map(string))
@@ -151,4 +156,16 @@ variable "node_pools" {
     condition     = alltrue([for pool in var.node_pools : pool != null])
     error_message = "A node pool cannot be null. Write {} for one with the defaults, or leave its name out."
   }
+}
+
+variable "max_replaced_nodes" {
+  description = "The most nodes that one change of a pool, a class or the controller may replace before the plan fails. A pool or class may have its own. Unset, the plan only warns."
+  type        = number
+  default     = null
+}
+
+variable "deletion_protection" {
+  description = "Whether to refuse the removal of a pool that runs workloads, by a destroy or enable_karpenter = false too. A pool may have its own setting."
+  type        = bool
+  default     = null
 }

@@ -1,0 +1,91 @@
+package provider
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/datasource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+)
+
+var capacityPlanKinds = map[string]*objectKind{"node_pools": nodePoolKind, "node_classes": nodeClassKind}
+
+func (capacityPlanDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
+	text := func(description string) schema.Attribute {
+		return schema.StringAttribute{Computed: true, MarkdownDescription: description}
+	}
+	count := func(description string) schema.Attribute {
+		return schema.Int64Attribute{Computed: true, MarkdownDescription: description}
+	}
+	dollars := func(description string) schema.Attribute {
+		return schema.Float64Attribute{Computed: true, MarkdownDescription: description}
+	}
+	texts := func(description string) schema.Attribute {
+		return schema.ListAttribute{Computed: true, ElementType: types.StringType, MarkdownDescription: description}
+	}
+	table := func(of attr.Type, description string) schema.Attribute {
+		return schema.MapAttribute{Computed: true, ElementType: of, MarkdownDescription: description}
+	}
+	rows := func(description string, attributes map[string]schema.Attribute) schema.Attribute {
+		return schema.ListNestedAttribute{Computed: true, MarkdownDescription: description, NestedObject: schema.NestedAttributeObject{Attributes: attributes}}
+	}
+	choice := func(description string, values ...string) schema.Attribute {
+		return schema.StringAttribute{Optional: true, MarkdownDescription: description, Validators: []validator.String{stringvalidator.OneOf(values...)}}
+	}
+	noNulls := []validator.List{listvalidator.NoNullValues()}
+	attributes := map[string]schema.Attribute{
+		"manifests": schema.ListAttribute{
+			Required: true, ElementType: types.StringType, Validators: noNulls,
+			MarkdownDescription: "Kubernetes objects as YAML or JSON text, any number in each: workloads, and whatever else `joiner simulate` reads.",
+		},
+		"catalog_file":      schema.StringAttribute{Optional: true, MarkdownDescription: "A JSON file of instance types, zones and prices, instead of the built-in catalog."},
+		"preference_policy": choice("`Respect`, the default, or `Ignore` preferred affinities and `ScheduleAnyway` spreads.", "Respect", "Ignore"),
+		"min_values_policy": choice("`Strict`, the default, or `BestEffort` to lower a `minValues` that cannot be met.", "Strict", "BestEffort"),
+
+		"hourly_cost":  dollars("Dollars an hour for all the nodes."),
+		"monthly_cost": dollars("Dollars for 730 hours."),
+		"nodes": rows("The nodes that the pods need.", map[string]schema.Attribute{
+			"node_pool":     text("Name of its pool."),
+			"instance_type": text("The cheapest type that holds its pods."),
+			"zone":          text("Its zone."),
+			"capacity_type": text("`on-demand` or `spot`."),
+			"hourly_cost":   dollars("Dollars an hour."),
+			"pods":          texts("Its pods, as `<namespace>/<name>`, without those of DaemonSets and buffers."),
+			"buffer_pods":   count("How many of the capacity buffers' pods it has room for."),
+			"requests":      table(types.StringType, "What all its pods request, by resource."),
+			"allocatable":   table(types.StringType, "What it offers to pods, by resource."),
+		}),
+		"unschedulable": rows("The pods that fit nowhere.", map[string]schema.Attribute{
+			"pod":    text("`<namespace>/<name>`."),
+			"reason": text("The closest cause, and the way out."),
+			"code":   text("The kind of cause, such as `InsufficientResources`."),
+		}),
+		"leftovers": rows("`unschedulable` by workload, with the capacity buffers that lack room.", map[string]schema.Attribute{
+			"workload": text("The workload."),
+			"pods":     count("How many of its pods fit nowhere."),
+			"replicas": count("How many it has."),
+			"reason":   text("The reason that most of them have."),
+		}),
+		"skipped": table(types.Int64Type, "How many objects played no part, by kind."),
+		"notes":   texts("The assumptions made, and the objects that had no effect."),
+	}
+	// Terraform drops the attributes that a type lacks, so a resource fits here although its id is not known yet.
+	for name, kind := range capacityPlanKinds {
+		fields := map[string]attr.Type{"name": types.StringType}
+		for field, attribute := range kind.shape().Attributes() {
+			fields[field] = attribute.GetType()
+		}
+		attributes[name] = schema.ListAttribute{
+			Optional: true, ElementType: types.ObjectType{AttrTypes: fields}, Validators: noNulls,
+			MarkdownDescription: "Whole Terraform resources of the kind " + kind.gvk.Kind + ", as they are planned, to add to those in `manifests`.",
+		}
+	}
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "The nodes that workloads would run on in an empty cluster, and their cost, as `joiner simulate` gives them. It needs no cluster and no credentials.",
+		Attributes:          attributes,
+	}
+}
