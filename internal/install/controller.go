@@ -127,6 +127,9 @@ func (c *Cluster) UninstallController(ctx context.Context, controller Controller
 	if err := c.stopController(ctx, controller.Namespace); err != nil {
 		return err
 	}
+	if err := c.ReleasePools(ctx); err != nil {
+		return err
+	}
 	lease, err := c.ownLease(ctx, controller)
 	if err != nil {
 		return err
