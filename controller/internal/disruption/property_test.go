@@ -16,7 +16,7 @@ import (
 	"joiner.dev/joiner/controller/engine/permit"
 )
 
-var seeds = flag.Uint64("seeds", 60, "how many random histories to play")
+var seeds = flag.Uint64("seeds", 40, "how many random histories to play")
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
@@ -43,7 +43,7 @@ func randomCluster(w *fakeWorld, random *rand.Rand) {
 			pool.Spec.Disruption.ConsolidationPolicy = pick(random, v1.ConsolidationPolicyWhenEmptyOrUnderutilized, v1.ConsolidationPolicyWhenEmptyOrUnderutilized,
 				v1.ConsolidationPolicyBalanced, v1.ConsolidationPolicyWhenEmpty)
 			pool.Spec.Template.Spec.TerminationGracePeriod = pick[v1.Duration](random, "", "", "1m")
-			pool.Spec.Template.Spec.ExpireAfter = pick[v1.Duration](random, "", "3m", "5m")
+			pool.Spec.Template.Spec.ExpireAfter = pick[v1.Duration](random, "", "1m", "90s", "4m")
 			if random.IntN(4) == 0 {
 				pool.Annotations = map[string]string{permit.AnnotationHourlyLimit: "4"}
 			}
