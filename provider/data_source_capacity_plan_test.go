@@ -2,6 +2,7 @@ package provider_test
 
 import (
 	"fmt"
+	"os"
 	"testing"
 )
 
@@ -32,4 +33,16 @@ output "left" { value = "${local.plan.unschedulable[0].pod} ${local.plan.unsched
 	w.run("plan").says(`nodes = "web/m5.large/1/1200m web/m5.large/1/1200m"`, "cost = 0.192", `left = "default/huge-0 InsufficientResources 2"`)
 	w.write(config(`"many"`))
 	w.fail("plan").says("Cannot plan the capacity", "manifests[0]", "replicas")
+}
+
+func TestTheCapacityPlanExampleFailsAPlanThatCostsTooMuch(t *testing.T) {
+	example, err := os.ReadFile("../examples/data-sources/joiner_capacity_plan/data-source.tf")
+	check(t, err)
+	workloads := func(replicas int) string {
+		return fmt.Sprintf(`-var=workloads={apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: %d, selector: {matchLabels: {app: web}},
+			template: {metadata: {labels: {app: web}}, spec: {containers: [{name: c, image: pause, resources: {requests: {cpu: 4}}}]}}}}`, replicas)
+	}
+	w := awsOnly(t).workspace(t, string(example))
+	w.run("plan", workloads(2)).says("monthly_cost =").lacks("monthly_cost = (known after apply)")
+	w.fail("plan", workloads(200)).says("dollars a month")
 }

@@ -12,7 +12,8 @@ resource "joiner_node_pool" "web" {
   }
 }
 
-# Going through a local lets Terraform read the data source at plan, even while the pool has changes to apply.
+# A direct reference to the pool, or a condition on the data source itself, would put the read off until apply whenever
+# the pool changes. The local and the output keep it in the plan.
 locals {
   pools = [joiner_node_pool.web]
 }
@@ -20,15 +21,17 @@ locals {
 data "joiner_capacity_plan" "shop" {
   manifests  = [var.workloads]
   node_pools = local.pools
+}
 
-  lifecycle {
-    postcondition {
-      condition     = length(self.unschedulable) == 0
-      error_message = join("\n", [for left in self.leftovers : "${left.workload}: ${left.reason}"])
-    }
-    postcondition {
-      condition     = self.monthly_cost <= 5000
-      error_message = "The workloads would cost ${floor(self.monthly_cost)} dollars a month."
-    }
+output "monthly_cost" {
+  value = data.joiner_capacity_plan.shop.monthly_cost
+
+  precondition {
+    condition     = length(data.joiner_capacity_plan.shop.unschedulable) == 0
+    error_message = join(" ", ["Some pods fit nowhere."], [for left in data.joiner_capacity_plan.shop.leftovers : "${left.workload}: ${left.reason}."])
+  }
+  precondition {
+    condition     = data.joiner_capacity_plan.shop.monthly_cost <= 5000
+    error_message = "The workloads would cost ${floor(data.joiner_capacity_plan.shop.monthly_cost)} dollars a month."
   }
 }
