@@ -3,7 +3,6 @@
 package survey
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -97,12 +96,15 @@ func (s *Survey) Caveats() []string {
 	if source == nil {
 		source = catalog.Builtin()
 	}
-	caveat := fmt.Sprintf("Prices are the on-demand list prices of %s on %s.", source.Region, source.Date)
+	listed := "the on-demand list prices of " + source.Region
+	if !source.Date.IsZero() {
+		listed += " on " + source.Date.Format(time.DateOnly)
+	}
 	table := s.prices()
 	if table != nil {
-		caveat = fmt.Sprintf("Prices are the price table's, and otherwise the on-demand list prices of %s on %s.", source.Region, source.Date)
+		listed = "the price table's, and otherwise " + listed
 	}
-	caveats := append(slices.Clone(s.Gaps), caveat)
+	caveats := append(slices.Clone(s.Gaps), "Prices are "+listed+".")
 	spot := func(claim *v1.NodeClaim) bool { return claim.Labels[v1.LabelCapacityType] == v1.CapacityTypeSpot }
 	if (table == nil || len(table.Spot) == 0) && slices.ContainsFunc(s.Claims, spot) {
 		caveats = append(caveats, "Spot nodes are priced as on-demand, so their cost is overstated.")
