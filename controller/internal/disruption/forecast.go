@@ -179,6 +179,9 @@ func (f *Forecast) Savings() Savings {
 func (f *Forecast) Glance(name string) Prospect {
 	c, node := f.chooser, f.chooser.node(name)
 	p := Prospect{Method: savingMethod(node)}
+	if c.rules.Doomed(node) {
+		p.Method = permit.PoolDeleted
+	}
 	if refusal := c.rules.Node(node, p.Method); outOfReach(refusal) {
 		p.Blockers = []*permit.Refusal{refusal}
 		if refusal.Code == permit.ReasonRemoving {
@@ -204,7 +207,7 @@ func (f *Forecast) Glance(name string) Prospect {
 
 // staleness does not wait for a mark of drift to settle.
 func (f *Forecast) staleness(node *engine.Node) (stale, bool) {
-	if is(node, v1.ConditionDrifted) {
+	if is(node, v1.ConditionDrifted) && !f.chooser.rules.Doomed(node) {
 		return stale{Node: node, method: permit.Drifted, idle: len(movablePods(node)) == 0 && !f.chooser.wanted().Has(node.Name)}, true
 	}
 	return f.chooser.staleness(node)
@@ -276,7 +279,7 @@ func (f *Forecast) Examine(name string) Prospect {
 func (f *Forecast) planReplacement(node *engine.Node, p *Prospect) {
 	c := freshChooser(f.chooser.view)
 	s, _ := f.staleness(node)
-	if pool := c.pool(permit.PoolName(node)); pool.NodePool.IsStatic() {
+	if pool := c.pool(permit.PoolName(node)); pool.NodePool.IsStatic() && pool.NodePool.DeletionTimestamp == nil {
 		c.replaceStatic(pool, []stale{s}, 1)
 	} else {
 		c.repack(pool, []stale{s}, 1)
@@ -288,6 +291,8 @@ func (f *Forecast) planReplacement(node *engine.Node, p *Prospect) {
 		p.Move.HourlySaving = price - p.Move.Plan.HourlyCost()
 	case len(c.events) > 0:
 		p.Blockers = append(p.Blockers, refuse(reasonNoReplacement, time.Time{}, c.events[0].Message))
+	case p.Method == permit.PoolDeleted:
+		p.Blockers = append(p.Blockers, refuse(reasonNoReplacement, c.wake, "its pods have no other place, and a pool for them may still appear"))
 	default:
 		p.Blockers = append(p.Blockers, refuse(reasonNoReplacement, time.Time{}, "the pool must first reach its number of replicas"))
 	}

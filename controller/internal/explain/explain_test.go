@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func TestTheSmallestChangeThatPlacesAPod(t *testing.T) {
@@ -204,6 +205,16 @@ func TestANodeNearItsExpiryIsReplaced(t *testing.T) {
 	s.Claims[0].Spec.ExpireAfter = "37h"
 	if report, err := New(s).Node("a"); err != nil || report.Verdict != NodeGoes || report.Method != "Expiring" || report.Move.Arrivals[0].New == nil {
 		t.Errorf("got %+v, %v", report, err)
+	}
+}
+
+func TestADeletedPoolsNodeGoesToAnotherPool(t *testing.T) {
+	s := surveyOf(t, pool("main", "m5.large", `uid: main, deletionTimestamp: "2026-07-10T11:00:00Z"`, "", ""), pool("next", "c5.large", "", "", ""),
+		node("a"), pod("web", "cpu: 1", "", "nodeName: a"))
+	s.Claims[0].OwnerReferences = []metav1.OwnerReference{{UID: "main"}}
+	report, err := New(s).Node("a")
+	if got := tableOf(t, report, err); !strings.Contains(got, "goes, because its pool is deleted") || !strings.Contains(got, "of pool next") {
+		t.Error(got)
 	}
 }
 

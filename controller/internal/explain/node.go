@@ -33,7 +33,7 @@ type NodeSummary struct {
 	Machine
 	Load
 	Verdict string `json:"verdict"`
-	// Method is the ground on which the node goes, or would: Empty, Underutilized, Drifted or Expiring.
+	// Method is the ground on which the node goes, or would: Empty, Underutilized, Drifted, Expiring or PoolDeleted.
 	Method   string   `json:"method,omitempty"`
 	Blockers []Reason `json:"blockers"`
 }
