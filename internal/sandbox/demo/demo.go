@@ -54,6 +54,8 @@ func Run(ctx context.Context, options sandbox.Options, out io.Writer) error {
 		{"Start a sandbox: real Kubernetes and Terraform, simulated AWS", d.start},
 		{"One apply installs the autoscaler", d.apply},
 		{"Pending pods get their nodes", d.scaleUp},
+		{"Every pod and node has an explanation", d.explain},
+		{"A plan says which nodes an edit replaces", d.preview},
 		{"An interrupted spot instance is replaced", d.interrupt},
 		{"Idle nodes go away", d.scaleDown},
 		{"A plan refuses an untested Kubernetes version", d.gate},
@@ -91,9 +93,9 @@ func (d *demo) start(ctx context.Context) error {
 	err = errors.Join(
 		os.Mkdir(d.dir, 0o700),
 		os.Symlink(filepath.Join(root, "modules"), filepath.Join(d.dir, "modules")),
-		os.WriteFile(filepath.Join(d.dir, "versions.tf"), []byte(requirements), 0o600),
-		os.WriteFile(filepath.Join(d.dir, "main.tf"), []byte(configuration), 0o600),
-		os.WriteFile(filepath.Join(d.dir, "web.yaml"), []byte(workload), 0o600),
+		d.write("versions.tf", requirements),
+		d.write("main.tf", configuration),
+		d.write("web.yaml", workload),
 	)
 	if err != nil {
 		return err
