@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -39,7 +40,10 @@ func TestTakeoverKeepsEveryNodeAndPod(t *testing.T) {
 			t.Run(fmt.Sprintf("%s,interrupted=%t", r.version, interrupted), func(t *testing.T) {
 				t.Parallel()
 				c := runningCluster(t, r)
-				c.write(true)
+				stopWatching := c.watchControllers()
+				if c.write(true); r == release11 {
+					c.writeExample()
+				}
 				c.terraform("init")
 				if r == release037 && !interrupted {
 					c.reviewPlans()
@@ -53,6 +57,9 @@ func TestTakeoverKeepsEveryNodeAndPod(t *testing.T) {
 					c.says(c.terraform("apply", "-auto-approve"), "Took over Karpenter", "helm uninstall karpenter --namespace "+r.namespace, "helm uninstall karpenter-crd")
 				}
 				c.checkTakenOver()
+				if stopWatching(); r == release11 && !interrupted {
+					c.revive()
+				}
 				if r == release037 && !interrupted {
 					c.importEverything()
 				}
@@ -98,7 +105,6 @@ func runningCluster(t *testing.T, r release) *running {
 	for _, o := range slices.Concat(c.list(crdKind, ""), c.list(podKind, "pool"), c.list(nodeKind, "karpenter.sh/nodepool")) {
 		c.kept[&o] = o.GetUID()
 	}
-	c.watchControllers()
 	return c
 }
 
@@ -131,7 +137,7 @@ func (c *running) runPod(pool, name string) (node string) {
 }
 
 // watchControllers fails the test if a pod of Joiner ever exists beside one of Karpenter.
-func (c *running) watchControllers() {
+func (c *running) watchControllers() (stop func()) {
 	selector := metav1.ListOptions{LabelSelector: "app.kubernetes.io/name in (karpenter,joiner)"}
 	var pods *corev1.PodList
 	sandboxtest.Eventually(c.t, patience, "Karpenter's pods", func() error {
@@ -160,11 +166,13 @@ func (c *running) watchControllers() {
 		}
 		done <- sawOurs
 	}()
-	c.t.Cleanup(func() {
+	stop = sync.OnceFunc(func() {
 		if events.Stop(); !<-done && !c.t.Failed() {
 			c.t.Error("the watch saw no pod of Joiner")
 		}
 	})
+	c.t.Cleanup(stop)
+	return stop
 }
 
 const providerBlock = `terraform {
@@ -188,6 +196,25 @@ module "karpenter" {
   node_pools       = {}
 }
 `, filepath.Join(sandboxtest.Root(c.t), "modules", "karpenter"), takeover, c.sim.Account(), nodeRole))
+}
+
+func (c *running) writeExample() {
+	root := sandboxtest.Root(c.t)
+	c.writeFile(c.dir, strings.Replace(string(must(os.ReadFile(filepath.Join(root, "examples", "takeover", "main.tf")))), "../..", root, 1))
+	c.check(os.WriteFile(filepath.Join(c.dir, "terraform.tfvars"), fmt.Appendf(nil, `
+cluster_name     = "sandbox"
+image_repository = "registry.example.com/joiner"
+node_role_arn    = "arn:aws:iam::%s:role/%s"
+`, c.sim.Account(), nodeRole), 0o600))
+}
+
+// revive does what a forgotten pipeline would.
+func (c *running) revive() {
+	deployment := c.patch(install.Named(deploymentKind, c.release.namespace, "karpenter"), `{spec: {replicas: 1}}`)
+	c.says(c.terraform("apply", "-auto-approve"), "is not stopped", "Took over Karpenter")
+	c.has(c.get(deploymentKind, deployment.GetNamespace(), "karpenter"), map[string]string{"spec replicas": "0"})
+	c.has(c.get(leaseKind, deployment.GetNamespace(), "karpenter-leader-election"), map[string]string{"spec holderIdentity": "joiner-takeover"})
+	c.checkUndisturbed()
 }
 
 func (c *running) writeFile(dir, text string) {
@@ -287,6 +314,8 @@ func (c *running) checkTakenOver() {
 	c.has(named(c.saved("objects"), "NodePool batch"), map[string]string{"apiVersion": "karpenter.sh/" + r.api, "spec template spec nodeClassRef name": "default"})
 	c.has(named(c.saved("installation"), "Deployment "+r.namespace+"/karpenter"), map[string]string{"spec replicas": "2"})
 
+	c.says(c.box.Run(c.t, "", "sh", "-c", `kubectl get secrets -n kube-system -l joiner.dev/takeover,joiner.dev/saved=objects -o jsonpath='{.items[*].data.part}' | tr -d ' ' | base64 -d | gunzip`), "kind: NodeClaim")
+
 	c.says(c.terraform("plan", "-detailed-exitcode"), "No changes")
 	for _, claim := range c.list(install.NodeClaim, "") {
 		if conditions := field(&claim, "status conditions"); strings.Contains(conditions, "Drifted") {
@@ -355,6 +384,9 @@ func (c *running) goBack() {
 	theirVersion := regexp.MustCompile(`^v\d+$`)
 	for _, kind := range []schema.GroupVersionKind{install.NodeClass, install.NodePool, install.NodeClaim} {
 		for _, o := range c.list(kind, "") {
+			if finalizers := field(&o, "metadata finalizers"); strings.Contains(finalizers, "joiner.dev") {
+				c.t.Errorf("%s has the finalizers %s, which Karpenter would never remove", install.Title(&o), finalizers)
+			}
 			for key, value := range o.GetAnnotations() {
 				if strings.HasSuffix(key, "-hash-version") && theirVersion.MatchString(value) {
 					c.t.Errorf("%s has %s=%s, so Karpenter would compare hashes instead of adopting them", install.Title(&o), key, value)
