@@ -142,9 +142,7 @@ func (c *Cluster) RequireKinds(ctx context.Context, kinds ...schema.GroupVersion
 	for _, kind := range kinds {
 		crds = append(crds, Named(crdKind, "", CRDName(kind)))
 	}
-	ctx, cancel := context.WithTimeout(ctx, siblingPatience)
-	defer cancel()
-	err := c.await(ctx, func() (string, error) { return c.unserved(ctx, crds) })
+	err := c.awaitBriefly(ctx, siblingPatience, func() (string, error) { return c.unserved(ctx, crds) })
 	if errors.Is(err, errTimeout) {
 		return fmt.Errorf("%w. Add a joiner_crds resource for cluster %q and make this resource depend on it", err, c.Name)
 	}
@@ -160,9 +158,7 @@ func (c *Cluster) RequireNoController(ctx context.Context) error {
 	if len(others) > 0 {
 		return fmt.Errorf("the CRDs and nodes are in use by Karpenter: %s. To leave them to it, remove this resource from the state", Some(others))
 	}
-	ctx, cancel := context.WithTimeout(ctx, siblingPatience)
-	defer cancel()
-	err = c.await(ctx, func() (string, error) {
+	err = c.awaitBriefly(ctx, siblingPatience, func() (string, error) {
 		deployments, err := c.list(ctx, deploymentKind, ourSelector)
 		if len(deployments) > 0 {
 			return Title(deployments[0]) + " to go", nil

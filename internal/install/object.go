@@ -19,6 +19,9 @@ import (
 // FieldManager owns every field that the provider writes.
 const FieldManager = "terraform-provider-joiner"
 
+// applyAttempts allows for a busy API server, which can take longer than one request may to check a large CRD.
+const applyAttempts = 4
+
 // Object is a Kubernetes object of any kind.
 type Object = unstructured.Unstructured
 
@@ -93,8 +96,12 @@ const pageSize = 500
 
 // Apply writes an object server-side, taking back any of its fields that someone else changed.
 func (c *Cluster) Apply(ctx context.Context, object *Object) (*Object, error) {
-	live, err := c.resourceOf(object).Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: FieldManager, Force: true})
-	return live, c.failed("applying", object, err)
+	for attempt := 1; ; attempt++ {
+		live, err := c.resourceOf(object).Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: FieldManager, Force: true})
+		if !slow(err) || attempt == applyAttempts || !pause(ctx) {
+			return live, c.failed("applying", object, err)
+		}
+	}
 }
 
 // Change is Apply for an object that was last applied as before. Apply alone keeps a dropped field if anyone else has

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
 
 // pause waits between two looks at the cluster, and reports whether there is time for another.
@@ -52,6 +53,24 @@ func (c *Cluster) await(ctx context.Context, look func() (waitingFor string, err
 			return fmt.Errorf("%w waiting for %s", errTimeout, last)
 		}
 	}
+}
+
+// awaitBriefly is await with a short patience, which only an answer can use up. A slow API server
+// says nothing about what is waited for.
+func (c *Cluster) awaitBriefly(ctx context.Context, patience time.Duration, look func() (waitingFor string, err error)) error {
+	giveUp := time.Now().Add(patience)
+	return c.await(ctx, func() (string, error) {
+		waitingFor, err := look()
+		if err == nil && waitingFor != "" && time.Now().After(giveUp) {
+			err = fmt.Errorf("%w waiting for %s", errTimeout, waitingFor)
+		}
+		return waitingFor, err
+	})
+}
+
+// slow recognises a request that ran out of its own time, and may well have taken effect.
+func slow(err error) bool {
+	return utilnet.IsTimeout(err) || apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err)
 }
 
 // outOfTime is true just before the deadline, when client-go's rate limiter already refuses requests.
