@@ -21,7 +21,10 @@ import (
 // DefaultServiceCIDR is the range that EKS usually gives to Services.
 const DefaultServiceCIDR = "10.100.0.0/16"
 
-const startTimeout = 5 * time.Minute
+const (
+	startTimeout  = 5 * time.Minute
+	startAttempts = 3
+)
 
 const (
 	etcdPort = iota
@@ -149,11 +152,17 @@ func (c *ControlPlane) Err() error {
 	return nil
 }
 
+// startAPIServer tries again if it exits, as it does when a busy machine keeps its start-up checks waiting for a minute.
 func (c *ControlPlane) startAPIServer(ctx context.Context) error {
-	if err := c.launch("kube-apiserver", c.apiServerFlags()); err != nil {
-		return err
+	for attempt := 1; ; attempt++ {
+		if err := c.launch("kube-apiserver", c.apiServerFlags()); err != nil {
+			return err
+		}
+		err := c.await(ctx, "/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/kube-node-lease")
+		if err == nil || c.Err() == nil || attempt == startAttempts {
+			return err
+		}
 	}
-	return c.await(ctx, "/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/kube-node-lease")
 }
 
 // launch starts a program, in place of any earlier run of it.
