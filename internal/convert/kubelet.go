@@ -196,7 +196,7 @@ func (c *conversion) share(class *object, users []*object) {
 	}
 	if keeper != own {
 		if !spec.Get("kubelet").Empty() {
-			c.warn(class, spec.Get("kubelet"), "replaced by the settings of %s, which overrode these", groups[keeper][0].name)
+			c.warn(class, spec.Get("kubelet"), "%s had no effect, because %s overrode it; it is replaced by that pool's %s", own, groups[keeper][0].name, keeper)
 		}
 		spec.Put(groups[keeper][0].kubelet, "userData")
 	}
@@ -279,8 +279,9 @@ func (c *conversion) copyOf(class *object, name string) *tree.Node {
 	if !c.live {
 		return copied.node
 	}
-	// A deployment tool would delete an object that has its marks but is not in its sources.
-	copied.dropAnnotations("argocd.argoproj.io/tracking-id", "meta.helm.sh/release-name", "meta.helm.sh/release-namespace")
+	// Argo CD would delete an object that has its marks but is not in its sources. Helm's marks stay: it deletes only
+	// what it has recorded, and without them refuses the upgrade that adds the copy to the chart.
+	copied.dropAnnotations("argocd.argoproj.io/tracking-id")
 	for _, label := range []string{"app.kubernetes.io/instance", "argocd.argoproj.io/instance"} {
 		metadata.Get("labels").Drop(label)
 	}

@@ -66,6 +66,23 @@ func TestStoredObjects(t *testing.T) {
 	}
 }
 
+func TestACopyOfAClassIsAdoptedByHelmAndNotPrunedByArgoCD(t *testing.T) {
+	objects := cluster(t, sharedClass)
+	objects[0].SetLabels(map[string]string{"app.kubernetes.io/managed-by": "Helm", "app.kubernetes.io/instance": "nodes"})
+	objects[0].SetAnnotations(map[string]string{"meta.helm.sh/release-name": "nodes", "meta.helm.sh/release-namespace": "ops", "argocd.argoproj.io/tracking-id": "nodes"})
+	result, err := convert.Stored(objects)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []map[string]string{
+		{"app.kubernetes.io/managed-by": "Helm"},
+		{"meta.helm.sh/release-name": "nodes", "meta.helm.sh/release-namespace": "ops", convert.AnnotationSplitFrom: "c"},
+	}
+	if diff := cmp.Diff(want, []map[string]string{result.Splits[0].Class.GetLabels(), result.Splits[0].Class.GetAnnotations()}); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestStoredObjectsComeOutTheSameAfterAnInterruption(t *testing.T) {
 	objects := cluster(t, sharedClass)
 	whole, _ := convert.Stored(objects)
@@ -109,6 +126,9 @@ spec: {amiFamily: AL2, amiSelectorTerms: [{id: ami-placeholder}], ` + selectors 
 	result, err := convert.Stored(objects)
 	if !isRefusal(err) || !strings.HasPrefix(err.Error(), "EC2NodeClass ubuntu: spec.amiSelectorTerms: v1 has no Ubuntu family") || strings.Contains(err.Error(), "\n") {
 		t.Errorf("got %v", err)
+	}
+	if notes := notesText(result.Notes); !strings.Contains(notes, `{"podsPerCore":3} had no effect, because p overrode it; it is replaced by that pool's {"maxPods":7}`) {
+		t.Errorf("the notes do not give the settings before and after:\n%s", notes)
 	}
 	pool, class, pinned := result.Objects[0].Object, result.Objects[1].Object, result.Objects[2].Object
 	got := []any{
