@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/internal/infra"
 	"joiner.dev/joiner/internal/install"
 )
@@ -45,8 +46,12 @@ func (s *survey) blockers() []string {
 		}
 	}
 	for _, instance := range s.instances {
-		if _, tagged := instance.tags[clusterTag]; !tagged && instance.userTags() >= mostTags {
-			add("Instance %s has no room for the tag %s. Remove one of its %d tags.", instance.id, clusterTag, mostTags)
+		missing := slices.DeleteFunc([]string{clusterTag, v1.LabelNodeClass}, func(key string) bool {
+			_, tagged := instance.tags[key]
+			return tagged
+		})
+		if excess := instance.userTags() + len(missing) - mostTags; excess > 0 {
+			add("Instance %s has no room for %s. Remove %d of its %d tags.", instance.id, strings.Join(missing, " and "), excess, instance.userTags())
 		}
 	}
 	for _, class := range s.stored[install.NodeClass] {

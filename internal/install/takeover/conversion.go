@@ -69,7 +69,7 @@ func (s *survey) convert(stored fleet) conversion {
 	for _, split := range c.splits {
 		c.objects[install.NodeClass] = append(c.objects[install.NodeClass], split.Class)
 	}
-	classOf := map[string]string{}
+	classOf, storedClasses := map[string]string{}, byName(stored[install.NodeClass])
 	for i, o := range result.Objects {
 		kind := o.GroupVersionKind().GroupKind().WithVersion(v1.GroupVersion.Version)
 		c.objects[kind] = append(c.objects[kind], o)
@@ -81,6 +81,9 @@ func (s *survey) convert(stored fleet) conversion {
 			class := at[string](o, "spec.nodeClassRef.name")
 			classOf[at[string](o, "status.providerID")] = class
 			followClass(o, class)
+			if former := storedClasses[at[string](inputs[i], "spec.nodeClassRef.name")]; former != nil && former.GetName() != class {
+				holdProfile(o, at[string](former, "status.instanceProfile"))
+			}
 			if s.before(1, 0) && inputs[i].GroupVersionKind().Version == betaVersion && reprieve(o, time.Now()) {
 				c.reprieved = append(c.reprieved, o)
 			}
@@ -158,6 +161,14 @@ func mendConditions(o *object) {
 func followClass(o *object, class string) {
 	if labels := o.GetLabels(); class != "" && labels[v1.LabelNodeClass] != "" {
 		o.SetLabels(with(labels, v1.LabelNodeClass, class))
+	}
+}
+
+// holdProfile records the instance profile of a claim that leaves its class. Deleting that class would otherwise
+// delete the profile, and the running node would lose its credentials.
+func holdProfile(claim *object, profile string) {
+	if profile != "" && claim.GetAnnotations()[v1.AnnotationInstanceProfileName] == "" {
+		annotate(claim, v1.AnnotationInstanceProfileName, profile)
 	}
 }
 

@@ -31,6 +31,11 @@ func (s *survey) differences() []string {
 			add("%s manages Karpenter, and would put its Deployment and CRDs back. Suspend that before you apply.", tool.name)
 		}
 	}
+	for _, controller := range s.controllers {
+		if strings.EqualFold(controller.env["DISABLE_LEADER_ELECTION"], "true") || strings.EqualFold(controller.env["LEADER_ELECT"], "false") {
+			add("%s runs without leader election, so no lease holds it back: if anything scales it up again, it acts beside Joiner. Remove it soon after the apply.", controller)
+		}
+	}
 	for _, note := range s.next.notes {
 		// Expiry is explained once, below.
 		if note.Attention && note.Kind != install.NodeClaim.Kind && !strings.HasSuffix(note.Field, "expireAfter") {
@@ -40,7 +45,7 @@ func (s *survey) differences() []string {
 	if s.crds.legacy() {
 		add("v1beta1 is no longer served. Rewrite the manifests that use it with `joiner convert` before anything applies them again.")
 	}
-	var consolidating, expiring []*object
+	var consolidating, expiring, exposed []*object
 	for _, pool := range s.next.objects[install.NodePool] {
 		if at[string](pool, "spec.disruption.consolidateAfter") != "Never" && at[string](pool, "spec.disruption.consolidationPolicy") != "WhenEmpty" && !has(pool, "spec.replicas") {
 			consolidating = append(consolidating, pool)
@@ -48,12 +53,18 @@ func (s *survey) differences() []string {
 		if at[string](pool, "spec.template.spec.expireAfter") != "Never" {
 			expiring = append(expiring, pool)
 		}
+		if annotations := at[map[string]any](pool, "spec.template.metadata.annotations"); s.before(1, 0) && annotations[doNotConsolidate] == "true" && annotations[v1.AnnotationDoNotDisrupt] != "true" {
+			exposed = append(exposed, pool)
+		}
 	}
 	if len(consolidating) > 0 {
 		add("Joiner may find savings that Karpenter did not, and start to consolidate as soon as it runs, within the budgets of %s. A budget of 0 holds that.", titles(consolidating))
 	}
 	if len(expiring) > 0 {
 		add("Nodes of %s are replaced within budgets up to a day ahead of expireAfter. At that age they are drained, whatever the budgets say.", titles(expiring))
+	}
+	if len(exposed) > 0 {
+		add("New nodes of %s can be consolidated: %s in a pool's template no longer protects them. Write %s there.", titles(exposed), doNotConsolidate, v1.AnnotationDoNotDisrupt)
 	}
 	if len(s.next.reprieved) > 0 {
 		add("Overdue nodes get another lifetime of at most a week, so that they are not all drained at once: %s.", titles(s.next.reprieved))

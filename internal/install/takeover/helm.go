@@ -26,6 +26,8 @@ const (
 
 type release struct{ name, namespace string }
 
+func (r release) String() string { return r.namespace + "/" + r.name }
+
 func releasesOf(objects ...metav1.Object) []release {
 	var found []release
 	for _, o := range objects {
@@ -58,22 +60,23 @@ func (s *survey) releases() []release {
 			owners = append(owners, o)
 		}
 	}
-	return releasesOf(owners...)
+	return s.withCRDHolders(releasesOf(owners...))
+}
+
+func (s *survey) withCRDHolders(releases []release) []release {
+	for _, r := range s.records.holdingCRDs() {
+		if !slices.Contains(releases, r) {
+			releases = append(releases, r)
+		}
+	}
+	return releases
 }
 
 // leaveReleases takes our CRDs and their objects out of Helm's releases. Removing Helm's labels is not
 // enough: an uninstall deletes whatever the stored manifest lists, without looking at the live object.
 func (t *Takeover) leaveReleases(ctx context.Context, s *survey) error {
 	for _, r := range s.releases() {
-		err := t.leave(ctx, r, func(listed metav1.PartialObjectMetadata) bool {
-			for _, kind := range install.Kinds() {
-				if listed.GroupVersionKind().GroupKind() == kind.GroupKind() || listed.Kind == "CustomResourceDefinition" && listed.Name == install.CRDName(kind) {
-					return true
-				}
-			}
-			return false
-		})
-		if err != nil {
+		if err := t.leave(ctx, r, func(listed listing) bool { return isOurCRD(listed) || isOurObject(listed) }); err != nil {
 			return err
 		}
 	}
@@ -93,7 +96,7 @@ func (t *Takeover) releaseAccount(ctx context.Context, controller install.Contro
 	if len(releases) == 0 {
 		return nil
 	}
-	if err := t.leave(ctx, releases[0], func(listed metav1.PartialObjectMetadata) bool {
+	if err := t.leave(ctx, releases[0], func(listed listing) bool {
 		return listed.Kind == "ServiceAccount" && listed.Name == name
 	}); err != nil {
 		return err
@@ -107,7 +110,7 @@ func (t *Takeover) releaseAccount(ctx context.Context, controller install.Contro
 
 // leave removes objects from every revision of a release, so that a rollback does not claim them again. Helm keeps
 // revisions in Secrets or ConfigMaps, which Flux may put in any namespace.
-func (t *Takeover) leave(ctx context.Context, r release, leaves func(metav1.PartialObjectMetadata) bool) error {
+func (t *Takeover) leave(ctx context.Context, r release, leaves func(listing) bool) error {
 	core, revisions := t.cluster.Typed.CoreV1(), metav1.ListOptions{LabelSelector: "owner=helm,name=" + r.name}
 	edit := func(holder metav1.Object, record string, store func(string) error) error {
 		edited, err := withoutObjects(record, r.namespace, leaves)
@@ -148,37 +151,54 @@ func (t *Takeover) leave(ctx context.Context, r release, leaves func(metav1.Part
 	return nil
 }
 
-// withoutObjects edits the manifest in a Helm record, which is JSON, gzipped, in base64. It returns the very same
-// record if there is nothing to remove, or if the release is that of another namespace.
-func withoutObjects(record, namespace string, leaves func(metav1.PartialObjectMetadata) bool) (string, error) {
+// revision is one of Helm's records.
+type revision struct {
+	Namespace, Manifest string
+	// fields has all of it.
+	fields map[string]json.RawMessage
+}
+
+// decodeRecord reads JSON, gzipped, in base64.
+func decodeRecord(record string) (*revision, error) {
 	text, err := base64.StdEncoding.DecodeString(record)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	if reader, err := gzip.NewReader(bytes.NewReader(text)); err == nil {
 		if text, err = io.ReadAll(reader); err != nil {
-			return "", err
+			return nil, err
 		}
 	}
-	var fields map[string]json.RawMessage
-	var known struct{ Namespace, Manifest string }
-	for _, into := range []any{&fields, &known} {
-		if err := json.Unmarshal(text, into); err != nil {
-			return "", err
-		}
+	r := &revision{}
+	if err := json.Unmarshal(text, r); err != nil {
+		return nil, err
 	}
-	const separator = "\n---"
-	manifest := strings.Join(slices.DeleteFunc(strings.Split("\n"+known.Manifest, separator), func(document string) bool {
-		var listed metav1.PartialObjectMetadata
+	return r, json.Unmarshal(text, &r.fields)
+}
+
+const separator = "\n---"
+
+func (r *revision) documents() []string { return strings.Split("\n"+r.Manifest, separator) }
+
+// withoutObjects edits the manifest in a Helm record. It returns the very same record if there is nothing to remove,
+// or if the release is that of another namespace.
+func withoutObjects(record, namespace string, leaves func(listing) bool) (string, error) {
+	known, err := decodeRecord(record)
+	if err != nil {
+		return "", err
+	}
+	manifest := strings.Join(slices.DeleteFunc(known.documents(), func(document string) bool {
+		var listed listing
 		return yaml.Unmarshal([]byte(document), &listed) == nil && leaves(listed)
 	}), separator)
 	if manifest == "\n"+known.Manifest || known.Namespace != namespace {
 		return record, nil
 	}
-	if fields["manifest"], err = json.Marshal(strings.TrimPrefix(manifest, "\n")); err != nil {
+	if known.fields["manifest"], err = json.Marshal(strings.TrimPrefix(manifest, "\n")); err != nil {
 		return "", err
 	}
-	if text, err = json.Marshal(fields); err != nil {
+	text, err := json.Marshal(known.fields)
+	if err != nil {
 		return "", err
 	}
 	return base64.StdEncoding.EncodeToString(compress(text)), nil

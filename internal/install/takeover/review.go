@@ -104,8 +104,15 @@ func (s *survey) retirement() []string {
 			commands = append(commands, fmt.Sprintf("kubectl delete deployment %s --namespace %s", controller.Name, controller.Namespace))
 		}
 	}
-	for _, r := range releasesOf(s.owners()...) {
-		if slices.Contains(releases, r) || strings.Contains(r.name, "karpenter") {
+	for _, r := range s.withCRDHolders(releasesOf(s.owners()...)) {
+		_, recorded := s.records[r]
+		switch others := s.bystanders(r); {
+		case !slices.Contains(releases, r) && !strings.Contains(r.name, "karpenter"):
+		case !recorded:
+			commands = append(commands, fmt.Sprintf("# The release %s has no record in a Secret or ConfigMap. If Helm keeps one elsewhere, an uninstall deletes any CRD that it lists.", r))
+		case len(others) > 0:
+			commands = append(commands, fmt.Sprintf("# The release %s also has %s. Take Karpenter out of its chart instead of uninstalling it.", r, install.Some(others)))
+		default:
 			commands = append(commands, fmt.Sprintf("helm uninstall %s --namespace %s", r.name, r.namespace))
 		}
 	}

@@ -30,6 +30,9 @@ type survey struct {
 	// alpha is what is left of the alpha API.
 	alpha     []*object
 	instances []instance
+	// records is nil if recordsErr is set. An identity that only plans may not read Secrets.
+	records    records
+	recordsErr error
 
 	// stored are the objects as they are, and next as they will be. Both are empty if unreadable is set.
 	stored     fleet
@@ -63,6 +66,9 @@ func (t *Takeover) survey(ctx context.Context) (*survey, error) {
 	}
 	if s.instances, err = t.instances(ctx); err != nil {
 		return nil, err
+	}
+	if s.records, s.recordsErr = t.readRecords(ctx); s.recordsErr != nil {
+		s.unchecked = append(s.unchecked, fmt.Sprintf("More Helm releases may list the CRDs than are named here; the apply looks again (%v).", s.recordsErr))
 	}
 	err = persist(ctx, func() (err error) {
 		if s.stored, err = t.read(ctx, s); errors.Is(err, errUnreadable) {

@@ -36,7 +36,8 @@ func New(cluster *install.Cluster) *Takeover {
 type Result struct {
 	// Saved is the label selector of the Secrets in SavedNamespace that hold the old objects.
 	Saved string
-	// Retire has a command for each Helm release or Deployment that can now be removed.
+	// Retire has a command for each Helm release or Deployment that can now be removed, and a shell comment for a
+	// release that must not be.
 	Retire []string
 	// Late is the review of objects that could not be read until their CRDs had been changed.
 	Late *Report
@@ -56,6 +57,9 @@ func (t *Takeover) Run(ctx context.Context) (Result, error) {
 	}
 	if blockers := append(s.blockers(), t.awaitRole(ctx, s)...); len(blockers) > 0 {
 		return result, Blocked(blockers)
+	}
+	if s.recordsErr != nil {
+		return result, s.recordsErr
 	}
 	if s.id == "" {
 		s.id = time.Now().UTC().Format("20060102-150405")
