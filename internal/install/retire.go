@@ -3,8 +3,12 @@ package install
 import (
 	"context"
 	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine/permit"
 	"joiner.dev/joiner/internal/infra"
 )
 
@@ -26,6 +30,25 @@ func (c *Cluster) DeletePoolInHaste(ctx context.Context, name string) error {
 		}
 	}
 	return nil
+}
+
+// liftSchedules has the controller go on with the deleted pools that only the time of day or an hourly limit holds, and
+// reports whether there were any. The alternative is to drain all their nodes at once, with no room made for the pods.
+func (c *Cluster) liftSchedules(ctx context.Context, fleet Fleet, now time.Time) (lifted bool, err error) {
+	for _, object := range fleet.Pools {
+		pool := &v1.NodePool{}
+		if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, pool) != nil || pool.DeletionTimestamp == nil ||
+			!slices.Contains(pool.Finalizers, v1.FinalizerRetirement) ||
+			permit.PolicyOf(pool).Allowance(v1.DisruptionReasonDrifted, permit.Usage{Nodes: 1}, now).Nodes > 0 {
+			continue
+		}
+		metadata := map[string]any{"annotations": map[string]any{permit.AnnotationRetireAnyTime: "true"}}
+		if err := c.mergePatch(ctx, object, map[string]any{"metadata": metadata}); err != nil {
+			return false, err
+		}
+		lifted = true
+	}
+	return lifted, nil
 }
 
 // ReleasePools takes the controller's finalizer off the pools. Once the controller has gone nothing else would, and

@@ -114,6 +114,15 @@ func (d *drain) step(ctx context.Context) (waitingFor string, err error) {
 		return "", nil
 	}
 
+	if running && stalled {
+		if lifted, err := c.liftSchedules(ctx, d.fleet, now); err != nil {
+			return "", err
+		} else if lifted {
+			d.progress.extend(now)
+			stalled = false
+		}
+	}
+
 	// A running controller retires a deleted pool's nodes, and replaces those whose pool has moved to another class,
 	// within the budgets. Any other claim is deleted here, and so are those once it stops making progress.
 	paced := false

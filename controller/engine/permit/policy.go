@@ -30,6 +30,9 @@ const (
 	// AnnotationTerminateFirst, when "true", lets a static pool remove a drifted node before its
 	// replacement exists, if there is no room to launch one first.
 	AnnotationTerminateFirst = "joiner.dev/terminate-first"
+	// AnnotationRetireAnyTime, when "true", lets a deleted pool's nodes go outside its windows, during its freezes and
+	// past its hourly limit.
+	AnnotationRetireAnyTime = "joiner.dev/retire-any-time"
 	// AnnotationRecent is the controller's record behind AnnotationHourlyLimit.
 	AnnotationRecent = "joiner.dev/recent-disruptions"
 )
@@ -88,6 +91,11 @@ func PolicyOf(pool *v1.NodePool) *Policy {
 		p.TerminateFirst, err = strconv.ParseBool(text)
 		return err
 	})
+	var anyTime bool
+	read(AnnotationRetireAnyTime, "true or false", func(text string) (err error) {
+		anyTime, err = strconv.ParseBool(text)
+		return err
+	})
 
 	budgets := pool.Spec.Disruption.Budgets
 	if budgets == nil {
@@ -98,14 +106,38 @@ func PolicyOf(pool *v1.NodePool) *Policy {
 		if err != nil {
 			errs = append(errs, fmt.Errorf("spec.disruption.budgets[%d]: %w", i, err))
 		}
-		// A standing budget of nothing would keep a deleted pool for ever.
-		if pool.DeletionTimestamp != nil && parsed.window == nil && parsed.amount == 0 {
-			parsed.amount, parsed.percent = 1, false
-		}
 		p.budgets = append(p.budgets, parsed)
 	}
-	p.Err = errors.Join(errs...)
+	if p.Err = errors.Join(errs...); pool.DeletionTimestamp != nil {
+		p.retire(anyTime)
+	}
 	return p
+}
+
+// retire loosens whatever would keep a deleted pool for ever.
+func (p *Policy) retire(anyTime bool) {
+	if p.Err != nil {
+		p.Err, p.budgets, anyTime = nil, []budget{{amount: 1}}, true
+	}
+	unfreeze := func(scheduled bool) {
+		for i := range p.budgets {
+			if b := &p.budgets[i]; b.amount == 0 && scheduled == (b.window != nil) {
+				b.amount, b.percent = 1, false
+			}
+		}
+	}
+	unfreeze(false)
+	since := p.pool.DeletionTimestamp.Time
+	open := func(span Span) bool { return span.Limit > 0 }
+	if anyTime || !slices.ContainsFunc(p.Spans(v1.DisruptionReasonDrifted, 1, since, since.Add(7*24*time.Hour)), open) {
+		p.windows = nil
+		unfreeze(true)
+	}
+	if anyTime {
+		p.hourlyLimit = -1
+	} else if p.hourlyLimit == 0 {
+		p.hourlyLimit = 1
+	}
 }
 
 func durationInto(into *time.Duration) func(string) error {
