@@ -24,6 +24,8 @@ import (
 
 const (
 	maxReplacedNodes = "max_replaced_nodes"
+	limitExceeded    = "That is more than max_replaced_nodes, which is %d. To go ahead, raise it in the same change.\n\n%s"
+	limitUnchecked   = "So max_replaced_nodes cannot be checked. Correct the cause, or unset it to go ahead regardless."
 	// surveyLife lets the resources of one plan share a reading of their cluster.
 	surveyLife = 20 * time.Second
 )
@@ -94,14 +96,19 @@ type nodeChange struct {
 	spell func(field string) string
 }
 
+// replacementLimit returns max_replaced_nodes, if it is set and may fail this plan.
+func replacementLimit(planned tftypes.Value) (limit int64, limited bool) {
+	if raw, number := rawAttribute(planned, maxReplacedNodes), new(big.Float); raw.IsKnown() && !raw.IsNull() && raw.As(number) == nil {
+		limit, _ = number.Int64()
+		return limit, refusesPlan(true)
+	}
+	return 0, false
+}
+
 // previewChange reports the nodes that a change replaces, and holds it to max_replaced_nodes. Terraform plans each
 // resource again just before it applies it, so the limit is checked once more then, with every value known.
 func (d *providerData) previewChange(ctx context.Context, c nodeChange, diags *diag.Diagnostics) {
-	limit, limited := int64(0), false
-	if raw, number := rawAttribute(c.planned, maxReplacedNodes), new(big.Float); raw.IsKnown() && !raw.IsNull() && raw.As(number) == nil {
-		limit, _ = number.Int64()
-		limited = refusesPlan(true)
-	}
+	limit, limited := replacementLimit(c.planned)
 	impact, err := d.impactOf(ctx, c)
 	switch {
 	case errors.Is(err, install.ErrNoCluster):
@@ -112,7 +119,7 @@ func (d *providerData) previewChange(ctx context.Context, c nodeChange, diags *d
 	case err != nil:
 		detail := "They could not be counted. " + explained(err)
 		if limited {
-			detail += "\n\nSo max_replaced_nodes cannot be checked. Correct the cause, or unset it to go ahead regardless."
+			detail += "\n\n" + limitUnchecked
 		}
 		addErrorOrWarning(diags, limited, "Changing "+c.title+" may replace nodes", detail)
 		return
@@ -126,7 +133,7 @@ func (d *providerData) previewChange(ctx context.Context, c nodeChange, diags *d
 	summary, detail := fmt.Sprintf("Changing %s replaces %s", c.title, counted(len(impact.Nodes), "node")), impact.Describe(c.spell)
 	exceeded := limited && int64(len(impact.Nodes)) > limit
 	if exceeded {
-		detail = fmt.Sprintf("That is more than max_replaced_nodes, which is %d. To go ahead, raise it in the same change.\n\n%s", limit, detail)
+		detail = fmt.Sprintf(limitExceeded, limit, detail)
 	}
 	addErrorOrWarning(diags, exceeded, summary, detail)
 }

@@ -167,5 +167,27 @@ func (c Cluster) RemovePool(name string) *Impact {
 		after.Pools = with(c.Pools, deleted(live, c.Now))
 	}
 	impact.foresee(c.Survey, &after)
+	impact.addUnclaimed(c.Survey, name)
 	return impact
+}
+
+// addUnclaimed counts the pool's nodes that have lost their claims, since its removal takes them too.
+func (im *Impact) addUnclaimed(s *survey.Survey, pool string) {
+	claimed, unclaimed := map[string]bool{}, map[string]bool{}
+	for _, claim := range s.Claims {
+		claimed[claim.Status.ProviderID] = true
+	}
+	for _, node := range s.Nodes {
+		if node.Labels[v1.LabelNodePool] == pool && node.Labels[v1.LabelNodeClass] != "" && !claimed[node.Spec.ProviderID] {
+			unclaimed[node.Name] = true
+			im.Nodes = append(im.Nodes, node.Name)
+			im.Unpriced++
+		}
+	}
+	slices.Sort(im.Nodes)
+	for _, pod := range s.Pods {
+		if unclaimed[pod.Spec.NodeName] && engine.Movable(pod) {
+			im.Pods++
+		}
+	}
 }

@@ -137,6 +137,14 @@ func TestConsequences(t *testing.T) {
 	}
 }
 
+func TestARemovalCountsNodesThatHaveLostTheirClaims(t *testing.T) {
+	f := newFixture(t, "m5.large", 3, 2)
+	f.Nodes[0].Labels[v1.LabelNodeClass], f.Nodes[1].Labels[v1.LabelNodeClass] = "default", "default"
+	// The third has no class's label, like a node of EKS Auto Mode.
+	f.Claims = f.Claims[:1]
+	requireText(t, f.RemovePool("web"), "Pods to move: 4, from web-0000, web-0001.", "1 without a known price")
+}
+
 func TestPace(t *testing.T) {
 	freeze := v1.Budget{Nodes: "0", Schedule: "0 9 * * mon-fri", Duration: "8h"}
 	for want, test := range map[string]struct {
