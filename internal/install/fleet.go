@@ -25,6 +25,8 @@ type Fleet struct {
 
 	// poolClass is the class of every pool in the cluster, in scope or not.
 	poolClass map[string]string
+	// poolRemains is true if any of those could take the pods of a deleted one.
+	poolRemains bool
 }
 
 // Survey reads the fleet of a scope.
@@ -55,6 +57,7 @@ func (f Fleet) within(scope infra.Scope) Fleet {
 	part := Fleet{poolClass: map[string]string{}}
 	for _, pool := range f.Pools {
 		part.poolClass[pool.GetName()] = text(pool, "spec", "template", "spec", "nodeClassRef", "name")
+		part.poolRemains = part.poolRemains || pool.GetDeletionTimestamp() == nil
 		if covers(pool.GetName(), "") && usesEC2NodeClass(pool, "spec", "template", "spec", "nodeClassRef") {
 			part.Pools = append(part.Pools, pool)
 		}

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,18 +18,26 @@ import (
 	"joiner.dev/joiner/internal/infra"
 )
 
-func TestAStalledRemovalLiftsSchedulesBeforeItDrainsEveryNode(t *testing.T) {
+func TestARemovalDrainsEveryNodeOnlyAsALastResort(t *testing.T) {
 	now := time.Now().UTC()
 	later := fmt.Sprintf(`%q: "0 %d * * * for 1h"`, permit.AnnotationWindows, (now.Hour()+12)%24)
 	lift := fmt.Sprintf(`%q:"true"`, permit.AnnotationRetireAnyTime)
-	for annotations, want := range map[string]string{
-		later:              `PATCH nodepools/web {"metadata":{"annotations":{` + lift + `}}}`,
-		later + "," + lift: "DELETE nodeclaims/web-a",
-		"":                 "DELETE nodeclaims/web-a",
+	const stalled, drains = 2 * time.Hour, "DELETE nodeclaims/web-a"
+	for _, test := range []struct {
+		annotations, otherPool string
+		idle, poolless         time.Duration
+		want                   string
+	}{
+		{annotations: later, idle: stalled, want: `PATCH nodepools/web {"metadata":{"annotations":{` + lift + `}}}`},
+		{annotations: later + "," + lift, idle: stalled, want: drains},
+		{idle: stalled, want: drains},
+		{poolless: -time.Hour},
+		{poolless: time.Hour, want: drains},
+		{poolless: time.Hour, otherPool: `, {"metadata": {"name": "other"}}`},
 	} {
 		lists := map[string]string{
 			"nodepools": fmt.Sprintf(`{"apiVersion": "karpenter.sh/v1", "kind": "NodePoolList", "items": [{"metadata": {"name": "web",
-				"deletionTimestamp": %q, "finalizers": ["joiner.dev/retirement"], "annotations": {%s}}}]}`, now.Format(time.RFC3339), annotations),
+				"deletionTimestamp": %q, "finalizers": ["joiner.dev/retirement"], "annotations": {%s}}}%s]}`, now.Format(time.RFC3339), test.annotations, test.otherPool),
 			"nodeclaims":     `{"apiVersion": "karpenter.sh/v1", "kind": "NodeClaimList", "items": [{"metadata": {"name": "web-a", "labels": {"karpenter.sh/nodepool": "web"}}}]}`,
 			"ec2nodeclasses": `{"apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClassList", "items": []}`,
 			"nodes":          `{"apiVersion": "v1", "kind": "NodeList", "items": []}`,
@@ -53,12 +60,13 @@ func TestAStalledRemovalLiftsSchedulesBeforeItDrainsEveryNode(t *testing.T) {
 		d := drain{
 			cluster:  &Cluster{Typed: kubernetes.NewForConfigOrDie(config), Dynamic: dynamic.NewForConfigOrDie(config)},
 			scope:    infra.Scope{NodePool: "web"},
-			progress: progress{patience: time.Hour, fewest: 1, last: now.Add(-2 * time.Hour)},
+			progress: progress{patience: time.Hour, fewest: 1, last: now.Add(-test.idle)},
+			poolSeen: now.Add(-test.poolless),
 		}
 		waitingFor, err := d.step(t.Context())
 		server.Close()
-		if err != nil || waitingFor == "" || !slices.Equal(writes, []string{want}) {
-			t.Errorf("with {%s} it wrote %q and waits for %q (%v), want %s", annotations, writes, waitingFor, err, want)
+		if err != nil || waitingFor == "" || strings.Join(writes, "; ") != test.want {
+			t.Errorf("%+v: it wrote %q and waits for %q (%v)", test, writes, waitingFor, err)
 		}
 	}
 }

@@ -21,6 +21,9 @@ import (
 // terminationPatience is how long a running controller gets to finish with nodes that have no pods left to move.
 const terminationPatience = time.Minute
 
+// successorPatience is how long the same apply gets to make a pool for the pods of the last one.
+const successorPatience = time.Minute
+
 // Cleared is what Clear had to do itself.
 type Cleared struct {
 	infra.Swept
@@ -87,6 +90,8 @@ type drain struct {
 	scope    infra.Scope
 	progress progress
 	fleet    Fleet
+	// poolSeen is when the drain began, or last saw a pool that is not deleted.
+	poolSeen time.Time
 }
 
 func (d *drain) step(ctx context.Context) (waitingFor string, err error) {
@@ -125,13 +130,17 @@ func (d *drain) step(ctx context.Context) (waitingFor string, err error) {
 
 	// A running controller retires a deleted pool's nodes, and replaces those whose pool has moved to another class,
 	// within the budgets. Any other claim is deleted here, and so are those once it stops making progress.
-	paced := false
+	// With no pool left to make room, pacing would only run a large fleet into the timeout.
+	if d.fleet.poolRemains || d.poolSeen.IsZero() {
+		d.poolSeen = now
+	}
+	paced, pacing := false, running && !stalled && now.Sub(d.poolSeen) < successorPatience
 	for _, claim := range d.fleet.Claims {
 		if claim.GetDeletionTimestamp() != nil {
 			continue
 		}
 		class, pooled := d.fleet.poolClass[claim.GetLabels()[poolLabel]]
-		if running && !stalled && pooled && (len(d.fleet.Pools) > 0 || class != claimClass(claim)) {
+		if pacing && pooled && (len(d.fleet.Pools) > 0 || class != claimClass(claim)) {
 			paced = true
 			continue
 		}
