@@ -70,7 +70,7 @@ func awsAttributes(ctx context.Context, object string, own map[string]schema.Att
 	return attributes
 }
 
-func (b *awsBase) base() *awsBase { return b }
+func (b *awsBase) Base() *awsBase { return b }
 
 func (b *awsBase) common(prior *awsBase) infra.Common {
 	return infra.Common{

@@ -26,17 +26,18 @@ const (
 )
 
 // awsModel is the state of a resource that package infra manages. M is the model's struct.
+// The methods are exported because the check for unused code cannot follow calls through a type parameter.
 type awsModel[M any] interface {
 	*M
-	base() *awsBase
-	// wanted describes the resource to infra. prior is the state before this change, and is empty on create.
-	wanted(prior *M) infra.Resource
-	// observe copies back what a refresh found in the resource that wanted returned.
-	observe(infra.Resource)
-	// derive sets the attributes that follow from the configuration. account is nil while it is not known.
-	derive(ctx context.Context, account *infra.Account) error
-	// report sets the attributes that only AWS can tell.
-	report(infra.Status)
+	Base() *awsBase
+	// Wanted describes the resource to infra. prior is the state before this change, and is empty on create.
+	Wanted(prior *M) infra.Resource
+	// Observe copies back what a refresh found in the resource that Wanted returned.
+	Observe(infra.Resource)
+	// Derive sets the attributes that follow from the configuration. account is nil while it is not known.
+	Derive(ctx context.Context, account *infra.Account) error
+	// Report sets the attributes that only AWS can tell.
+	Report(infra.Status)
 }
 
 // awsResource is the life cycle that the roles and the queue share.
@@ -86,7 +87,7 @@ func (r *awsResource[M, P]) ModifyPlan(ctx context.Context, req resource.ModifyP
 		clients, account, err = r.connect(ctx)
 	}
 	if err == nil {
-		err = errors.Join(plan.base().plan(ctx, r.provider), plan.derive(ctx, account))
+		err = errors.Join(plan.Base().plan(ctx, r.provider), plan.Derive(ctx, account))
 	}
 	if err != nil {
 		addError(&resp.Diagnostics, "Cannot plan the "+r.noun, err)
@@ -94,17 +95,17 @@ func (r *awsResource[M, P]) ModifyPlan(ctx context.Context, req resource.ModifyP
 	}
 	resp.Diagnostics.Append(resp.Plan.Set(ctx, plan)...)
 	if !creating {
-		resp.Plan.Raw = r.planReported(resp.Plan.Raw, req.State.Raw, len(prior.base().Drift.Elements()) > 0 ||
-			!plan.base().KeepAsImported.Equal(prior.base().KeepAsImported))
+		resp.Plan.Raw = r.planReported(resp.Plan.Raw, req.State.Raw, len(prior.Base().Drift.Elements()) > 0 ||
+			!plan.Base().KeepAsImported.Equal(prior.Base().KeepAsImported))
 	}
-	if plan.base().KeepAsImported.ValueBool() {
+	if plan.Base().KeepAsImported.ValueBool() {
 		r.planKept(req, resp)
 		return
 	}
 	if clients == nil || !req.Config.Raw.IsFullyKnown() {
 		return
 	}
-	wanted := plan.wanted(prior)
+	wanted := plan.Wanted(prior)
 	if creating {
 		resp.Diagnostics.Append(r.foresee(ctx, clients, wanted)...)
 	}
@@ -174,11 +175,11 @@ func (r *awsResource[M, P]) foresee(ctx context.Context, clients *infra.Clients,
 func (r *awsResource[M, P]) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	plan := P(new(M))
 	resp.Diagnostics.Append(req.Plan.Get(ctx, plan)...)
-	timeout, diags := plan.base().Timeouts.Create(ctx, awsWriteTimeout)
+	timeout, diags := plan.Base().Timeouts.Create(ctx, awsWriteTimeout)
 	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
 		return
 	}
-	wanted := plan.wanted(new(M))
+	wanted := plan.Wanted(new(M))
 	outcome, err := r.apply(ctx, timeout, wanted)
 	if err != nil {
 		addError(&resp.Diagnostics, "Cannot create the "+r.noun, err)
@@ -190,7 +191,7 @@ func (r *awsResource[M, P]) Create(ctx context.Context, req resource.CreateReque
 	} else if outcome.Found {
 		resp.Diagnostics.AddWarning("Resumed an existing "+r.noun, fmt.Sprintf("%s was already there, tagged as Joiner's for the cluster %s, "+
 			"as it is after an interrupted apply. This resource manages it from now on. If another Terraform state does too, remove it from one of them.",
-			plan.base().Name.ValueString(), plan.base().ClusterName.ValueString()))
+			plan.Base().Name.ValueString(), plan.Base().ClusterName.ValueString()))
 	}
 	resp.Diagnostics.Append(r.save(ctx, plan, wanted, outcome.Status, req.Plan, &resp.State)...)
 }
@@ -199,15 +200,15 @@ func (r *awsResource[M, P]) Update(ctx context.Context, req resource.UpdateReque
 	plan, prior := P(new(M)), P(new(M))
 	resp.Diagnostics.Append(req.Plan.Get(ctx, plan)...)
 	resp.Diagnostics.Append(req.State.Get(ctx, prior)...)
-	timeout, diags := plan.base().Timeouts.Update(ctx, awsWriteTimeout)
+	timeout, diags := plan.Base().Timeouts.Update(ctx, awsWriteTimeout)
 	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
 		return
 	}
-	if plan.base().KeepAsImported.ValueBool() {
+	if plan.Base().KeepAsImported.ValueBool() {
 		resp.State.Raw = req.Plan.Raw // Only the timeouts can have changed.
 		return
 	}
-	wanted := plan.wanted(prior)
+	wanted := plan.Wanted(prior)
 	outcome, err := r.apply(ctx, timeout, wanted)
 	if err != nil {
 		// The prior state stays, and the next refresh finds whatever did take effect.
@@ -229,8 +230,8 @@ func (r *awsResource[M, P]) apply(ctx context.Context, timeout time.Duration, wa
 
 // save stores the plan, with AWS's answers for the values that it left unknown.
 func (r *awsResource[M, P]) save(ctx context.Context, model P, applied infra.Resource, status infra.Status, plan tfsdk.Plan, state *tfsdk.State) diag.Diagnostics {
-	model.report(status)
-	model.base().Claim = types.StringValue(applied.Base().Claim)
+	model.Report(status)
+	model.Base().Claim = types.StringValue(applied.Base().Claim)
 	diags := state.Set(ctx, model)
 	values := topLevel(state.Raw)
 	for name, planned := range topLevel(plan.Raw) {
@@ -249,19 +250,19 @@ func (r *awsResource[M, P]) Read(ctx context.Context, req resource.ReadRequest, 
 	}
 	state := P(new(M))
 	resp.Diagnostics.Append(req.State.Get(ctx, state)...)
-	timeout, diags := state.base().Timeouts.Read(ctx, awsReadTimeout)
+	timeout, diags := state.Base().Timeouts.Read(ctx, awsReadTimeout)
 	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	importing := state.base().Drift.IsNull()
-	wanted := state.wanted(state)
+	importing := state.Base().Drift.IsNull()
+	wanted := state.Wanted(state)
 	var status infra.Status
 	clients, account, err := r.connect(ctx)
 	if err == nil && importing {
-		_, err = clients.Cluster(ctx, state.base().ClusterName.ValueString())
+		_, err = clients.Cluster(ctx, state.Base().ClusterName.ValueString())
 	}
 	if err == nil {
 		status, err = clients.Refresh(ctx, wanted, importing)
@@ -278,19 +279,19 @@ func (r *awsResource[M, P]) Read(ctx context.Context, req resource.ReadRequest, 
 		resp.State.RemoveResource(ctx)
 		return
 	}
-	if state.base().KeepAsImported.ValueBool() {
+	if state.Base().KeepAsImported.ValueBool() {
 		return
 	}
 	if importing && status.Exists && status.Claim == "" {
-		state.base().KeepAsImported, status.Drift = types.BoolValue(true), nil
+		state.Base().KeepAsImported, status.Drift = types.BoolValue(true), nil
 	}
-	state.observe(wanted)
-	state.base().observeTags(wanted.Base().Tags, r.provider, importing)
-	state.base().Drift = textList(status.Drift)
-	state.report(status)
+	state.Observe(wanted)
+	state.Base().observeTags(wanted.Base().Tags, r.provider, importing)
+	state.Base().Drift = textList(status.Drift)
+	state.Report(status)
 	if importing {
-		state.base().Claim = types.StringValue(wanted.Base().Claim)
-		if err := state.derive(ctx, account); err != nil {
+		state.Base().Claim = types.StringValue(wanted.Base().Claim)
+		if err := state.Derive(ctx, account); err != nil {
 			addError(&resp.Diagnostics, "Cannot import the "+r.noun, err)
 		}
 	}
@@ -300,8 +301,8 @@ func (r *awsResource[M, P]) Read(ctx context.Context, req resource.ReadRequest, 
 func (r *awsResource[M, P]) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	state := P(new(M))
 	resp.Diagnostics.Append(req.State.Get(ctx, state)...)
-	timeout, diags := state.base().Timeouts.Delete(ctx, awsWriteTimeout)
-	wanted := state.wanted(state)
+	timeout, diags := state.Base().Timeouts.Delete(ctx, awsWriteTimeout)
+	wanted := state.Wanted(state)
 	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
 		return
 	}
@@ -318,11 +319,11 @@ func (r *awsResource[M, P]) Delete(ctx context.Context, req resource.DeleteReque
 	}
 	if removed.ClaimedByAnother {
 		resp.Diagnostics.AddWarning("The "+r.noun+" was left in place", fmt.Sprintf("Another Terraform resource has managed %s since this one last did, "+
-			"as happens under create_before_destroy. If no such resource exists, import it and destroy it again.", state.base().Name.ValueString()))
+			"as happens under create_before_destroy. If no such resource exists, import it and destroy it again.", state.Base().Name.ValueString()))
 	}
 	if ids := removed.Swept.Instances; len(ids) > 0 {
 		resp.Diagnostics.AddWarning("Terminated the instances of a deleted cluster", fmt.Sprintf("The cluster %s no longer exists, and these were still running: %s.",
-			state.base().ClusterName.ValueString(), strings.Join(ids, ", ")))
+			state.Base().ClusterName.ValueString(), strings.Join(ids, ", ")))
 	}
 	if ids := removed.Swept.ForeignInterfaces; len(ids) > 0 {
 		resp.Diagnostics.AddWarning("Detached network interfaces remain", "These carry the cluster's name, but nothing shows that they were on Joiner's instances, "+

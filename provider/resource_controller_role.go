@@ -85,7 +85,7 @@ func controllerRoleSchema(ctx context.Context) schema.Schema {
 	}
 }
 
-func (m *controllerRoleModel) wanted(prior *controllerRoleModel) infra.Resource {
+func (m *controllerRoleModel) Wanted(prior *controllerRoleModel) infra.Resource {
 	return m.controllerRole(prior)
 }
 
@@ -102,7 +102,7 @@ func (m *controllerRoleModel) controllerRole(prior *controllerRoleModel) *infra.
 	}
 }
 
-func (m *controllerRoleModel) observe(r infra.Resource) {
+func (m *controllerRoleModel) Observe(r infra.Resource) {
 	role := r.(*infra.ControllerRole)
 	m.observeRole(role.Role)
 	m.NodeRoleARNs = keepSet(m.NodeRoleARNs, role.Access.NodeRoleARNs)
@@ -116,7 +116,7 @@ func (m *controllerRoleModel) observe(r infra.Resource) {
 }
 
 // derive checks the policy's size with what is known. What is not known yet can only add to it.
-func (m *controllerRoleModel) derive(ctx context.Context, account *infra.Account) error {
+func (m *controllerRoleModel) Derive(ctx context.Context, account *infra.Account) error {
 	// With the ARN known, joiner_controller checks a supplied role at plan rather than halfway through the apply.
 	if m.ExistingRoleARN.ValueString() != "" {
 		m.ARN = m.ExistingRoleARN
@@ -132,7 +132,7 @@ func (m *controllerRoleModel) derive(ctx context.Context, account *infra.Account
 	return err
 }
 
-func (m *controllerRoleModel) report(status infra.Status) {
+func (m *controllerRoleModel) Report(status infra.Status) {
 	m.reportBase(status)
 	m.AssociationARN = textOrNull(status.AssociationARN)
 }

@@ -98,7 +98,7 @@ func validQueueKey() validator.String {
 	}}
 }
 
-func (m *queueModel) wanted(prior *queueModel) infra.Resource {
+func (m *queueModel) Wanted(prior *queueModel) infra.Resource {
 	return &infra.Queue{
 		Common:            m.common(&prior.awsBase),
 		RulePrefix:        cmp.Or(m.RuleNamePrefix.ValueString(), infra.RulePrefix(m.Name.ValueString())),
@@ -109,7 +109,7 @@ func (m *queueModel) wanted(prior *queueModel) infra.Resource {
 	}
 }
 
-func (m *queueModel) observe(r infra.Resource) {
+func (m *queueModel) Observe(r infra.Resource) {
 	queue := r.(*infra.Queue)
 	m.RuleNamePrefix, m.KMSKeyARN = types.StringValue(queue.RulePrefix), textOrNull(queue.KeyARN)
 	m.KeyReuseSeconds, m.ManagedEncryption = types.Int32Value(queue.KeyReuseSeconds), types.BoolValue(queue.ManagedEncryption)
@@ -120,14 +120,14 @@ func (m *queueModel) observe(r infra.Resource) {
 }
 
 // derive lets the default period pass without a key, because a generated configuration spells defaults out.
-func (m *queueModel) derive(context.Context, *infra.Account) error {
+func (m *queueModel) Derive(context.Context, *infra.Account) error {
 	if m.KMSKeyARN.IsNull() && !m.KeyReuseSeconds.IsUnknown() && m.KeyReuseSeconds.ValueInt32() != defaultKeyReuseSeconds {
 		return errors.New("kms_data_key_reuse_period_seconds applies only to a KMS key; set kms_key_arn, or leave the period out")
 	}
 	return nil
 }
 
-func (m *queueModel) report(status infra.Status) {
+func (m *queueModel) Report(status infra.Status) {
 	m.reportBase(status)
 	m.URL, m.RuleARNs = textOrNull(status.QueueURL), textList(status.RuleARNs)
 }

@@ -65,7 +65,7 @@ func nodeRoleSchema(ctx context.Context) schema.Schema {
 	}
 }
 
-func (m *nodeRoleModel) wanted(prior *nodeRoleModel) infra.Resource { return m.nodeRole(prior) }
+func (m *nodeRoleModel) Wanted(prior *nodeRoleModel) infra.Resource { return m.nodeRole(prior) }
 
 func (m *nodeRoleModel) nodeRole(prior *nodeRoleModel) *infra.NodeRole {
 	return &infra.NodeRole{
@@ -78,7 +78,7 @@ func (m *nodeRoleModel) nodeRole(prior *nodeRoleModel) *infra.NodeRole {
 	}
 }
 
-func (m *nodeRoleModel) observe(r infra.Resource) {
+func (m *nodeRoleModel) Observe(r infra.Resource) {
 	role := r.(*infra.NodeRole)
 	m.observeRole(role.Role)
 	m.AttachCNIPolicy, m.AttachSSMPolicy = types.BoolValue(role.CNIPolicy), types.BoolValue(role.SSMPolicy)
@@ -86,7 +86,7 @@ func (m *nodeRoleModel) observe(r infra.Resource) {
 	m.AccessEntryType = types.StringValue(role.AccessEntryType)
 }
 
-func (m *nodeRoleModel) derive(ctx context.Context, _ *infra.Account) error {
+func (m *nodeRoleModel) Derive(ctx context.Context, _ *infra.Account) error {
 	switch {
 	case !known(ctx, m.CreateInstanceProfile, m.Name, m.ClusterName, m.ExistingRoleARN):
 		m.InstanceProfileName = types.StringUnknown()
@@ -98,7 +98,7 @@ func (m *nodeRoleModel) derive(ctx context.Context, _ *infra.Account) error {
 	return nil
 }
 
-func (m *nodeRoleModel) report(status infra.Status) {
+func (m *nodeRoleModel) Report(status infra.Status) {
 	m.reportBase(status)
 	m.InstanceProfileARN, m.AccessEntryARN = textOrNull(status.InstanceProfileARN), textOrNull(status.AccessEntryARN)
 }

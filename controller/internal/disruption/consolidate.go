@@ -3,7 +3,6 @@ package disruption
 import (
 	"fmt"
 	"hash/fnv"
-	"io"
 	"slices"
 	"time"
 
@@ -215,7 +214,7 @@ func fingerprint(snapshot *engine.Snapshot, request engine.ConsolidationRequest)
 		fmt.Fprint(hash, pool.NodePool.Name, pool.NodePool.Generation, pool.Unusable, len(pool.InstanceTypes))
 	}
 	for _, pod := range snapshot.Pending {
-		io.WriteString(hash, pod.Name)
+		hash.Write([]byte(pod.Name))
 	}
 	for i := range snapshot.Nodes {
 		node := &snapshot.Nodes[i]
@@ -225,7 +224,7 @@ func fingerprint(snapshot *engine.Snapshot, request engine.ConsolidationRequest)
 		fmt.Fprint(hash, node.Name, node.Unsettled)
 		for _, pod := range node.Pods {
 			if engine.Movable(pod) {
-				io.WriteString(hash, pod.Name)
+				hash.Write([]byte(pod.Name))
 			}
 		}
 	}

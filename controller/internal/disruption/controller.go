@@ -51,11 +51,12 @@ func run(ctx context.Context, svc *services.Services, changes <-chan struct{}) {
 			wake, err = d.round(ctx)
 			return err
 		})
-		ratio := time.Duration(restRatio)
+		worked := world.looked + d.report.thought
+		rest := restRatio * worked
 		if len(d.memory.moves) > 0 {
-			ratio = movingRestRatio
+			rest = movingRestRatio * worked
 		}
-		sleep(ctx, svc, min(max(movePoll, ratio*(world.looked+d.report.thought)), maxRest), nil)
+		sleep(ctx, svc, min(max(movePoll, rest), maxRest), nil)
 		sleep(ctx, svc, wake.Sub(svc.Clock.Now()), changes)
 	}
 }

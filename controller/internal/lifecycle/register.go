@@ -125,7 +125,7 @@ func (p *pass) learnPartition(ctx context.Context) (known bool, err error) {
 		return false, nil // checkAlive looks again soon, and reports what keeps failing.
 	}
 	err = p.edit(ctx, func(claim *v1.NodeClaim) {
-		claim.Labels[v1.LabelPlacementGroupPartition] = strconv.Itoa(int(instance.Partition))
+		claim.Labels[v1.LabelPlacementGroupPartition] = strconv.Itoa(instance.Partition)
 	})
 	return err == nil, err
 }

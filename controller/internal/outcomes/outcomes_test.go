@@ -44,11 +44,11 @@ func (f fixture) pause() time.Duration {
 
 func TestDeadInstancesDoubleThePauseOnceARound(t *testing.T) {
 	f := newFixture()
-	for _, minutes := range []time.Duration{1, 2, 4, 8, 16, 32, 32} {
+	for _, minutes := range []int{1, 2, 4, 8, 16, 32, 32} {
 		for _, claim := range []*v1.NodeClaim{f.claim(), f.claim(), f.claim()} {
 			f.Failed(claim, Failure{Kind: Stillborn})
 		}
-		if got := f.pause(); got != minutes*time.Minute {
+		if got := f.pause(); got != time.Duration(minutes)*time.Minute {
 			t.Fatalf("paused for %s, want %dm", got, minutes)
 		}
 		if weight := f.pool().NodePool.Spec.Weight; weight == nil || *weight >= 0 {

@@ -91,7 +91,7 @@ func (p printer) comments(comments []comment, column int) []string {
 		switch {
 		case c.text == "":
 			out = append(out, "\n")
-		case p.level <= unlinked:
+		case p.level < commentsOnly:
 			out = append(out, pad(column+c.offset)+c.text+"\n")
 		default:
 			out = append(out, pad(column)+c.text+"\n")
