@@ -170,7 +170,9 @@ func (s *storm) expireCredentials(*rand.Rand) {
 				expired.Insert(call.Principal)
 			}
 		}
-		if !slices.ContainsFunc(s.AWS.Calls(), func(call awssim.Call) bool { return leadersWork.MatchString(call.Action) && !expired.Has(call.Principal) }) {
+		if !slices.ContainsFunc(s.AWS.Calls(), func(call awssim.Call) bool {
+			return leadersWork.MatchString(call.Action) && !expired.Has(call.Principal)
+		}) {
 			return errors.New("it has made no call in a new session")
 		}
 		return nil

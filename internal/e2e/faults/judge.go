@@ -145,9 +145,7 @@ func (j *judge) checkOwner(before, claim *v1.NodeClaim) {
 
 // checkLimit is called when a claim is made. As the controller's limits do, it leaves out nodes that are being removed.
 func (j *judge) checkLimit(pool string) {
-	counted := j.claimsOf(pool, func(claim *v1.NodeClaim) bool {
-		return claim.DeletionTimestamp == nil && condition.Get(claim, v1.ConditionDisruptionReason) == nil
-	})
+	counted := j.claimsOf(pool, staying)
 	var total int64
 	for _, name := range counted {
 		total += j.cpus[name]
@@ -174,7 +172,7 @@ func (j *judge) checkBudget(pool string) {
 func (j *judge) checkAvailability(left *corev1.Pod) {
 	app := left.Labels[AppLabel]
 	least, protected := j.MinAvailable[app]
-	if !protected {
+	if !protected || j.lostToALaggingCache(left) {
 		return
 	}
 	j.Evicted++
@@ -187,6 +185,21 @@ func (j *judge) checkAvailability(left *corev1.Pod) {
 	if available < least {
 		j.violation("availability: %s must keep %d pods, and had %d after %s was deleted", app, least, available, left.Name)
 	}
+}
+
+// lostToALaggingCache recognises a race inside Kubernetes: its taint manager sees a new pod before it
+// sees that the node has lost its unregistered taint. On a node that is being removed there is no such excuse.
+func (j *judge) lostToALaggingCache(pod *corev1.Pod) bool {
+	for _, claim := range j.claims {
+		if claim.Status.NodeName == pod.Spec.NodeName && !staying(claim) {
+			return false
+		}
+	}
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == "DeletionByTaintManager" })
+}
+
+func staying(claim *v1.NodeClaim) bool {
+	return claim.DeletionTimestamp == nil && condition.Get(claim, v1.ConditionDisruptionReason) == nil
 }
 
 func (j *judge) census(census Census) {

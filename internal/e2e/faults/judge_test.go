@@ -48,6 +48,11 @@ func (s *story) delete(object client.Object) {
 	s.write(object, false)
 }
 
+func (s *story) taintOut(pod string) {
+	s.pods[pod].Status.Conditions = []corev1.PodCondition{{Type: corev1.DisruptionTarget, Reason: "DeletionByTaintManager"}}
+	s.delete(s.pods[pod])
+}
+
 func (s *story) census(running string, ended ...string) {
 	census := Census{Revision: int64(len(s.Writes)), Time: time.Now(), Running: map[string]string{}, Ended: sets.New(ended...)}
 	for id := range strings.FieldsSeq(running) {
@@ -77,15 +82,17 @@ func TestJudge(t *testing.T) {
 			s.write(s.claims["a"], true)
 			s.census("i-b i-c i-d", "i-a")
 		}},
-		"a claim goes first":        {want: "leak: instance i-c", tell: func(s *story) { s.write(s.claims["c"], true); s.census("i-a i-b i-c") }},
-		"an instance for nobody":    {want: "duplicate: no claim has recorded the instances [i-x]", tell: func(s *story) { s.census("i-a i-b i-c i-x") }},
-		"a second instance":         {want: "duplicate: claim a went from instance i-a", tell: func(s *story) { s.launch("a", "i-x") }},
-		"a shared instance":         {want: "duplicate: claims a and d", tell: func(s *story) { s.delete(s.claims["c"]); s.claim("d"); s.launch("d", "i-a") }},
-		"a node too many":           {want: "limit: pool pool allows 6 CPUs, and [a b c d] have 8", tell: func(s *story) { s.claim("d"); s.launch("d", "i-d") }},
-		"two nodes at once":         {want: "budget: pool pool lets 1 nodes go at once, and [a b]", tell: func(s *story) { s.delete(s.claims["a"]); s.delete(s.claims["b"]) }},
-		"two pods at once":          {want: "availability: web must keep 1 pods, and had 0", tell: func(s *story) { s.delete(s.pods["a"]); s.write(s.pods["b"], true) }},
-		"no drain":                  {want: "undrained: instance i-a", tell: func(s *story) { s.census("i-b i-c", "i-a") }},
-		"no wait for a pod to stop": {want: "undrained: instance i-a", tell: func(s *story) { s.delete(s.pods["a"]); s.census("i-b i-c", "i-a") }},
+		"a claim goes first":          {want: "leak: instance i-c", tell: func(s *story) { s.write(s.claims["c"], true); s.census("i-a i-b i-c") }},
+		"an instance for nobody":      {want: "duplicate: no claim has recorded the instances [i-x]", tell: func(s *story) { s.census("i-a i-b i-c i-x") }},
+		"a second instance":           {want: "duplicate: claim a went from instance i-a", tell: func(s *story) { s.launch("a", "i-x") }},
+		"a shared instance":           {want: "duplicate: claims a and d", tell: func(s *story) { s.delete(s.claims["c"]); s.claim("d"); s.launch("d", "i-a") }},
+		"a node too many":             {want: "limit: pool pool allows 6 CPUs, and [a b c d] have 8", tell: func(s *story) { s.claim("d"); s.launch("d", "i-d") }},
+		"two nodes at once":           {want: "budget: pool pool lets 1 nodes go at once, and [a b]", tell: func(s *story) { s.delete(s.claims["a"]); s.delete(s.claims["b"]) }},
+		"two pods at once":            {want: "availability: web must keep 1 pods, and had 0", tell: func(s *story) { s.delete(s.pods["a"]); s.write(s.pods["b"], true) }},
+		"a race in the taint manager": {tell: func(s *story) { s.delete(s.pods["a"]); s.taintOut("b") }},
+		"a drain by taint":            {want: "availability: web", tell: func(s *story) { s.delete(s.pods["a"]); s.delete(s.claims["b"]); s.taintOut("b") }},
+		"no drain":                    {want: "undrained: instance i-a", tell: func(s *story) { s.census("i-b i-c", "i-a") }},
+		"no wait for a pod to stop":   {want: "undrained: instance i-a", tell: func(s *story) { s.delete(s.pods["a"]); s.census("i-b i-c", "i-a") }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := &story{claims: map[string]*v1.NodeClaim{}, pods: map[string]*corev1.Pod{}}
