@@ -64,7 +64,7 @@ module "karpenter" {
     image_pull_policy           = "Never"
     host_network                = true
     node_selector               = { "kubernetes.io/hostname" = %[3]q }
-    topology_spread_constraints = []
+    topology_spread_constraints = jsonencode([])
     settings                    = { bind_address = %[3]q, metrics_port = %[4]q, health_probe_port = %[5]q }
     env = {
       KUBERNETES_SERVICE_HOST   = %[3]q
