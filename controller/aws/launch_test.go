@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"joiner.dev/joiner/controller/api/awsv1"
 	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/controller/aws"
 	"joiner.dev/joiner/internal/sandbox/awssim"
@@ -375,8 +376,10 @@ func TestFleetKeepsToFiftyTemplates(t *testing.T) {
 // A claim that repeats a fleet call does so for the whole batch, so a place whose claim has gone gets an instance too.
 func TestRepeatedFleetLeavesItsStrayToBeFound(t *testing.T) {
 	a := start(t)
-	class, claim := a.class(""), claimFor("m5.large", onDemand)
-	claim.Annotations = map[string]string{aws.AnnotationLaunch: "token 2/2"}
+	class, claims := a.class(""), claimsFor(2, "m5.large", onDemand)
+	a.recordOneCall(claims, class)
+	// The first claim is deleted before it takes its share.
+	claim := claims[1]
 	own := a.mustLaunch(claim, class).Instance
 	claim.Status.ProviderID = own.ProviderID()
 	listed := must(a.cloud.List(a.ctx))
@@ -391,8 +394,8 @@ func TestClaimNeverTakesAnInstanceThatAnotherHas(t *testing.T) {
 	a := start(t)
 	class, claims := a.class(""), claimsFor(3, "m5.large", onDemand)
 	var ids []string
-	for i, claim := range claims {
-		claim.Annotations = map[string]string{aws.AnnotationLaunch: fmt.Sprintf("token %d/3", i+1)}
+	a.recordOneCall(claims, class)
+	for _, claim := range claims {
 		launched := a.mustLaunch(claim, class)
 		ids, claim.Status.ProviderID = append(ids, launched.Instance.ID), launched.Instance.ProviderID()
 	}
@@ -410,5 +413,12 @@ func TestClaimNeverTakesAnInstanceThatAnotherHas(t *testing.T) {
 	a.expectError(err, aws.NotFound, "InstanceNotFound", claims[1].Name)
 	if id := a.mustLaunch(claims[1], class).Instance.ID; id == ids[2] {
 		t.Errorf("two claims have instance %s", id)
+	}
+}
+
+// recordOneCall leaves the claims as a crash just before their common call would.
+func (a *account) recordOneCall(claims []*v1.NodeClaim, class *awsv1.EC2NodeClass) {
+	for i, claim := range claims {
+		check(a.request(claim, class).Record(a.ctx, fmt.Sprintf("token %d/%d", i+1, len(claims))))
 	}
 }
