@@ -51,3 +51,21 @@ func TestAFloodOfEventsDoesNotCostANodeItsOwn(t *testing.T) {
 		}
 	}
 }
+
+func TestABurstOfNodesLosesNoEvent(t *testing.T) {
+	const nodes = 4000
+	// The server takes nothing until the burst is over.
+	server := stalledServer{t.Context().Done(), make(chan string)}
+	sink, stop := newLanes(server, clientscheme.Scheme)
+	defer stop()
+	for i := range nodes {
+		sink.Event(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("node-", i)}}, corev1.EventTypeNormal, "Ready", "")
+	}
+	for arrived := range nodes {
+		select {
+		case <-server.reasons:
+		case <-time.After(time.Minute):
+			t.Fatalf("only %d of %d events arrived", arrived, nodes)
+		}
+	}
+}
