@@ -22,10 +22,10 @@ build:
 	$(GO_BUILD) -o bin/terraform-provider-joiner .
 	$(GO_BUILD) -o bin/joiner-sandbox ./internal/sandbox/cmd/joiner-sandbox
 
-# The two longest packages mostly wait, so they start first and the rest run beside them.
+# The longest packages start first, and the rest run beside them.
 test: build
 	bin/joiner-sandbox install
-	JOINER_BIN_DIR=$(CURDIR)/bin go test -p 3 -timeout 60m ./provider ./internal/e2e ./...
+	JOINER_BIN_DIR=$(CURDIR)/bin go test -timeout 60m ./provider ./internal/e2e ./...
 	go test -C tools/release ./...
 
 # The fault runs on many seeds. SEED=7 SEEDS=1 repeats one; a failed seed's logs go to bin/faults.

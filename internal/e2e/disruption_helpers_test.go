@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"math"
@@ -14,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"joiner.dev/joiner/controller/api/condition"
@@ -103,7 +106,12 @@ func (s *scenario) record() *history {
 	s.t.Helper()
 	var list v1.NodeClaimList
 	must(s.t, s.kube.List(s.t.Context(), &list, s.own()))
-	changes, err := s.kube.Watch(s.t.Context(), &v1.NodeClaimList{}, s.own(), &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})
+	// A busy API server ends watches, and a history with a gap would prove nothing.
+	changes, err := watchtools.NewRetryWatcherWithContext(s.t.Context(), list.ResourceVersion, &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return s.kube.Watch(ctx, &v1.NodeClaimList{}, s.own(), &client.ListOptions{Raw: &options})
+		},
+	})
 	must(s.t, err)
 	s.t.Cleanup(changes.Stop)
 	state := map[string]*v1.NodeClaim{}

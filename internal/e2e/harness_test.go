@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"flag"
 	"slices"
 	"strings"
@@ -9,6 +10,9 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -33,6 +37,8 @@ type cluster struct {
 	*sandboxtest.Sandbox
 	// kube is an administrator's client that knows Joiner's kinds.
 	kube client.WithWatch
+	// published follows the controller's events, since each list of them would read them all from etcd.
+	published cache.Store
 	// workspace is the folder of the Terraform root module.
 	workspace string
 }
@@ -52,7 +58,7 @@ func shared(t *testing.T) *cluster {
 	sb := sandboxtest.Shared(t, sandbox.Options{})
 	if !sharedCluster.tried {
 		sharedCluster.tried = true
-		sharedCluster.cluster = install(t, sb, "node_pools = {}")
+		sharedCluster.cluster = install(context.Background(), t, sb, "node_pools = {}")
 	}
 	if sharedCluster.cluster == nil {
 		t.Fatal("the shared cluster could not be installed; see the first test that failed")
@@ -64,12 +70,16 @@ func shared(t *testing.T) *cluster {
 func private(t *testing.T, options sandbox.Options, arguments string) *cluster {
 	t.Helper()
 	t.Parallel()
-	return install(t, sandboxtest.Start(t, options), arguments)
+	return install(t.Context(), t, sandboxtest.Start(t, options), arguments)
 }
 
-func install(t *testing.T, sb *sandboxtest.Sandbox, arguments string) *cluster {
+// install returns a cluster that is followed until ctx ends.
+func install(ctx context.Context, t *testing.T, sb *sandboxtest.Sandbox, arguments string) *cluster {
 	t.Helper()
 	c := &cluster{Sandbox: sb, kube: sb.Kube(t)}
+	c.published = cache.NewStore(cache.MetaNamespaceKeyFunc)
+	events := cache.NewListWatchFromClient(sb.Client.CoreV1().RESTClient(), "events", corev1.NamespaceAll, fields.OneTermEqualSelector("source", "karpenter"))
+	go cache.NewReflector(events, &corev1.Event{}, c.published, 0).RunWithContext(ctx)
 	c.apply(t, arguments)
 	return c
 }

@@ -213,11 +213,15 @@ func (s *scenario) awaitRunning(count int) {
 // events returns the controller's events of a reason about the scenario's pods, pools and claims.
 func (s *scenario) events(reason string) []corev1.Event {
 	s.t.Helper()
-	var list corev1.EventList
-	must(s.t, s.kube.List(s.t.Context(), &list, client.MatchingFields{"reason": reason, "source": "karpenter"}))
-	return slices.DeleteFunc(list.Items, func(event corev1.Event) bool {
-		return event.InvolvedObject.Namespace != s.name && !strings.HasPrefix(event.InvolvedObject.Name, s.name)
-	})
+	var events []corev1.Event
+	for _, object := range s.published.List() {
+		event := object.(*corev1.Event)
+		if event.Reason == reason && (event.InvolvedObject.Namespace == s.name || strings.HasPrefix(event.InvolvedObject.Name, s.name)) {
+			events = append(events, *event)
+		}
+	}
+	slices.SortFunc(events, func(a, b corev1.Event) int { return strings.Compare(a.Name, b.Name) })
+	return events
 }
 
 // awaitEvent waits for an event whose message contains the text, and returns it.

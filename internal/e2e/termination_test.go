@@ -33,9 +33,12 @@ func TestDeletingANodeDrainsItAsItsPDBAllows(t *testing.T) {
 	s.awaitRunning(1)
 	s.awaitEvent("Evicted", node.Name)
 	for _, step := range []string{v1.ConditionDrained, v1.ConditionVolumesDetached, v1.ConditionInstanceTerminating} {
-		if !slices.Contains(h.reasons(step), step) {
-			t.Errorf("the claim was never %s", step)
-		}
+		eventually(t, "the history to show "+step, func() error {
+			if reasons := h.reasons(step); !slices.Contains(reasons, step) {
+				return fmt.Errorf("its reasons were %v", reasons)
+			}
+			return nil
+		})
 	}
 }
 

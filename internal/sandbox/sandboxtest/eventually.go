@@ -9,7 +9,7 @@ import (
 func Eventually(tb testing.TB, timeout time.Duration, what string, check func() error) {
 	tb.Helper()
 	deadline := time.Now().Add(timeout)
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		err := check()
 		if err == nil {
 			return
