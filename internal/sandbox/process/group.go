@@ -4,40 +4,42 @@ package process
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"os"
-	"os/exec"
-	"strconv"
 	"sync"
-	"syscall"
 )
 
-// Group is a process group led by a small shell, the guardian, that reads from a pipe which only this
-// program can write to. However this program ends, the pipe closes and the guardian kills the group.
-// Being a group of its own also keeps a terminal's Ctrl-C away from the servers.
+// Group holds servers and their folder. However this program ends, the servers are killed and then the
+// folder is removed. Being a process group of its own also keeps a terminal's Ctrl-C away from the servers.
 type Group struct {
-	guardian *guardian
+	dir   string
+	leash *Leash
+	// Every server holds the sweeper's pipe too, so none is left to write the folder anew once it is removed.
+	sweeper *guardian
 
 	mu       sync.Mutex
 	children map[*Process]struct{}
 	closed   bool
 }
 
-// NewScratchGroup starts a group, and makes a private folder that is removed when the group ends.
+// NewScratchGroup starts a group, and makes its private folder.
 func NewScratchGroup() (dir string, group *Group, err error) {
 	if dir, err = os.MkdirTemp("", "joiner-sandbox-"); err != nil {
 		return "", nil, err
 	}
-	// The second attempt catches a file that a server wrote during the first.
-	guardian, err := startGuardian(`rm -rf -- "$1" || rm -rf -- "$1"; kill -s KILL 0`, dir)
+	// The second attempt catches a file that the user's command wrote during the first.
+	sweeper, err := startGuardian(`rm -rf -- "$1" || rm -rf -- "$1"`, dir)
 	if err != nil {
 		return "", nil, errors.Join(err, os.Remove(dir))
 	}
-	return dir, &Group{guardian: guardian, children: map[*Process]struct{}{}}, nil
+	leash, err := NewLeash()
+	if err != nil {
+		sweeper.dismiss()
+		return "", nil, errors.Join(err, os.Remove(dir))
+	}
+	return dir, &Group{dir: dir, leash: leash, sweeper: sweeper, children: map[*Process]struct{}{}}, nil
 }
 
-// Close kills every process of the group, and waits for them.
+// Close kills every process of the group, waits for them, and removes the folder.
 func (g *Group) Close() {
 	g.mu.Lock()
 	children, closed := g.children, g.closed
@@ -46,45 +48,10 @@ func (g *Group) Close() {
 	if closed {
 		return
 	}
+	g.leash.Close()
 	for child := range children {
 		child.Kill()
 	}
-	g.guardian.trigger()
-}
-
-// Tether kills a process outside any Group if this program dies before calling release.
-// A negative pid names a process group.
-func Tether(pid int) (release func(), err error) {
-	guardian, err := startGuardian(`kill -s KILL -- "$1"`, strconv.Itoa(pid))
-	if err != nil {
-		return nil, err
-	}
-	return func() {
-		_ = guardian.cmd.Process.Kill()
-		guardian.trigger()
-	}, nil
-}
-
-type guardian struct {
-	cmd  *exec.Cmd
-	pipe io.Closer
-}
-
-func startGuardian(lastWords, argument string) (*guardian, error) {
-	cmd := exec.Command("/bin/sh", "-c", `trap '' HUP INT TERM; read -r _; `+lastWords, "joiner-sandbox-guardian", argument)
-	cmd.Env = []string{"PATH=/usr/bin:/bin"}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	pipe, err := cmd.StdinPipe()
-	if err != nil {
-		return nil, err
-	}
-	if err := cmd.Start(); err != nil {
-		return nil, fmt.Errorf("starting the shell that cleans up after the sandbox: %w", err)
-	}
-	return &guardian{cmd: cmd, pipe: pipe}, nil
-}
-
-func (g *guardian) trigger() {
-	_ = g.pipe.Close()
-	_ = g.cmd.Wait() // It ends by a signal.
+	_ = os.RemoveAll(g.dir) // What cannot be removed stays among the temporary files.
+	g.sweeper.dismiss()
 }

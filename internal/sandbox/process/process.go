@@ -29,8 +29,8 @@ func (g *Group) Start(cmd *exec.Cmd, log string) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd.Stdout, cmd.Stderr = output, output
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: g.guardian.cmd.Process.Pid}
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = output, output, []*os.File{g.sweeper.pipe}
+	g.leash.Attach(cmd)
 
 	g.mu.Lock()
 	defer g.mu.Unlock()

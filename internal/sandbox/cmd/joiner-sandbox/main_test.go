@@ -122,8 +122,11 @@ func TestNothingOutlivesAKilledSandbox(t *testing.T) {
 	_, _ = io.Copy(io.Discard, rest)
 	_ = cmd.Wait()
 	sandboxtest.Eventually(t, time.Minute, "the servers and their folder to go", func() error {
-		if _, err := os.Stat(dir); err == nil || listening() {
-			return errors.New("they are still there")
+		if listening() {
+			return errors.New("the API server still listens")
+		}
+		if left, err := os.ReadDir(dir); err == nil {
+			return fmt.Errorf("the folder is still there, with %v", left)
 		}
 		return nil
 	})

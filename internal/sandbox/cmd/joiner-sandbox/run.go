@@ -114,19 +114,26 @@ func supervise(child *exec.Cmd, signals <-chan os.Signal) error {
 	terminal, err := os.Open("/dev/tty")
 	ownGroup := err != nil
 	defer terminal.Close()
-	child.SysProcAttr = &syscall.SysProcAttr{Setpgid: ownGroup}
+	var target int
+	if ownGroup {
+		leash, err := process.NewLeash()
+		if err != nil {
+			return exitError{statusNotStarted, err}
+		}
+		defer leash.Close()
+		leash.Attach(child)
+		target = -leash.ID()
+	}
 	if err := child.Start(); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return exitError{statusNotFound, err}
 	} else if err != nil {
 		return exitError{statusNotExecutable, err}
 	}
-	target := child.Process.Pid
-	if ownGroup {
-		target = -target
-		defer syscall.Kill(target, syscall.SIGKILL) //nolint:errcheck // The group is usually empty by now.
-	}
-	if release, err := process.Tether(target); err == nil {
-		defer release()
+	if !ownGroup {
+		target = child.Process.Pid
+		if release, err := process.Tether(target); err == nil {
+			defer release()
+		}
 	}
 	done := make(chan error, 1)
 	go func() { done <- child.Wait() }()
