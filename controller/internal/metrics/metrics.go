@@ -7,7 +7,7 @@ import (
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
-// Registry is what /metrics serves.
+// Registry holds the metrics that are counted as things happen.
 var Registry = ctrlmetrics.Registry
 
 // DurationBuckets spans quick calls to slow drains, in seconds.

@@ -8,12 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"net/http"
-	"net/http/pprof"
 	"os"
 	"runtime/debug"
-	"strconv"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -59,7 +55,6 @@ var reconcilers = []func(manager.Manager, *services.Services) error{
 	termination.Setup,
 	interruption.Setup,
 	disruption.Setup,
-	statemetrics.Setup,
 }
 
 const (
@@ -130,16 +125,6 @@ func Run(ctx context.Context, s *settings.Settings, notes []string, stdout, stde
 }
 
 func newManager(s *settings.Settings, config *rest.Config, scheme *runtime.Scheme, namespace string, ready *readiness, logger logr.Logger) (manager.Manager, error) {
-	address := func(port int) string { return net.JoinHostPort(s.BindAddress, strconv.Itoa(port)) }
-	metricsOptions := metricsserver.Options{BindAddress: address(s.MetricsPort)}
-	if s.EnableProfiling {
-		metricsOptions.ExtraHandlers = map[string]http.Handler{
-			"/debug/pprof/":        http.HandlerFunc(pprof.Index),
-			"/debug/pprof/profile": http.HandlerFunc(pprof.Profile),
-			"/debug/pprof/symbol":  http.HandlerFunc(pprof.Symbol),
-			"/debug/pprof/trace":   http.HandlerFunc(pprof.Trace),
-		}
-	}
 	trim := cluster.Trim
 	if s.Observe {
 		trim = cluster.TrimForeign
@@ -149,8 +134,8 @@ func newManager(s *settings.Settings, config *rest.Config, scheme *runtime.Schem
 		Logger:                 logger,
 		BaseContext:            func() context.Context { return log.IntoContext(context.Background(), logger) },
 		Cache:                  cache.Options{DefaultTransform: trim, DefaultWatchErrorHandler: ready.noteWatchError},
-		Metrics:                metricsOptions,
-		HealthProbeBindAddress: address(s.HealthProbePort),
+		Metrics:                metricsserver.Options{BindAddress: "0"}, // Off: metricsServer takes its place.
+		HealthProbeBindAddress: address(s, s.HealthProbePort),
 		// An observer must not take the lease from the controller that it runs beside.
 		LeaderElection:                !s.DisableLeaderElection && !s.Observe,
 		LeaderElectionID:              s.LeaderElectionName,
@@ -197,5 +182,13 @@ func assemble(ctx context.Context, mgr manager.Manager, svc *services.Services, 
 			return err
 		}
 	}
-	return gated.Add(manager.RunnableFunc(func(ctx context.Context) error { return kubernetesVersion.follow(ctx, svc) }))
+	state, err := statemetrics.Setup(gated, svc)
+	if err != nil {
+		return err
+	}
+	server, err := metricsServer(svc.Settings, state)
+	if err != nil {
+		return err
+	}
+	return errors.Join(mgr.Add(server), gated.Add(manager.RunnableFunc(func(ctx context.Context) error { return kubernetesVersion.follow(ctx, svc) })))
 }

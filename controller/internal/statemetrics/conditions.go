@@ -19,7 +19,7 @@ import (
 
 // kind holds the condition metrics of one kind of object.
 type kind struct {
-	count, age, terminating *prometheus.Desc
+	count, age, terminating *family
 	transitions             *prometheus.CounterVec
 	dwell, terminated       *prometheus.HistogramVec
 }

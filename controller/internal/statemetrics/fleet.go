@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 
@@ -64,7 +63,7 @@ func (c *collector) collectNodes(s *scrape, fleet *engine.Snapshot) {
 		}
 		base := s.labels(pairs...)
 
-		totals := map[*prometheus.Desc]corev1.ResourceList{
+		totals := map[*family]corev1.ResourceList{
 			allocatable: node.Status.Allocatable, overhead: {}, podRequests: {}, podLimits: {}, daemonRequests: {}, daemonLimits: {},
 		}
 		for name, quantity := range node.Status.Capacity {
@@ -84,20 +83,20 @@ func (c *collector) collectNodes(s *scrape, fleet *engine.Snapshot) {
 				cluster.Add(totals[daemonLimits], limits)
 			}
 		}
-		for desc, resources := range totals {
-			s.addResources(desc, resources, base)
+		for f, resources := range totals {
+			s.addResources(f, resources, base)
 		}
 	}
 }
 
-func (s *scrape) addResources(desc *prometheus.Desc, resources corev1.ResourceList, base labels) {
-	// Two names may share a label value, and a repeated series would fail the whole scrape.
+func (s *scrape) addResources(f *family, resources corev1.ResourceList, base labels) {
+	// Two names may share a label value, and no series may be repeated.
 	values := make(map[string]float64, len(resources))
 	for name, quantity := range resources {
 		values[snakeCase(string(name))] += quantity.AsApproximateFloat64()
 	}
 	for name, value := range values {
-		s.add(desc, value, s.extend(base, "resource_type", name))
+		s.add(f, value, s.extend(base, "resource_type", name))
 	}
 }
 

@@ -2,25 +2,29 @@ package statemetrics
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
-	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 )
 
-func gauge(name, help string) *prometheus.Desc { return prometheus.NewDesc(name, help, nil, nil) }
+// family names a set of gauges. Labels that are empty are left out, so its series have no fixed set of them.
+type family struct{ name, help string }
+
+func gauge(name, help string) *family { return &family{name, help} }
 
 // scrape builds the series of one scrape. They share their label pairs: a node has some thirty series
 // of some thirty labels, and prometheus.NewConstMetric would allocate each pair for each of them.
 type scrape struct {
-	out   chan<- prometheus.Metric
-	pairs map[[2]string]*dto.LabelPair
+	series map[*family][]*dto.Metric
+	pairs  map[[2]string]*dto.LabelPair
 }
 
+// labels are sorted by name.
 type labels []*dto.LabelPair
 
-func newScrape(out chan<- prometheus.Metric) *scrape {
-	return &scrape{out: out, pairs: map[[2]string]*dto.LabelPair{}}
+func newScrape() *scrape {
+	return &scrape{series: map[*family][]*dto.Metric{}, pairs: map[[2]string]*dto.LabelPair{}}
 }
 
 // labels takes names and values in turn.
@@ -33,28 +37,26 @@ func (s *scrape) extend(base labels, pairs ...string) labels {
 		if key[1] == "" {
 			continue
 		}
-		if s.pairs[key] == nil {
-			s.pairs[key] = &dto.LabelPair{Name: new(pair[0]), Value: new(pair[1])}
+		shared := s.pairs[key]
+		if shared == nil {
+			shared = &dto.LabelPair{Name: new(key[0]), Value: new(key[1])}
+			s.pairs[key] = shared
 		}
-		all = append(all, s.pairs[key])
+		at, _ := slices.BinarySearchFunc(all, key[0], func(label *dto.LabelPair, name string) int { return cmp.Compare(label.GetName(), name) })
+		all = slices.Insert(all, at, shared)
 	}
-	slices.SortFunc(all, func(a, b *dto.LabelPair) int { return cmp.Compare(a.GetName(), b.GetName()) })
 	return all
 }
 
-func (s *scrape) add(desc *prometheus.Desc, value float64, labels labels) {
-	s.out <- &series{desc: desc, value: value, labels: labels}
+func (s *scrape) add(f *family, value float64, labels labels) {
+	s.series[f] = append(s.series[f], &dto.Metric{Label: labels, Gauge: &dto.Gauge{Value: &value}})
 }
 
-type series struct {
-	desc   *prometheus.Desc
-	value  float64
-	labels labels
-}
-
-func (s *series) Desc() *prometheus.Desc { return s.desc }
-
-func (s *series) Write(metric *dto.Metric) error {
-	metric.Label, metric.Gauge = s.labels, &dto.Gauge{Value: &s.value}
-	return nil
+// families returns the scrape by name. The series of a family are in no order.
+func (s *scrape) families() []*dto.MetricFamily {
+	var families []*dto.MetricFamily
+	for _, f := range slices.SortedFunc(maps.Keys(s.series), func(a, b *family) int { return cmp.Compare(a.name, b.name) }) {
+		families = append(families, &dto.MetricFamily{Name: &f.name, Help: &f.help, Type: dto.MetricType_GAUGE.Enum(), Metric: s.series[f]})
+	}
+	return families
 }

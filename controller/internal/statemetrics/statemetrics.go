@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"joiner.dev/joiner/controller/internal/metrics"
 	"joiner.dev/joiner/controller/internal/services"
 	"joiner.dev/joiner/internal/version"
 )
@@ -24,13 +24,10 @@ var (
 	observing    = gauge("joiner_observe_mode", "1 if the controller only observes.")
 )
 
-// Setup registers the collector, and starts it once this replica leads.
-func Setup(mgr manager.Manager, svc *services.Services) error {
+// Setup returns the source of the gauges. It describes the cluster once this replica leads.
+func Setup(mgr manager.Manager, svc *services.Services) (prometheus.Gatherer, error) {
 	c := &collector{svc: svc, started: svc.Clock.Now()}
-	if err := metrics.Registry.Register(c); err != nil {
-		return err
-	}
-	return mgr.Add(manager.RunnableFunc(func(context.Context) error {
+	return c, mgr.Add(manager.RunnableFunc(func(context.Context) error {
 		c.lead()
 		return nil
 	}))
@@ -51,19 +48,24 @@ func (c *collector) lead() {
 	c.svc.Cluster.Listen(c.noteTransitions)
 }
 
-// Describe sends nothing: labels that are empty are left out, so the series have no fixed set.
-func (c *collector) Describe(chan<- *prometheus.Desc) {}
+func (c *collector) Gather() ([]*dto.MetricFamily, error) {
+	s := newScrape()
+	c.collectController(s)
+	if c.leading.Load() {
+		c.collectCluster(s)
+	}
+	return s.families(), nil
+}
 
-func (c *collector) Collect(out chan<- prometheus.Metric) {
-	s := newScrape(out)
+func (c *collector) collectController(s *scrape) {
 	s.add(buildInfo, 1, s.labels("version", version.Release, "goversion", runtime.Version(), "goarch", runtime.GOARCH, "commit", Commit()))
 	s.add(observing, truth(c.svc.Settings.Observe), nil)
 	loaded := c.svc.Cluster.Loaded()
 	s.add(synced, truth(loaded), nil)
 	s.add(unsyncedTime, truth(!loaded)*c.svc.Clock.Since(c.started).Seconds(), nil)
-	if !c.leading.Load() {
-		return
-	}
+}
+
+func (c *collector) collectCluster(s *scrape) {
 	fleet := c.svc.Cluster.Fleet()
 	collectFleet(s, fleet)
 	collectInstanceTypes(s, fleet)

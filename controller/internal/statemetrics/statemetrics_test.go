@@ -12,6 +12,7 @@ import (
 	"joiner.dev/joiner/controller/api/condition"
 	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/internal/metrics"
 	"joiner.dev/joiner/controller/internal/services/servicestest"
 )
 
@@ -43,9 +44,8 @@ func populate(t *testing.T) (*servicestest.World, *collector) {
 
 func gather(t *testing.T, c *collector) string {
 	t.Helper()
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(c)
-	families, err := registry.Gather()
+	// Gatherers makes the checks that serving skips: no bad label, no repeated series, no clash with the registry.
+	families, err := prometheus.Gatherers{metrics.Registry, c}.Gather()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -60,7 +60,7 @@ func gather(t *testing.T, c *collector) string {
 
 func TestScrape(t *testing.T) {
 	w, c := populate(t)
-	if text := gather(t, c); !strings.Contains(text, "karpenter_build_info{") || strings.Contains(text, "web") {
+	if text := gather(t, c); !strings.Contains(text, "karpenter_build_info{") || strings.Contains(text, `"web`) {
 		t.Errorf("a standby replica serves:\n%s", text)
 	}
 	c.lead()
