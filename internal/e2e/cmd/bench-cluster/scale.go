@@ -26,6 +26,7 @@ const (
 	stillBeforeIdle = time.Minute
 	idleTime        = 5 * time.Minute
 	scrapeEvery     = 30 * time.Second
+	rolloutEvery    = time.Minute
 )
 
 //go:embed scale.yaml.tmpl
@@ -198,7 +199,11 @@ func (b *bench) keepChanging(ctx context.Context, services int) error {
 	fmt.Fprintf(b.out, "\nChurn: %s\n", b.churn)
 	random, release, before := rand.New(rand.NewPCG(1, 1)), 0, b.sample()
 	b.sandbox.AWS.ResetCalls()
+	began := time.Now()
 	readings, err := b.follow(ctx, b.churn, func() error {
+		if time.Since(began) < time.Duration(release)*rolloutEvery {
+			return nil
+		}
 		release++
 		return b.edit(ctx, random.IntN(services), replicasPerService/2+random.IntN(replicasPerService+1), release)
 	})
