@@ -19,6 +19,8 @@ var (
 	testFunc   = regexp.MustCompile(`(?m)^func (Test\w+)\(`)
 	makeCall   = regexp.MustCompile("(?m)(?:^|`)make ([a-z-]+)")
 	makeTarget = regexp.MustCompile(`(?m)^([a-z-]+):`)
+	module     = regexp.MustCompile(`module "\w+" \{\s+source += "(.*?)"`)
+	parityRow  = regexp.MustCompile(`(?m)^\| (.+?) \| (?:Yes|\[These\]).*\|(.*)\|$`)
 )
 
 // read returns the files under the folders whose names end so.
@@ -41,7 +43,7 @@ func read(t *testing.T, suffix string, folders ...string) map[string]string {
 	return files
 }
 
-func pages(t *testing.T) map[string]string { return read(t, ".md", "README.md", "docs") }
+func pages(t *testing.T) map[string]string { return read(t, ".md", "README.md", "docs", "examples") }
 
 func found(pattern *regexp.Regexp, texts map[string]string) map[string]bool {
 	names := map[string]bool{}
@@ -99,6 +101,27 @@ func TestNamedTestsAndTargetsExist(t *testing.T) {
 			if !c.existing[name] {
 				t.Errorf("the manual names the %s %s, which does not exist", kind, name)
 			}
+		}
+	}
+}
+
+func TestEveryYesOfParityNamesATest(t *testing.T) {
+	rows := parityRow.FindAllStringSubmatch(pages(t)["docs/guides/parity.md"], -1)
+	if len(rows) == 0 {
+		t.Fatal("found no row that says yes")
+	}
+	for _, row := range rows {
+		if !testName.MatchString(row[2]) {
+			t.Errorf("the row %q names no test", row[1])
+		}
+	}
+}
+
+// Terraform takes a path that starts with no dot for a remote address.
+func TestModuleSourcesAreLocalPaths(t *testing.T) {
+	for source := range found(module, pages(t)) {
+		if !strings.HasPrefix(source, "./") && !strings.HasPrefix(source, "../") {
+			t.Errorf("Terraform would not read %q as a folder", source)
 		}
 	}
 }
