@@ -2,17 +2,17 @@ package provider
 
 import (
 	"context"
-	"strings"
+	"fmt"
 
-	"github.com/hashicorp/terraform-plugin-framework-validators/mapvalidator"
-	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
-	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/booldefault"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringdefault"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
-
-	"joiner.dev/joiner/internal/infra"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
+	"github.com/hashicorp/terraform-plugin-framework/types"
 )
 
 func clusterNameAttribute() schema.StringAttribute {
@@ -24,68 +24,79 @@ func clusterNameAttribute() schema.StringAttribute {
 	}
 }
 
-func validClusterName() validator.String {
-	return matches(`^[0-9A-Za-z][\w-]{0,99}$`, "must be the name of an EKS cluster, not its ARN: up to 100 letters, digits, hyphens and underscores, starting with a letter or digit")
-}
-
-func roleARN() validator.String {
-	return matches(`^arn:aws[a-z-]*:iam::\d{12}:role/([!-~]+/)?[\w+=,.@-]{1,64}$`, "must be the ARN of an IAM role, such as arn:aws:iam::111122223333:role/name")
-}
-
-// tagValidators admit what IAM, SQS, EventBridge and EKS all accept, less the tags that Joiner sets.
-func tagValidators() []validator.Map {
-	const characters = `[\p{L}\p{Z}\p{N}_.:/=+\-@]`
-	return []validator.Map{
-		mapvalidator.SizeAtMost(infra.MaxTags),
-		mapvalidator.NoNullValues(),
-		mapvalidator.KeysAre(
-			stringvalidator.UTF8LengthBetween(1, 128),
-			matches(`^`+characters+`*$`, "must hold only letters, digits, spaces and _.:/=+-@"),
-			stringCheck{"must not start with aws: or joiner.dev/, which are reserved", func(key string) string {
-				if infra.ReservedTag(key) {
-					return "The tag " + key + " is reserved. Choose a key that does not start with aws: or joiner.dev/."
-				}
-				return ""
-			}},
-		),
-		mapvalidator.ValueStringsAre(
-			stringvalidator.UTF8LengthAtMost(256),
-			matches(`^`+characters+`*$`, "must hold only letters, digits, spaces and _.:/=+-@"),
-		),
+// stableOutput is a computed attribute that only replacement changes.
+func stableOutput(description string) schema.StringAttribute {
+	return schema.StringAttribute{
+		Computed: true, MarkdownDescription: description,
+		PlanModifiers: []planmodifier.String{stringplanmodifier.UseStateForUnknown()},
 	}
 }
 
-// stringCheck validates a known string with a function that returns the problem, or "".
-type stringCheck struct {
-	description string
-	problem     func(string) string
+func computedText(description string) schema.StringAttribute {
+	return schema.StringAttribute{Computed: true, MarkdownDescription: description}
 }
 
-func (c stringCheck) Description(context.Context) string         { return c.description }
-func (c stringCheck) MarkdownDescription(context.Context) string { return c.description }
-
-func (c stringCheck) ValidateString(_ context.Context, req validator.StringRequest, resp *validator.StringResponse) {
-	if req.ConfigValue.IsNull() || req.ConfigValue.IsUnknown() {
-		return
-	}
-	if problem := c.problem(req.ConfigValue.ValueString()); problem != "" {
-		resp.Diagnostics.AddAttributeError(req.Path, "Invalid value", problem)
+func switchAttribute(byDefault bool, description string, validators ...validator.Bool) schema.BoolAttribute {
+	return schema.BoolAttribute{
+		Optional: true, Computed: true, Default: booldefault.StaticBool(byDefault), Validators: validators,
+		MarkdownDescription: fmt.Sprintf("%s Defaults to `%t`.", description, byDefault),
 	}
 }
 
-// addError reports err, with the fix where it is a known kind of AWS failure.
-func addError(diags *diag.Diagnostics, summary string, err error) {
-	diags.AddError(summary, explained(err))
+func textOption(description string, validators ...validator.String) schema.StringAttribute {
+	return schema.StringAttribute{Optional: true, MarkdownDescription: description, Validators: validators}
 }
 
-// explained turns an error into the detail of a diagnostic. It capitalises a plain first word, but not a name.
-func explained(err error) string {
-	detail := infra.Explain(err)
-	if first, _, _ := strings.Cut(detail, " "); first != "" && strings.Trim(first, "abcdefghijklmnopqrstuvwxyz") == "" {
-		detail = strings.ToUpper(detail[:1]) + detail[1:]
+func textWithDefault(fallback, description string, validators ...validator.String) schema.StringAttribute {
+	attribute := textOption(fmt.Sprintf("%s Default: `%s`.", description, fallback), validators...)
+	attribute.Computed, attribute.Default = true, stringdefault.StaticString(fallback)
+	return attribute
+}
+
+func textMapOption(description string, validators ...validator.Map) schema.MapAttribute {
+	return schema.MapAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: description, Validators: validators}
+}
+
+func importIDAttribute(form string) schema.StringAttribute {
+	return stableOutput("`" + form + "`, which is also the import id.")
+}
+
+func clusterDriftAttribute() schema.ListAttribute {
+	return schema.ListAttribute{
+		Computed:            true,
+		ElementType:         types.StringType,
+		MarkdownDescription: "How the cluster differs from what Terraform applied. A plan that empties this list repairs those differences.",
 	}
-	if !strings.HasSuffix(detail, ".") {
-		detail += "."
+}
+
+// derivedName is a name whose default follows from other arguments, and whose change replaces the resource.
+func derivedName(description string, byDefault func(context.Context, tfsdk.Config) types.String, validators ...validator.String) schema.StringAttribute {
+	return schema.StringAttribute{
+		Optional: true, Computed: true, Validators: validators,
+		MarkdownDescription: description + " A change replaces the resource.",
+		PlanModifiers:       []planmodifier.String{defaultFrom(byDefault), stringplanmodifier.RequiresReplace()},
 	}
-	return detail
+}
+
+type defaultFrom func(context.Context, tfsdk.Config) types.String
+
+func (defaultFrom) Description(context.Context) string {
+	return "defaults to a value derived from other arguments"
+}
+
+func (d defaultFrom) MarkdownDescription(ctx context.Context) string { return d.Description(ctx) }
+
+func (d defaultFrom) PlanModifyString(ctx context.Context, req planmodifier.StringRequest, resp *planmodifier.StringResponse) {
+	if req.ConfigValue.IsNull() {
+		resp.PlanValue = d(ctx, req.Config)
+	}
+}
+
+// fromArgument applies derive to a string argument. A null or unknown one is returned as it is.
+func fromArgument(ctx context.Context, config tfsdk.Config, name string, derive func(string) string) types.String {
+	var value types.String
+	if config.GetAttribute(ctx, path.Root(name), &value).HasError() || value.IsNull() || value.IsUnknown() {
+		return value
+	}
+	return types.StringValue(derive(value.ValueString()))
 }

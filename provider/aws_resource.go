@@ -347,10 +347,3 @@ func (r *awsResource[M, P]) ImportState(ctx context.Context, req resource.Import
 		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root(attribute), types.StringValue(value))...)
 	}
 }
-
-// topLevel returns a copy of an object's attributes.
-func topLevel(object tftypes.Value) map[string]tftypes.Value {
-	var attributes map[string]tftypes.Value
-	_ = object.As(&attributes) // A resource's plan and state are always known objects.
-	return maps.Clone(attributes)
-}

@@ -15,9 +15,6 @@ import (
 var capacityPlanKinds = map[string]*objectKind{"node_pools": nodePoolKind, "node_classes": nodeClassKind}
 
 func (capacityPlanDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
-	text := func(description string) schema.Attribute {
-		return schema.StringAttribute{Computed: true, MarkdownDescription: description}
-	}
 	count := func(description string) schema.Attribute {
 		return schema.Int64Attribute{Computed: true, MarkdownDescription: description}
 	}
@@ -49,10 +46,10 @@ func (capacityPlanDataSource) Schema(_ context.Context, _ datasource.SchemaReque
 		"hourly_cost":  dollars("Dollars an hour for all the nodes."),
 		"monthly_cost": dollars("Dollars for 730 hours."),
 		"nodes": rows("The nodes that the pods need.", map[string]schema.Attribute{
-			"node_pool":     text("Name of its pool."),
-			"instance_type": text("The cheapest type that holds its pods."),
-			"zone":          text("Its zone."),
-			"capacity_type": text("`on-demand` or `spot`."),
+			"node_pool":     outputText("Name of its pool."),
+			"instance_type": outputText("The cheapest type that holds its pods."),
+			"zone":          outputText("Its zone."),
+			"capacity_type": outputText("`on-demand` or `spot`."),
 			"hourly_cost":   dollars("Dollars an hour."),
 			"pods":          texts("Its pods, as `<namespace>/<name>`, without those of DaemonSets and buffers."),
 			"buffer_pods":   count("How many of the capacity buffers' pods it has room for."),
@@ -60,15 +57,15 @@ func (capacityPlanDataSource) Schema(_ context.Context, _ datasource.SchemaReque
 			"allocatable":   table(types.StringType, "What it offers to pods, by resource."),
 		}),
 		"unschedulable": rows("The pods that fit nowhere.", map[string]schema.Attribute{
-			"pod":    text("`<namespace>/<name>`."),
-			"reason": text("The closest cause, and the way out."),
-			"code":   text("The kind of cause, such as `InsufficientResources`."),
+			"pod":    outputText("`<namespace>/<name>`."),
+			"reason": outputText("The closest cause, and the way out."),
+			"code":   outputText("The kind of cause, such as `InsufficientResources`."),
 		}),
 		"leftovers": rows("`unschedulable` by workload, with the capacity buffers that lack room.", map[string]schema.Attribute{
-			"workload": text("The workload."),
+			"workload": outputText("The workload."),
 			"pods":     count("How many of its pods fit nowhere."),
 			"replicas": count("How many it has."),
-			"reason":   text("The reason that most of them have."),
+			"reason":   outputText("The reason that most of them have."),
 		}),
 		"skipped": table(types.Int64Type, "How many objects played no part, by kind."),
 		"notes":   texts("The assumptions made, and the objects that had no effect."),

@@ -80,7 +80,7 @@ func (d *compatibilityDataSource) readCluster(ctx context.Context, model *compat
 	}
 	fill(&model.KubernetesVersion, cluster.Version)
 	controllers = slices.DeleteFunc(controllers, func(c install.FoundController) bool {
-		return !model.Controller.IsNull() && model.Controller.ValueString() != controllerName(c)
+		return !model.Controller.IsNull() && model.Controller.ValueString() != controllerName(c.Product())
 	})
 	if len(controllers) == 0 {
 		// A first installation is judged by its target alone.
@@ -94,24 +94,20 @@ func (d *compatibilityDataSource) readCluster(ctx context.Context, model *compat
 	if _, err := compat.ParseVersion(controller.Version); err != nil && model.ControllerVersion.IsNull() {
 		return nil, fmt.Errorf("neither the image nor the labels of %s tell its release. Set controller_version", controller)
 	}
-	fill(&model.Controller, controllerName(controller))
+	fill(&model.Controller, controllerName(controller.Product()))
 	fill(&model.ControllerVersion, controller.Version)
 	return &evidence.Reader{AWS: clients, Cluster: cluster, Controller: controller}, nil
 }
 
-func controllerName(controller install.FoundController) string {
-	if controller.Joiner {
-		return "joiner"
-	}
-	return "karpenter"
-}
+// controllerName is a product as the attribute controller spells it.
+func controllerName(product compat.Product) string { return strings.ToLower(string(product)) }
 
 func (m *compatibilityModel) review(facts compat.Facts, found compat.Evidence) error {
 	change := compat.Change{Product: compat.Karpenter}
-	if m.Controller.ValueString() == "joiner" {
+	if m.Controller.ValueString() == controllerName(compat.Joiner) {
 		change.Product = compat.Joiner
 	}
-	m.Controller = types.StringValue(strings.ToLower(string(change.Product)))
+	m.Controller = types.StringValue(controllerName(change.Product))
 	release, kubernetes := m.ControllerVersion.ValueString(), m.KubernetesVersion.ValueString()
 	var err error
 	if change.From, err = parsePair(change.Product, release, kubernetes); err != nil {

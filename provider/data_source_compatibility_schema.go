@@ -72,6 +72,7 @@ func stepModels(facts compat.Facts, steps []compat.Step, evidence compat.Evidenc
 	return models
 }
 
+// outputText is computedText for a data source, whose schema has types of its own.
 func outputText(description string) schema.StringAttribute {
 	return schema.StringAttribute{Computed: true, MarkdownDescription: description}
 }
@@ -106,7 +107,7 @@ func stepObject() schema.NestedAttributeObject {
 
 func (*compatibilityDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
 	kubernetes := parses("must be a Kubernetes version", compat.ParseEKS)
-	release := parses("must be a release version", func(text string) (*compat.Version, error) { return compat.ParseRelease(compat.Karpenter, text) })
+	release := parses("must be a release version", parseKarpenter)
 	orLive := stringvalidator.AtLeastOneOf(path.MatchRoot("cluster_name"))
 	input := func(live bool, description string, validators ...validator.String) schema.StringAttribute {
 		return schema.StringAttribute{Optional: true, Computed: live, MarkdownDescription: description, Validators: validators}

@@ -93,7 +93,7 @@ func (*controllerPolicyDataSource) Schema(_ context.Context, _ datasource.Schema
 				Computed: true, ElementType: types.StringType,
 				MarkdownDescription: "The policy as JSON documents that each fit in a managed policy. Attach all of them.",
 			},
-			"json":    schema.StringAttribute{Computed: true, MarkdownDescription: "The policy as one document, for an inline policy. It may be too long for a managed one."},
+			"json":    outputText("The policy as one document, for an inline policy. It may be too long for a managed one."),
 			"actions": schema.ListAttribute{Computed: true, ElementType: types.StringType, MarkdownDescription: "The actions that Joiner's statements allow, for a permissions boundary."},
 		},
 	}

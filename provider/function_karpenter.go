@@ -100,7 +100,7 @@ func (r *argumentReader) advance(err error) {
 }
 
 func (r *argumentReader) pair(release, kubernetes string) compat.Pair {
-	version, err := compat.ParseRelease(compat.Karpenter, release)
+	version, err := parseKarpenter(release)
 	r.advance(err)
 	return compat.Pair{Version: version, Kubernetes: r.kubernetes(kubernetes)}
 }

@@ -25,8 +25,6 @@ var (
 	_ resource.ResourceWithImportState    = (*objectResource)(nil)
 )
 
-const rewritesKey = "rewrites"
-
 // objectResource manages one object of Joiner's API.
 type objectResource struct {
 	configured

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/big"
 	"slices"
 	"sync"
 	"time"
@@ -18,8 +17,10 @@ import (
 
 	cloud "joiner.dev/joiner/controller/aws"
 	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/internal/phrase"
 	"joiner.dev/joiner/internal/preview"
 	"joiner.dev/joiner/internal/survey"
+	"joiner.dev/joiner/provider/internal/shape"
 )
 
 const (
@@ -98,11 +99,8 @@ type nodeChange struct {
 
 // replacementLimit returns max_replaced_nodes, if it is set and may fail this plan.
 func replacementLimit(planned tftypes.Value) (limit int64, limited bool) {
-	if raw, number := rawAttribute(planned, maxReplacedNodes), new(big.Float); raw.IsKnown() && !raw.IsNull() && raw.As(number) == nil {
-		limit, _ = number.Int64()
-		return limit, refusesPlan(true)
-	}
-	return 0, false
+	limit, set := shape.Plain(rawAttribute(planned, maxReplacedNodes)).(int64)
+	return limit, set && refusesPlan(true)
 }
 
 // previewChange reports the nodes that a change replaces, and holds it to max_replaced_nodes. Terraform plans each
@@ -130,7 +128,7 @@ func (d *providerData) previewChange(ctx context.Context, c nodeChange, diags *d
 	if len(impact.Nodes) == 0 {
 		return
 	}
-	summary, detail := fmt.Sprintf("Changing %s replaces %s", c.title, counted(len(impact.Nodes), "node")), impact.Describe(c.spell)
+	summary, detail := fmt.Sprintf("Changing %s replaces %s", c.title, phrase.Counted(len(impact.Nodes), "node")), impact.Describe(c.spell)
 	exceeded := limited && int64(len(impact.Nodes)) > limit
 	if exceeded {
 		detail = fmt.Sprintf(limitExceeded, limit, detail)

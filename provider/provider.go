@@ -40,12 +40,18 @@ func (*joinerProvider) Configure(ctx context.Context, req provider.ConfigureRequ
 }
 
 func (*joinerProvider) Resources(context.Context) []func() resource.Resource {
-	return append([]func() resource.Resource{
+	return []func() resource.Resource{
 		newNodeRoleResource,
 		newControllerRoleResource,
 		newInterruptionQueueResource,
 		newUpgradeGuardResource,
-	}, kubernetesResources()...)
+		func() resource.Resource { return &crdsResource{} },
+		func() resource.Resource { return &controllerResource{} },
+		nodeClassKind.resource,
+		nodePoolKind.resource,
+		nodeOverlayKind.resource,
+		capacityBufferKind.resource,
+	}
 }
 
 func (*joinerProvider) DataSources(context.Context) []func() datasource.DataSource {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -14,6 +13,7 @@ import (
 
 	"joiner.dev/joiner/internal/compat"
 	"joiner.dev/joiner/internal/infra"
+	"joiner.dev/joiner/internal/install"
 )
 
 var errConfigurationUnknown = errors.New(`the provider "joiner" block depends on values that are not known until apply; ` +
@@ -22,7 +22,7 @@ var errConfigurationUnknown = errors.New(`the provider "joiner" block depends on
 // providerData is what one provider block shares with its resources and data sources.
 type providerData struct {
 	settings    infra.Settings
-	kubernetes  kubernetesOverride
+	kubernetes  install.Override
 	defaultTags types.Map
 	// knownFacts include those of the releases file.
 	knownFacts compat.Facts
@@ -32,11 +32,6 @@ type providerData struct {
 
 	mu  sync.Mutex
 	aws *infra.Clients
-}
-
-// kubernetesOverride is the provider's kubernetes block. An empty field overrides nothing.
-type kubernetesOverride struct {
-	Host, ClusterCACertificate, TLSServerName, ProxyURL, Token string
 }
 
 type providerModel struct {
@@ -63,7 +58,7 @@ func newProviderData(ctx context.Context, config tfsdk.Config) (*providerData, d
 			AssumeRole: infra.AssumeRole{ARN: role["role_arn"], SessionName: role["session_name"], ExternalID: role["external_id"]},
 			Endpoints:  blockStrings(model.Endpoints),
 		},
-		kubernetes: kubernetesOverride{
+		kubernetes: install.Override{
 			Host:                 kubernetes["host"],
 			ClusterCACertificate: kubernetes["cluster_ca_certificate"],
 			TLSServerName:        kubernetes["tls_server_name"],
@@ -93,23 +88,9 @@ func blockStrings(block types.Object) map[string]string {
 	return values
 }
 
-// known reports whether the values, and everything nested in them, are known.
-func known(ctx context.Context, values ...attr.Value) bool {
-	for _, value := range values {
-		if raw, err := value.ToTerraformValue(ctx); err != nil || !raw.IsFullyKnown() {
-			return false
-		}
-	}
-	return true
-}
-
 // unknown reports that AWS cannot be reached yet, because the provider block is not known.
 // Plan checks then wait for apply, and a refresh keeps the prior state.
 func (d *providerData) unknown() bool { return d == nil || d.pending }
-
-func warnNotRefreshed(diags *diag.Diagnostics) {
-	diags.AddWarning("Not refreshed", "The provider's configuration is not known yet, so changes made outside Terraform show in the next plan.")
-}
 
 // clients returns the AWS clients, which are built on first use.
 func (d *providerData) clients(ctx context.Context) (*infra.Clients, error) {

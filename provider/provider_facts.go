@@ -35,3 +35,7 @@ func (d *providerData) facts() compat.Facts {
 
 // releases returns the releases of the controller that the provider knows.
 func (d *providerData) releases() compat.Releases { return d.facts().Joiner }
+
+func parseKarpenter(text string) (*compat.Version, error) {
+	return compat.ParseRelease(compat.Karpenter, text)
+}

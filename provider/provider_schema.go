@@ -1,8 +1,6 @@
 package provider
 
 import (
-	"regexp"
-
 	"github.com/hashicorp/terraform-plugin-framework-validators/objectvalidator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/path"
@@ -71,8 +69,4 @@ func providerSchema() schema.Schema {
 			},
 		},
 	}
-}
-
-func matches(pattern, message string) validator.String {
-	return stringvalidator.RegexMatches(regexp.MustCompile(pattern), message)
 }

@@ -142,30 +142,6 @@ func (r *controllerResource) complete(ctx context.Context, plan *tfsdk.Plan, ins
 	return controllerConfigOf(plan.Raw)
 }
 
-func (c controllerCheck) beforeWriting(ctx context.Context) {
-	c.kubernetes()
-	c.role(ctx)
-	c.placement(ctx)
-	c.monitor(ctx, true)
-	kinds := install.Kinds()
-	if c.config.observes() {
-		kinds = install.ObservedKinds()
-		c.besideKarpenter(ctx, true)
-	} else if !c.config.Takeover {
-		refuseKarpenter(ctx, c.cluster, nil, true, c.diags)
-	} else if !c.diags.HasError() {
-		c.finishTakeover(ctx)
-	}
-	if c.diags.HasError() {
-		return
-	}
-	if err := c.cluster.RequireKinds(ctx, kinds...); err != nil {
-		addError(c.diags, "The CRDs are not installed", err)
-		return
-	}
-	c.crds(ctx, "")
-}
-
 func explainRollout(ctx context.Context, check controllerCheck, outcome install.Outcome, err error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()

@@ -1,7 +1,6 @@
 package provider
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,22 +8,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/terraform-plugin-framework/path"
-	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 	corev1 "k8s.io/api/core/v1"
 	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
-	"joiner.dev/joiner/controller/settings"
-	"joiner.dev/joiner/internal/compat"
+	"joiner.dev/joiner/internal/infra"
 	"joiner.dev/joiner/internal/install"
 	"joiner.dev/joiner/provider/internal/shape"
-)
-
-const (
-	identityPod  = "pod_identity"
-	identityIRSA = "irsa"
 )
 
 // controllerConfig holds the known attributes of joiner_controller. It is read from a record: the attributes as JSON.
@@ -92,6 +83,8 @@ func parseControllerRecord(record string) (controllerConfig, error) {
 	return config, nil
 }
 
+func (c controllerConfig) observes() bool { return c.Mode == install.ModeObserve }
+
 func (c controllerConfig) image(version string) string {
 	return strings.TrimSuffix(c.ImageRepository+":"+version+"@"+c.ImageDigest, "@")
 }
@@ -105,7 +98,7 @@ func (c controllerConfig) controller(region string) (install.Controller, error) 
 		Labels: c.Labels, PodLabels: c.PodLabels, PodAnnotations: c.PodAnnotations, Monitor: c.Monitor,
 		Record: c.record,
 	}
-	if c.Identity == identityIRSA {
+	if c.Identity == infra.IRSA {
 		controller.IRSARole = c.RoleARN
 	}
 	maps.Copy(controller.Env, c.Env)
@@ -163,70 +156,4 @@ func parseFragment[T any](text string) (fragment T, err error) {
 	}
 	unknown, err := strictjson.UnmarshalStrict(converted, &fragment)
 	return fragment, errors.Join(append(unknown, err)...)
-}
-
-// settingsWithAttributes are set through the attribute that has their name in lower case.
-var settingsWithAttributes = []string{"CLUSTER_NAME", "FEATURE_GATES", "INTERRUPTION_QUEUE", "MODE", "PRICE_TABLE"}
-
-func settingKeys() []string {
-	var keys []string
-	for _, name := range settings.Names() {
-		if !slices.Contains(settingsWithAttributes, name) {
-			keys = append(keys, strings.ToLower(name))
-		}
-	}
-	return keys
-}
-
-func (*controllerResource) ValidateConfig(_ context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
-	config, err := controllerConfigOf(req.Config.Raw)
-	if err != nil {
-		// Only a malformed quantity does this, and its own validator reports it.
-		return
-	}
-	refuse := func(at path.Path, format string, args ...any) {
-		resp.Diagnostics.AddAttributeError(at, "Invalid controller configuration", fmt.Sprintf(format, args...))
-	}
-	if config.Identity == identityIRSA && rawAttribute(req.Config.Raw, "role_arn").IsNull() {
-		refuse(path.Root("role_arn"), `With identity = "irsa", set role_arn to the role that the service account assumes.`)
-	}
-	if config.Takeover && config.observes() {
-		refuse(path.Root("takeover"), `An observer launches no nodes, so it cannot take Karpenter's place. Remove takeover, or set mode = "active".`)
-	}
-	if request, _ := compat.ParseRequest(config.Version); request.Constraint != nil && config.ImageDigest != "" {
-		refuse(path.Root("image_digest"), "A digest fixes one image, so the constraint %q could never move it. Set version to that image's release.", config.Version)
-	}
-	for name, request := range config.Resources.Requests {
-		if limit, ok := config.Resources.Limits[name]; ok && request.Cmp(limit) > 0 {
-			refuse(path.Root("resources"), "The %s request, %s, is above its limit, %s.", name, &request, &limit)
-		}
-	}
-
-	variables := config.settingVariables()
-	for key := range config.Settings {
-		if key != strings.ToLower(key) {
-			refuse(path.Root("settings").AtMapKey(key), "Write this setting as %s.", strings.ToLower(key))
-		} else if slices.Contains(settingsWithAttributes, strings.ToUpper(key)) {
-			refuse(path.Root("settings").AtMapKey(key), "Use the %s attribute instead.", key)
-		}
-	}
-	for name, value := range config.Env {
-		switch _, twice := variables[name]; {
-		case slices.Contains(settingsWithAttributes, name):
-			refuse(path.Root("env").AtMapKey(name), "Use the %s attribute instead.", strings.ToLower(name))
-		case twice:
-			refuse(path.Root("env").AtMapKey(name), "%s is also in settings. Keep one of the two.", name)
-		case slices.Contains(settings.Names(), name):
-			variables[name] = value
-		}
-	}
-	// Some settings are checked against each other, so they wait until all are known.
-	if rawAttribute(req.Config.Raw, "settings").IsFullyKnown() && rawAttribute(req.Config.Raw, "env").IsFullyKnown() {
-		if err := settings.Check(variables); err != nil {
-			refuse(path.Root("settings"), "%v", err)
-		}
-	}
-	if err := settings.Check(map[string]string{"FEATURE_GATES": config.gates()}); err != nil {
-		refuse(path.Root("feature_gates"), "%v", err)
-	}
 }

@@ -19,9 +19,10 @@ import (
 	"joiner.dev/joiner/internal/infra"
 )
 
+// The role and the controller have the same defaults, so that the one trusts the other.
 const (
-	defaultRoleNamespace      = "kube-system"
-	defaultRoleServiceAccount = "karpenter"
+	defaultControllerNamespace = "kube-system"
+	defaultServiceAccount      = "karpenter"
 )
 
 type controllerRoleModel struct {
@@ -70,9 +71,9 @@ func controllerRoleSchema(ctx context.Context) schema.Schema {
 			"inline_policy": switchAttribute(false, "Put the policy in the role instead of in managed policies.", boolvalidator.ConflictsWith(existingRole)),
 			"identity": withDefault(infra.PodIdentity, "How the pod gets the role: `pod_identity`, or `irsa`, which Fargate needs and which needs the cluster's IAM OIDC provider to exist.",
 				stringvalidator.OneOf(infra.PodIdentity, infra.IRSA)),
-			"namespace": withDefault(defaultRoleNamespace, "Namespace of the controller.",
+			"namespace": withDefault(defaultControllerNamespace, "Namespace of the controller.",
 				matches(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`, "must be a namespace's name: up to 63 lower-case letters, digits and hyphens")),
-			"service_account": withDefault(defaultRoleServiceAccount, "Service account of the controller. The role trusts no other.",
+			"service_account": withDefault(defaultServiceAccount, "Service account of the controller. The role trusts no other.",
 				matches(`^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$`, "must be a service account's name: lower-case letters, digits, hyphens and dots")),
 			"create_pod_identity_association": switchAttribute(true, "With `pod_identity`, make the association. One made elsewhere must keep session tags on."),
 			"create_spot_service_linked_role": switchAttribute(true, "Make the account's `AWSServiceRoleForEC2Spot` if it is absent. It is never deleted."),
@@ -95,8 +96,8 @@ func (m *controllerRoleModel) controllerRole(prior *controllerRoleModel) *infra.
 		Access:         m.access(m.ClusterName),
 		Inline:         m.InlinePolicy.ValueBool(),
 		Identity:       cmp.Or(m.Identity.ValueString(), infra.PodIdentity),
-		Namespace:      cmp.Or(m.Namespace.ValueString(), defaultRoleNamespace),
-		ServiceAccount: cmp.Or(m.ServiceAccount.ValueString(), defaultRoleServiceAccount),
+		Namespace:      cmp.Or(m.Namespace.ValueString(), defaultControllerNamespace),
+		ServiceAccount: cmp.Or(m.ServiceAccount.ValueString(), defaultServiceAccount),
 		Association:    onByDefault(m.CreateAssociation),
 		SpotRole:       onByDefault(m.CreateSpotRole),
 	}
@@ -115,7 +116,7 @@ func (m *controllerRoleModel) Observe(r infra.Resource) {
 	m.CreateAssociation, m.CreateSpotRole = types.BoolValue(role.Association), types.BoolValue(role.SpotRole)
 }
 
-// derive checks the policy's size with what is known. What is not known yet can only add to it.
+// Derive checks the policy's size with what is known. What is not known yet can only add to it.
 func (m *controllerRoleModel) Derive(ctx context.Context, account *infra.Account) error {
 	// With the ARN known, joiner_controller checks a supplied role at plan rather than halfway through the apply.
 	if m.ExistingRoleARN.ValueString() != "" {

@@ -2,7 +2,6 @@ package provider
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"strings"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/int64default"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringdefault"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	quantity "k8s.io/apimachinery/pkg/api/resource"
@@ -22,6 +20,7 @@ import (
 
 	cloud "joiner.dev/joiner/controller/aws"
 	"joiner.dev/joiner/internal/compat"
+	"joiner.dev/joiner/internal/infra"
 	"joiner.dev/joiner/internal/install"
 )
 
@@ -43,30 +42,6 @@ func (*controllerResource) Schema(ctx context.Context, _ resource.SchemaRequest,
 			"A change that does not become ready is rolled back. Changing, replacing or destroying this resource never removes a node.",
 		Attributes: attributes,
 	}
-}
-
-func textOption(description string, validators ...validator.String) schema.StringAttribute {
-	return schema.StringAttribute{Optional: true, MarkdownDescription: description, Validators: validators}
-}
-
-func textWithDefault(fallback, description string, validators ...validator.String) schema.StringAttribute {
-	attribute := textOption(fmt.Sprintf("%s Default: `%s`.", description, fallback), validators...)
-	attribute.Computed, attribute.Default = true, stringdefault.StaticString(fallback)
-	return attribute
-}
-
-func textMapOption(description string, validators ...validator.Map) schema.MapAttribute {
-	return schema.MapAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: description, Validators: validators}
-}
-
-// parsedBy validates a string with the function that will read it.
-func parsedBy[T any](what string, parse func(string) (T, error)) validator.String {
-	return stringCheck{"must be " + what, func(text string) string {
-		if _, err := parse(text); err != nil {
-			return fmt.Sprintf("This must be %s: %v.", what, err)
-		}
-		return ""
-	}}
 }
 
 func releaseAttributes() map[string]schema.Attribute {
@@ -94,18 +69,18 @@ func releaseAttributes() map[string]schema.Attribute {
 			MarkdownDescription: "Findings that warn instead of failing the plan: `" + strings.Join(compat.ControllerFindings(), "`, `") + "`.",
 			Validators:          []validator.Set{setvalidator.ValueStringsAre(stringvalidator.OneOf(compat.ControllerFindings()...))},
 		},
-		"resolved_version": schema.StringAttribute{Computed: true, MarkdownDescription: "The release that runs."},
-		"image":            schema.StringAttribute{Computed: true, MarkdownDescription: "The full image reference."},
+		"resolved_version": computedText("The release that runs."),
+		"image":            computedText("The full image reference."),
 	}
 }
 
 func behaviourAttributes() map[string]schema.Attribute {
 	return map[string]schema.Attribute{
-		"namespace": textWithDefault("kube-system", "Namespace of the controller. It is created if missing and never deleted. "+
+		"namespace": textWithDefault(defaultControllerNamespace, "Namespace of the controller. It is created if missing and never deleted. "+
 			"A change stops the old controller before the new one starts.", kubernetesName(validation.IsDNS1123Label)),
-		"service_account": textWithDefault("karpenter", "Name of the service account to create.", kubernetesName(validation.IsDNS1123Subdomain)),
-		"identity": textWithDefault(identityPod, "How the controller gets its role: `pod_identity`, or `irsa`, which annotates the service account with `role_arn`.",
-			stringvalidator.OneOf(identityPod, identityIRSA)),
+		"service_account": textWithDefault(defaultServiceAccount, "Name of the service account to create.", kubernetesName(validation.IsDNS1123Subdomain)),
+		"identity": textWithDefault(infra.PodIdentity, "How the controller gets its role: `pod_identity`, or `irsa`, which annotates the service account with `role_arn`.",
+			stringvalidator.OneOf(infra.PodIdentity, infra.IRSA)),
 		"role_arn": textOption("The controller's IAM role. Required with IRSA. A role that Joiner does not manage is checked for the actions that the controller needs.",
 			roleARN()),
 		"takeover": schema.BoolAttribute{
@@ -177,5 +152,21 @@ func podAttributes() map[string]schema.Attribute {
 		"labels":          textMapOption("Labels of every object and pod.", labels...),
 		"pod_labels":      textMapOption("Labels of the pods only.", labels...),
 		"pod_annotations": textMapOption("Annotations of the pods.", mapvalidator.KeysAre(kubernetesName(validation.IsQualifiedName))),
+	}
+}
+
+func observingAttributes() map[string]schema.Attribute {
+	return map[string]schema.Attribute{
+		"mode": textWithDefault("active", "With `observe` the controller decides, logs and serves metrics, and writes nothing. That pauses Joiner, or tries it "+
+			"beside Karpenter 1.0 or later, under a `service_account` of its own. An observer has read-only RBAC and at most one replica.",
+			stringvalidator.OneOf("active", install.ModeObserve)),
+		"service_monitor": schema.SingleNestedAttribute{
+			Optional: true, MarkdownDescription: "Creates a ServiceMonitor for the Prometheus Operator, whose CRD must be installed. `{}` is enough.",
+			Attributes: map[string]schema.Attribute{
+				"labels": textMapOption("Labels by which your Prometheus selects ServiceMonitors, such as `{ release = \"kube-prometheus-stack\" }`.", labelValidators()...),
+				"interval": textOption("Time between scrapes, such as `30s`. Default: Prometheus's own.",
+					matches(`^([1-9]\d*h(\d+m)?(\d+s)?|[1-9]\d*m(\d+s)?|[1-9]\d*s)$`, `must be a duration such as "30s" or "1m"`)),
+			},
+		},
 	}
 }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -19,6 +17,7 @@ import (
 	"joiner.dev/joiner/internal/compat"
 	"joiner.dev/joiner/internal/infra"
 	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/internal/phrase"
 )
 
 var (
@@ -95,19 +94,6 @@ func crdsAfterApply(installed *compat.Version) *compat.Version {
 		return installed
 	}
 	return compat.Current()
-}
-
-// refuseKarpenter objects to another installation, of which the caller may already have found some parts.
-func refuseKarpenter(ctx context.Context, cluster *install.Cluster, found []string, isError bool, diags *diag.Diagnostics) {
-	controllers, err := cluster.OtherControllers(ctx)
-	if err != nil {
-		addErrorOrWarning(diags, isError, "Cannot look for Karpenter in cluster "+cluster.Name, err.Error())
-	} else if found = slices.Concat(controllers, found); len(found) > 0 {
-		addErrorOrWarning(diags, isError, "Karpenter is already installed in cluster "+cluster.Name,
-			"Found:\n  - "+strings.Join(found, "\n  - ")+"\n\nTwo autoscalers would fight over the same pods and nodes, so nothing was changed. "+
-				"To adopt it with its nodes, set takeover = true on joiner_crds and joiner_controller, or on the module; the plan then lists what changes. "+
-				"To start afresh, delete its NodePools, wait until its nodes are gone, then uninstall it and its CRDs.")
-	}
 }
 
 func (r *crdsResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
@@ -216,7 +202,7 @@ func (r *crdsResource) Delete(ctx context.Context, req resource.DeleteRequest, r
 		addError(&resp.Diagnostics, "Cannot remove the CRDs", err)
 	} else if len(shared) > 0 {
 		resp.Diagnostics.AddWarning("The CRDs of pools and claims were left in place",
-			"Another autoscaler, such as EKS Auto Mode, has objects of those kinds, and its nodes would go with them: "+install.Some(shared)+".")
+			"Another autoscaler, such as EKS Auto Mode, has objects of those kinds, and its nodes would go with them: "+phrase.Some(shared)+".")
 	}
 }
 

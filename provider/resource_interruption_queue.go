@@ -119,7 +119,7 @@ func (m *queueModel) Observe(r infra.Resource) {
 	m.AdditionalPolicyJSON = textOrNull(queue.AdditionalPolicy)
 }
 
-// derive lets the default period pass without a key, because a generated configuration spells defaults out.
+// Derive lets the default period pass without a key, because a generated configuration spells defaults out.
 func (m *queueModel) Derive(context.Context, *infra.Account) error {
 	if m.KMSKeyARN.IsNull() && !m.KeyReuseSeconds.IsUnknown() && m.KeyReuseSeconds.ValueInt32() != defaultKeyReuseSeconds {
 		return errors.New("kms_data_key_reuse_period_seconds applies only to a KMS key; set kms_key_arn, or leave the period out")

@@ -54,9 +54,6 @@ type guardClassModel struct {
 }
 
 func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
-	text := func(description string, validators ...validator.String) schema.StringAttribute {
-		return schema.StringAttribute{Optional: true, MarkdownDescription: description, Validators: validators}
-	}
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "Pins a cluster's Kubernetes version, sets its upgrade policy, and fails a plan whose next version, chosen or forced, " +
 			"would break the running autoscaler or a node class's image. It watches Joiner's controller and a Karpenter that was installed any other way.\n\n" +
@@ -65,7 +62,7 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 		Attributes: map[string]schema.Attribute{
 			"id":           stableOutput("The cluster's name, which is also the import id."),
 			"cluster_name": clusterNameAttribute(),
-			"kubernetes_version": text("The version that the cluster should run, such as `\"1.34\"`. The plan fails if it skips a minor version, "+
+			"kubernetes_version": textOption("The version that the cluster should run, such as `\"1.34\"`. The plan fails if it skips a minor version, "+
 				"if the running controller or a node class's image does not fit it, or if the cluster is past it and EKS would not roll back.", parses("must be a Kubernetes version", compat.ParseEKS)),
 			"auto_upgrade": schema.BoolAttribute{
 				Optional: true,
@@ -79,10 +76,10 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 				MarkdownDescription: "A forced upgrade that would break autoscaling is a warning until it is this near, and then fails every plan " +
 					"that does nothing about it. `0` never fails. Defaults to `30`.",
 			},
-			"controller_version": text("The `version` of this configuration's `joiner_controller`, or `\"\"` if that sets none. "+
+			"controller_version": textOption("The `version` of this configuration's `joiner_controller`, or `\"\"` if that sets none. "+
 				"The release is then checked against the pin before it runs, and the plan which upgrades it is seen as the fix.",
 				parses("must be a version or a constraint", compat.ParseRequest)),
-			"karpenter_version": text("The release of Karpenter that this configuration installs. The plan which upgrades it is seen as the fix, "+
+			"karpenter_version": textOption("The release of Karpenter that this configuration installs. The plan which upgrades it is seen as the fix, "+
 				"and one fails that moves to a release which does not fit the cluster, is a bad patch or lies past a required stop.",
 				parses("must be a release version", parseKarpenter)),
 			"takeover": schema.BoolAttribute{
@@ -98,11 +95,11 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 					"ami_selector_terms": schema.ListNestedAttribute{
 						Required: true, MarkdownDescription: "As in `joiner_node_class`.",
 						NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
-							"alias":         text("An EKS-optimized image, such as `al2023@v20251103`."),
-							"id":            text("An image's id."),
-							"name":          text("An image's name, which may hold wildcards."),
-							"owner":         text("The account that publishes the image."),
-							"ssm_parameter": text("An SSM parameter that holds an image's id."),
+							"alias":         textOption("An EKS-optimized image, such as `al2023@v20251103`."),
+							"id":            textOption("An image's id."),
+							"name":          textOption("An image's name, which may hold wildcards."),
+							"owner":         textOption("The account that publishes the image."),
+							"ssm_parameter": textOption("An SSM parameter that holds an image's id."),
 							"tags":          schema.MapAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: "Tags that the image must have."},
 						}},
 					},
@@ -127,13 +124,4 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 			}),
 		},
 	}
-}
-
-func parses[T any](description string, parse func(string) (T, error)) validator.String {
-	return stringCheck{description, func(text string) string {
-		if _, err := parse(text); err != nil {
-			return explained(err)
-		}
-		return ""
-	}}
 }

@@ -13,6 +13,7 @@ import (
 
 	"joiner.dev/joiner/internal/install"
 	"joiner.dev/joiner/internal/install/takeover"
+	"joiner.dev/joiner/internal/phrase"
 	"joiner.dev/joiner/provider/internal/shape"
 )
 
@@ -27,9 +28,6 @@ func takeoverFor(cluster *install.Cluster, attributes tftypes.Value) *takeover.T
 	t.ControllerRole = stringAttribute(attributes, "controller_role_arn")
 	return t
 }
-
-// bullets has no indent, because Terraform does not wrap an indented line.
-func bullets(items []string) string { return "- " + strings.Join(items, "\n- ") }
 
 // planTakeover gives the account of a takeover. A cluster that cannot be reached has been reported already.
 func (d *providerData) planTakeover(ctx context.Context, plan tftypes.Value, diags *diag.Diagnostics) {
@@ -67,9 +65,9 @@ func reportConsequences(cluster string, report *takeover.Report, diags *diag.Dia
 	}
 	var lines []string
 	for _, cause := range slices.Sorted(maps.Keys(byCause)) {
-		lines = append(lines, fmt.Sprintf("%s: %s.", install.Some(byCause[cause]), cause))
+		lines = append(lines, fmt.Sprintf("%s: %s.", phrase.Some(byCause[cause]), cause))
 	}
-	diags.AddWarning(fmt.Sprintf("After the takeover of cluster %s, drift replaces %s", cluster, counted(len(report.Drifting), "node")),
+	diags.AddWarning(fmt.Sprintf("After the takeover of cluster %s, drift replaces %s", cluster, phrase.Counted(len(report.Drifting), "node")),
 		bullets(lines)+"\n\nThey go within their pools' budgets. To keep them, remove the cause, or give the pools a budget of 0 for Drifted.")
 }
 
@@ -97,12 +95,12 @@ func takeOver(ctx context.Context, cluster *install.Cluster, plan tftypes.Value,
 // settingsLost warns at plan of Karpenter's settings that the controller will not have.
 func (c controllerCheck) settingsLost(ctx context.Context, plan tftypes.Value) {
 	controller, err := c.config.controller("")
-	if err != nil || !rawAttribute(plan, "settings").IsFullyKnown() || !rawAttribute(plan, "env").IsFullyKnown() {
+	if err != nil || !fullyKnown(plan, "settings", "env") {
 		return
 	}
 	var unknown []string
 	for _, name := range []string{"feature_gates", "interruption_queue"} {
-		if !rawAttribute(plan, name).IsFullyKnown() {
+		if !fullyKnown(plan, name) {
 			unknown = append(unknown, strings.ToUpper(name))
 		}
 	}
@@ -123,5 +121,18 @@ func (c controllerCheck) finishTakeover(ctx context.Context) {
 	}
 	if err != nil {
 		addError(c.diags, "Cannot take over from Karpenter in cluster "+c.cluster.Name, err)
+	}
+}
+
+// refuseKarpenter objects to another installation, of which the caller may already have found some parts.
+func refuseKarpenter(ctx context.Context, cluster *install.Cluster, found []string, isError bool, diags *diag.Diagnostics) {
+	controllers, err := cluster.OtherControllers(ctx)
+	if err != nil {
+		addErrorOrWarning(diags, isError, "Cannot look for Karpenter in cluster "+cluster.Name, err.Error())
+	} else if found = slices.Concat(controllers, found); len(found) > 0 {
+		addErrorOrWarning(diags, isError, "Karpenter is already installed in cluster "+cluster.Name,
+			"Found:\n  - "+strings.Join(found, "\n  - ")+"\n\nTwo autoscalers would fight over the same pods and nodes, so nothing was changed. "+
+				"To adopt it with its nodes, set takeover = true on joiner_crds and joiner_controller, or on the module; the plan then lists what changes. "+
+				"To start afresh, delete its NodePools, wait until its nodes are gone, then uninstall it and its CRDs.")
 	}
 }

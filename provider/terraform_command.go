@@ -10,8 +10,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/hashicorp/terraform-plugin-framework/diag"
 )
 
 // intent is what the Terraform command that started the provider is for.
@@ -67,12 +65,4 @@ func intentOf(arguments []string, getenv func(string) string) intent {
 // plan that changes the resource is failed. The checks run again at apply, so a warning lets nothing through.
 func refusesPlan(changes bool) bool {
 	return terraformIntent() == intentConverge || terraformIntent() == intentUnknown && changes
-}
-
-func addErrorOrWarning(diags *diag.Diagnostics, isError bool, summary, detail string) {
-	if isError {
-		diags.AddError(summary, detail)
-	} else {
-		diags.AddWarning(summary, detail)
-	}
 }

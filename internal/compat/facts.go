@@ -1,12 +1,6 @@
 package compat
 
-import (
-	"fmt"
-	"slices"
-	"sync"
-
-	goversion "github.com/hashicorp/go-version"
-)
+import "fmt"
 
 // Product is an autoscaler's name, as it is written in a sentence.
 type Product string
@@ -56,11 +50,10 @@ func (f Facts) Lowest(product Product, kubernetes Kubernetes) *Version {
 }
 
 func (f Facts) sorted(product Product) Releases {
-	releases := f.karpenter
 	if product == Joiner {
-		releases = f.Joiner
+		return f.Joiner.sorted()
 	}
-	return slices.SortedFunc(slices.Values(releases), func(a, b Release) int { return a.Version.Compare(b.Version) })
+	return f.karpenter.sorted()
 }
 
 // known describes the releases that there are facts about.
@@ -71,27 +64,3 @@ func (f Facts) known(product Product) string {
 	releases := f.sorted(product)
 	return fmt.Sprintf("%s to %s", minorOf(releases[0].Version), minorOf(releases[len(releases)-1].Version))
 }
-
-var literals sync.Map
-
-// literal reads a version that is written in this package. The rules ask for the same few many times over.
-func literal(text string) *Version {
-	version, known := literals.Load(text)
-	if !known {
-		version = goversion.Must(goversion.NewSemver(text))
-		literals.Store(text, version)
-	}
-	return version.(*Version)
-}
-
-func minorOf(version *Version) string {
-	segments := version.Segments64()
-	return fmt.Sprintf("%d.%d", segments[0], segments[1])
-}
-
-func sameMinor(a, b *Version) bool { return slices.Equal(a.Segments64()[:2], b.Segments64()[:2]) }
-
-// below ignores a suffix, so that a candidate or a vendor's rebuild shares the hazards of its release.
-func below(version *Version, bound string) bool { return precedes(version, literal(bound)) }
-
-func precedes(a, b *Version) bool { return slices.Compare(a.Segments64(), b.Segments64()) < 0 }

@@ -1,5 +1,7 @@
 package compat
 
+import "fmt"
+
 // Severity says whether a finding stops a plan.
 type Severity string
 
@@ -39,4 +41,13 @@ const (
 // ControllerFindings lists the ids that a user can override on the controller.
 func ControllerFindings() []string {
 	return []string{CRDsOutdated, KubernetesUnsupported, PodIdentityOnFargate, ReleaseUnknown, RoleLacksActions}
+}
+
+func unknownRelease(product Product, pair Pair, known string) Finding {
+	return Finding{
+		ID: ReleaseUnknown, Severity: Error,
+		Summary: fmt.Sprintf("%s %s is not a known release", product, pair.Version),
+		Detail:  fmt.Sprintf("This provider cannot tell whether it runs on Kubernetes %s. It knows %s.", pair.Kubernetes, known),
+		Remedy:  "Choose a known release, upgrade the provider, or describe the release in its releases_file.",
+	}
 }

@@ -1,6 +1,9 @@
 package compat
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // karpenterReleases is Karpenter's compatibility matrix, by the first patch of each range.
 func karpenterReleases() Releases {
@@ -106,3 +109,5 @@ func skippedStop(product Product, a, b *Version) (stop, bool) {
 	}
 	return karpenterStops[i], true
 }
+
+func (p patches) String() string { return strings.Join(p, ", ") }

@@ -82,9 +82,13 @@ func (rs Releases) Resolve(request Request, installed *Version, kubernetes Kuber
 	return nil, fmt.Errorf("no known release meets %q; the known releases are %s", request.Constraint, rs.versions())
 }
 
+func (rs Releases) sorted() Releases {
+	return slices.SortedFunc(slices.Values(rs), func(a, b Release) int { return a.Version.Compare(b.Version) })
+}
+
 func (rs Releases) versions() string {
 	var names []string
-	for _, r := range slices.SortedFunc(slices.Values(rs), func(a, b Release) int { return a.Version.Compare(b.Version) }) {
+	for _, r := range rs.sorted() {
 		names = append(names, r.Version.String())
 	}
 	return strings.Join(names, ", ")
@@ -94,12 +98,7 @@ func (rs Releases) versions() string {
 func (rs Releases) CheckKubernetes(version *Version, kubernetes Kubernetes) []Finding {
 	release, known := rs.Find(version)
 	if !known {
-		return []Finding{{
-			ID: ReleaseUnknown, Severity: Error,
-			Summary: fmt.Sprintf("Joiner %s is not a known release", version),
-			Detail:  fmt.Sprintf("This provider cannot tell whether it runs on Kubernetes %s. It knows %s.", kubernetes, rs.versions()),
-			Remedy:  "Choose a known release, upgrade the provider, or describe the release in its releases_file.",
-		}}
+		return []Finding{unknownRelease(Joiner, Pair{version, kubernetes}, rs.versions())}
 	}
 	if release.Supports(kubernetes) {
 		return nil

@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	goversion "github.com/hashicorp/go-version"
 )
@@ -98,3 +100,27 @@ func ParseRequest(text string) (Request, error) {
 	}
 	return Request{}, fmt.Errorf(`%q is neither a version nor a constraint; write one like "0.1.0", "~> 0.1.0" or ">= 0.1.0, < 0.3.0"`, text)
 }
+
+var literals sync.Map
+
+// literal reads a version that is written in this package. The rules ask for the same few many times over.
+func literal(text string) *Version {
+	version, known := literals.Load(text)
+	if !known {
+		version = goversion.Must(goversion.NewSemver(text))
+		literals.Store(text, version)
+	}
+	return version.(*Version)
+}
+
+func minorOf(version *Version) string {
+	segments := version.Segments64()
+	return fmt.Sprintf("%d.%d", segments[0], segments[1])
+}
+
+func sameMinor(a, b *Version) bool { return slices.Equal(a.Segments64()[:2], b.Segments64()[:2]) }
+
+// below ignores a suffix, so that a candidate or a vendor's rebuild shares the hazards of its release.
+func below(version *Version, bound string) bool { return precedes(version, literal(bound)) }
+
+func precedes(a, b *Version) bool { return slices.Compare(a.Segments64(), b.Segments64()) < 0 }

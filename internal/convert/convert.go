@@ -62,41 +62,6 @@ func (t typeName) setOn(node *tree.Node) {
 	node.Set("apiVersion", t.apiVersion, "kind")
 }
 
-// object is a document, or an item of a list.
-type object struct {
-	node *tree.Node
-	file string
-	// was is its type in the input, and kind its kind in v1 if it is a pool, a class or a claim.
-	was        typeName
-	kind, name string
-	refused    bool
-	// follow puts a new object after this one in the output.
-	follow func(*tree.Node)
-	// kubelet holds the settings that a pool or claim gives up, until they have a class.
-	kubelet *tree.Entry
-}
-
-func (o *object) old() bool { return o.kind != "" && o.was != successors[o.was] }
-
-func (o *object) annotations() *tree.Node { return o.node.Get("metadata", "annotations") }
-
-// dropAnnotations removes those of the annotations that the object has, and returns their keys.
-func (o *object) dropAnnotations(keys ...string) []string {
-	dropped := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return !o.annotations().Drop(key) })
-	if len(dropped) > 0 && o.annotations().Empty() {
-		o.node.Get("metadata").Drop("annotations")
-	}
-	return dropped
-}
-
-// nodeSpec is the part of a pool or claim that describes a node.
-func (o *object) nodeSpec() *tree.Node {
-	if o.kind == kindPool {
-		return o.node.Get("spec", "template", "spec")
-	}
-	return o.node.Get("spec")
-}
-
 // conversion is one run over a set of objects.
 type conversion struct {
 	// live means that the objects come from a cluster, so their nodes exist already.
@@ -207,9 +172,9 @@ func versionsOf(kind string) string {
 	return strings.Join(versions, ", ")
 }
 
-// CompatibilityAnnotations are what Karpenter 1.0 kept for the way back to v1beta1. Later releases refuse or ignore
+// compatibilityAnnotations are what Karpenter 1.0 kept for the way back to v1beta1. Later releases refuse or ignore
 // them, so conversion removes them.
-func CompatibilityAnnotations() []string {
+func compatibilityAnnotations() []string {
 	return []string{
 		annotationKubelet, annotationUbuntu, annotationAliasVersion,
 		"compatibility." + coreGroup + "/v1beta1-nodeclass-reference",
@@ -221,7 +186,7 @@ func CompatibilityAnnotations() []string {
 func (c *conversion) bookkeeping(o *object) {
 	c.owners(o)
 	annotations := o.annotations()
-	dropped := o.dropAnnotations(CompatibilityAnnotations()...)
+	dropped := o.dropAnnotations(compatibilityAnnotations()...)
 	if len(dropped) > 0 {
 		c.note(o, annotations, "removed %s, which only Karpenter 1.0 reads", strings.Join(dropped, ", "))
 	}
@@ -234,4 +199,9 @@ func (c *conversion) owners(o *object) {
 			successors[was].setOn(owner.Value)
 		}
 	}
+}
+
+func misspelt(group string) bool {
+	_, near := manifest.Closest(group, []string{coreGroup, awsGroup})
+	return near
 }

@@ -146,8 +146,3 @@ func (c *conversion) only(o *object, node *tree.Node, known ...string) {
 		}
 	}
 }
-
-func misspelt(group string) bool {
-	_, near := manifest.Closest(group, []string{coreGroup, awsGroup})
-	return near
-}

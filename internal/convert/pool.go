@@ -110,14 +110,6 @@ func (c *conversion) classReference(o *object, reference *tree.Node) {
 	reference.Set("group", group, "kind", "name")
 }
 
-// poolOf returns the pool that a claim belongs to, or nil.
-func (c *conversion) poolOf(claim *object) *object {
-	if pools := c.nearest(claim, kindPool, claim.node.Get("metadata", "labels", v1.LabelNodePool).Text()); len(pools) == 1 {
-		return pools[0]
-	}
-	return nil
-}
-
 // followPool gives a claim its pool's expiry, and the class that its pool was moved to.
 func (c *conversion) followPool(claim *object) {
 	spec, pool := claim.nodeSpec(), c.poolOf(claim)

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"joiner.dev/joiner/internal/compat"
+	"joiner.dev/joiner/internal/infra"
 )
 
 // role finds the controller's role. A web identity comes before Pod Identity in the SDK's chain of credentials.
@@ -71,19 +72,11 @@ func (r *Reader) deniedActions(ctx context.Context) ([]compat.Object, error) {
 		if err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(out.EvaluationResults, deniedByRole) {
+		if slices.ContainsFunc(out.EvaluationResults, infra.DeniedByRole) {
 			denied = append(denied, compat.Object{Label: action})
 		}
 	}
 	return denied, nil
-}
-
-// deniedByRole leaves out an organization's denials: the simulator reports one wherever it cannot evaluate a condition.
-func deniedByRole(result iamtypes.EvaluationResult) bool {
-	if detail := result.OrganizationsDecisionDetail; detail != nil && !detail.AllowedByOrganizations {
-		return false
-	}
-	return result.EvalDecision != iamtypes.PolicyEvaluationDecisionTypeAllowed
 }
 
 func (r *Reader) openReservations(ctx context.Context) ([]compat.Object, error) {

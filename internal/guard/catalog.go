@@ -1,10 +1,6 @@
 package guard
 
-import (
-	"fmt"
-
-	"joiner.dev/joiner/internal/compat"
-)
+import "joiner.dev/joiner/internal/compat"
 
 // The ids of the guard's findings. Users name them in allow_findings, so they never change.
 const (
@@ -76,11 +72,4 @@ func severity(isError bool) compat.Severity {
 		return compat.Error
 	}
 	return compat.Warning
-}
-
-func (c Controller) String() string {
-	if c.Version == nil {
-		return fmt.Sprintf("%s of an unknown version", c.Product)
-	}
-	return fmt.Sprintf("%s %s", c.Product, c.Version)
 }

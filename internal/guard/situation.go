@@ -3,23 +3,12 @@
 package guard
 
 import (
+	"fmt"
 	"time"
 
 	"joiner.dev/joiner/internal/compat"
 	"joiner.dev/joiner/internal/infra"
 )
-
-// Facts say which releases run on which versions of Kubernetes.
-type Facts interface {
-	// Range bounds what a release supports. known is false for a release that the facts lack.
-	Range(product compat.Product, release *compat.Version) (oldest, newest compat.Kubernetes, known bool)
-	// Lowest returns the oldest sound release that supports a version, or nil.
-	Lowest(product compat.Product, kubernetes compat.Kubernetes) *compat.Version
-	// Steps lists in order the upgrades that take a release and its cluster to another version, or nothing if none do.
-	Steps(product compat.Product, release *compat.Version, from, to compat.Kubernetes) []string
-	// Obstacles describes what makes a change of release fail in any cluster, its range of Kubernetes aside.
-	Obstacles(product compat.Product, from, to *compat.Version, kubernetes compat.Kubernetes) []string
-}
 
 // Controller is an autoscaler that runs in the cluster.
 type Controller struct {
@@ -28,6 +17,13 @@ type Controller struct {
 	Version *compat.Version
 	// Where names its Deployment.
 	Where string
+}
+
+func (c Controller) String() string {
+	if c.Version == nil {
+		return fmt.Sprintf("%s of an unknown version", c.Product)
+	}
+	return fmt.Sprintf("%s %s", c.Product, c.Version)
 }
 
 // Intent is what the configuration asks for.

@@ -79,10 +79,7 @@ func runningControllers(ctx context.Context, cluster *install.Cluster) ([]Contro
 		if deployment.Replicas == 0 {
 			continue
 		}
-		controller := Controller{Product: compat.Karpenter, Where: "Deployment " + deployment.Namespace + "/" + deployment.Name}
-		if deployment.Joiner {
-			controller.Product = compat.Joiner
-		}
+		controller := Controller{Product: deployment.Product(), Where: "Deployment " + deployment.Namespace + "/" + deployment.Name}
 		controller.Version, _ = compat.ParseVersion(deployment.Version) // Review reports a version that is nil.
 		controllers = append(controllers, controller)
 		older, err := cluster.OlderReleases(ctx, deployment)

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
@@ -79,14 +77,4 @@ func (c *Clients) associations(ctx context.Context, cluster, namespace, serviceA
 		found = append(found, *out.Association)
 	}
 	return found, nil
-}
-
-// someOf lists names in a message, however many there are.
-func someOf(names []string) string {
-	const shown = 10
-	names = slices.Sorted(slices.Values(names))
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
 }

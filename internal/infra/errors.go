@@ -9,6 +9,9 @@ import (
 
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"joiner.dev/joiner/internal/awsrenew"
+	"joiner.dev/joiner/internal/phrase"
 )
 
 func hasCode(err error, codes ...string) bool {
@@ -49,7 +52,7 @@ func Explain(err error) string {
 	switch {
 	case isCall && Denied(err):
 		advice = fmt.Sprintf("Allow %s for the identity that runs Terraform, then run it again.", deniedAction(operation))
-	case hasCode(err, "ExpiredToken", "ExpiredTokenException", "RequestExpired"):
+	case awsrenew.Expired(err):
 		advice = "The AWS credentials have expired. Renew them, then run Terraform again."
 	case hasCode(err, "InvalidClientTokenId", "UnrecognizedClientException", "AuthFailure", "SignatureDoesNotMatch", "InvalidSignatureException"):
 		advice = "AWS does not accept the credentials. Check the keys or the profile, and that the region is enabled for the account."
@@ -77,3 +80,6 @@ func deniedAction(operation *smithy.OperationError) string {
 	}
 	return service + ":" + operation.OperationName
 }
+
+// someOf lists names in a message, however many there are.
+func someOf(names []string) string { return phrase.AtMost(10, slices.Sorted(slices.Values(names))) }

@@ -58,11 +58,15 @@ func (c *Clients) simulate(ctx context.Context, account Account, roleARN *string
 		func(page *iam.SimulatePrincipalPolicyOutput) []iamtypes.EvaluationResult {
 			return page.EvaluationResults
 		})
-	return !slices.ContainsFunc(results, func(result iamtypes.EvaluationResult) bool {
-		// The simulator cannot evaluate an organization's conditions, and reports them as a denial.
-		byOrganization := result.OrganizationsDecisionDetail != nil && !result.OrganizationsDecisionDetail.AllowedByOrganizations
-		return result.EvalDecision != iamtypes.PolicyEvaluationDecisionTypeAllowed && !byOrganization
-	}), err
+	return !slices.ContainsFunc(results, DeniedByRole), err
+}
+
+// DeniedByRole leaves out an organization's denials: the simulator reports one wherever it cannot evaluate a condition.
+func DeniedByRole(result iamtypes.EvaluationResult) bool {
+	if detail := result.OrganizationsDecisionDetail; detail != nil && !detail.AllowedByOrganizations {
+		return false
+	}
+	return result.EvalDecision != iamtypes.PolicyEvaluationDecisionTypeAllowed
 }
 
 // exampleResource picks a resource of the statement that the action works on.

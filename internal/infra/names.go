@@ -8,17 +8,17 @@ import (
 
 // AWS's limits on the length of names.
 const (
-	MaxRoleName  = 64
+	maxRoleName  = 64
 	MaxQueueName = 80
 	// MaxRulePrefix leaves room for the longest suffix in a rule's 64 characters.
 	MaxRulePrefix = 46
 )
 
 // NodeRoleName is the default name of a cluster's node role, the one that Karpenter's manifests expect.
-func NodeRoleName(cluster string) string { return fit("KarpenterNodeRole-"+cluster, MaxRoleName) }
+func NodeRoleName(cluster string) string { return fit("KarpenterNodeRole-"+cluster, maxRoleName) }
 
 // ControllerRoleName is the default name of a cluster's controller role.
-func ControllerRoleName(cluster string) string { return fit("JoinerController-"+cluster, MaxRoleName) }
+func ControllerRoleName(cluster string) string { return fit("JoinerController-"+cluster, maxRoleName) }
 
 // QueueName is the default name of a cluster's queue.
 func QueueName(cluster string) string { return fit("Joiner-"+cluster, MaxQueueName) }

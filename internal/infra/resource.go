@@ -163,7 +163,7 @@ func (c *Clients) Refresh(ctx context.Context, r Resource, importing bool) (Stat
 	return status, nil
 }
 
-// Removed says what a deletion left alone.
+// Removed says what a deletion left alone, and what it swept up after a cluster that is gone.
 type Removed struct {
 	// ClaimedByAnother means that objects remain because another Terraform resource wrote them last.
 	ClaimedByAnother bool
@@ -194,9 +194,6 @@ func (c *Clients) Delete(ctx context.Context, r Resource) (Removed, error) {
 	})
 	return removed, err
 }
-
-// Base implements part of Resource.
-func (c *Common) Base() *Common { return c }
 
 // note records one of the resource's objects in its status.
 func (s scene) note(status *Status, tags map[string]string) {

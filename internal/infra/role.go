@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
 )
@@ -299,15 +298,4 @@ func (v roleView) observeRole(importing bool, joiners []string) {
 	if ours, additional := splitPolicies(fromIAM(v.live.AssumeRolePolicyDocument)); importing && len(ours) > 0 {
 		spec.AdditionalTrust = additional
 	}
-}
-
-// eksTagSteps is tagSteps for an access entry or an association.
-func (s scene) eksTagSteps(what string, arn *string, live map[string]string) []step {
-	return s.own.tagSteps(what, live,
-		func(tags map[string]string) error {
-			return failed(s.EKS.TagResource(s.ctx, &eks.TagResourceInput{ResourceArn: arn, Tags: tags}))
-		},
-		func(keys []string) error {
-			return failed(s.EKS.UntagResource(s.ctx, &eks.UntagResourceInput{ResourceArn: arn, TagKeys: keys}))
-		})
 }

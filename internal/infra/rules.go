@@ -3,7 +3,6 @@ package infra
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 
@@ -143,12 +142,4 @@ func (v ruleView) removal() []step {
 	return []step{{v.what() + " still has targets", func() error {
 		return ignoreNotFound(failed(v.EventBridge.RemoveTargets(v.ctx, &eventbridge.RemoveTargetsInput{Rule: v.name, Ids: ids})))
 	}}}
-}
-
-func toEventTags(tags map[string]string) []eventtypes.Tag {
-	var list []eventtypes.Tag
-	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		list = append(list, eventtypes.Tag{Key: &key, Value: aws.String(tags[key])})
-	}
-	return list
 }

@@ -7,6 +7,9 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	eventtypes "github.com/aws/aws-sdk-go-v2/service/eventbridge/types"
 	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
 )
 
@@ -53,6 +56,9 @@ type Common struct {
 	// object is ours even without the tags: it was imported, or someone removed them.
 	UniqueID string
 }
+
+// Base implements part of Resource.
+func (c *Common) Base() *Common { return c }
 
 // ownership decides what belongs to one resource, and which tags it should carry.
 type ownership struct {
@@ -153,4 +159,31 @@ func fromIAMTags(list []iamtypes.Tag) map[string]string {
 		tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
 	}
 	return tags
+}
+
+// eksTagSteps is tagSteps for an access entry or an association.
+func (s scene) eksTagSteps(what string, arn *string, live map[string]string) []step {
+	return s.own.tagSteps(what, live,
+		func(tags map[string]string) error {
+			return failed(s.EKS.TagResource(s.ctx, &eks.TagResourceInput{ResourceArn: arn, Tags: tags}))
+		},
+		func(keys []string) error {
+			return failed(s.EKS.UntagResource(s.ctx, &eks.UntagResourceInput{ResourceArn: arn, TagKeys: keys}))
+		})
+}
+
+func fromEC2Tags(list []ec2types.Tag) map[string]string {
+	tags := map[string]string{}
+	for _, tag := range list {
+		tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+	}
+	return tags
+}
+
+func toEventTags(tags map[string]string) []eventtypes.Tag {
+	var list []eventtypes.Tag
+	for _, key := range slices.Sorted(maps.Keys(tags)) {
+		list = append(list, eventtypes.Tag{Key: &key, Value: aws.String(tags[key])})
+	}
+	return list
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -22,16 +21,6 @@ import (
 	"joiner.dev/joiner/internal/infra"
 	"joiner.dev/joiner/internal/version"
 )
-
-// The ways in which a cluster can be out of reach. Only the first says anything about what exists.
-var (
-	ErrNoCluster   = errors.New("the cluster does not exist")
-	ErrUnreachable = errors.New("the API server is unreachable")
-	ErrForbidden   = errors.New("the API server refused the provider's identity")
-)
-
-// errCreating is a cluster that will be reachable soon.
-var errCreating = fmt.Errorf("%w: EKS is still creating the cluster", ErrUnreachable)
 
 const (
 	requestTimeout = 30 * time.Second
@@ -123,11 +112,6 @@ func describe(ctx context.Context, clients *infra.Clients, name string) (*ekstyp
 	return described, nil
 }
 
-// noCluster is ErrNoCluster in the words of its cause.
-type noCluster struct{ error }
-
-func (noCluster) Is(target error) bool { return target == ErrNoCluster }
-
 func restConfig(described *ekstypes.Cluster, override Override) (*rest.Config, error) {
 	config := &rest.Config{
 		Host:        aws.ToString(described.Endpoint),
@@ -162,25 +146,4 @@ func restConfig(described *ekstypes.Cluster, override Override) (*rest.Config, e
 		config.Proxy = http.ProxyURL(proxy)
 	}
 	return config, nil
-}
-
-// explain adds the cause and the fix to an error from the API server.
-func (c *Cluster) explain(err error) error {
-	var network *url.Error
-	var minting tokenError
-	switch {
-	case err == nil, errors.Is(err, ErrForbidden), errors.Is(err, ErrUnreachable):
-		return err
-	case errors.As(err, &minting):
-		return minting
-	case apierrors.IsUnauthorized(err):
-		return fmt.Errorf("%w: cluster %q does not know it. Give the provider's IAM principal an access entry with "+
-			"AmazonEKSClusterAdminPolicy, and make Joiner's resources depend on that entry so that it outlives them", ErrForbidden, c.Name)
-	case apierrors.IsForbidden(err) && deniedByRBAC(err):
-		return fmt.Errorf("%w: %w. Associate AmazonEKSClusterAdminPolicy with the access entry of the provider's IAM principal", ErrForbidden, err)
-	case errors.As(err, &network), apierrors.IsServiceUnavailable(err), apierrors.IsTimeout(err), apierrors.IsServerTimeout(err):
-		return fmt.Errorf("%w: cluster %q exists, but %s did not answer (%w). Check that this machine may reach the endpoint; "+
-			"for a private one, set host or proxy_url in the provider's kubernetes block", ErrUnreachable, c.Name, c.Config.Host, err)
-	}
-	return err
 }

@@ -127,7 +127,7 @@ func (c *Cluster) UninstallController(ctx context.Context, controller Controller
 	if err := c.stopController(ctx, controller.Namespace); err != nil {
 		return err
 	}
-	if err := c.ReleasePools(ctx); err != nil {
+	if err := c.releasePools(ctx); err != nil {
 		return err
 	}
 	lease, err := c.ownLease(ctx, controller)

@@ -33,6 +33,14 @@ type FoundController struct {
 	helm string
 }
 
+// Product says whose controller it is.
+func (f FoundController) Product() compat.Product {
+	if f.Joiner {
+		return compat.Joiner
+	}
+	return compat.Karpenter
+}
+
 func (f FoundController) String() string {
 	return fmt.Sprintf("Deployment %s/%s (image %s%s)", f.Namespace, f.Name, f.Image, f.helm)
 }
@@ -104,4 +112,30 @@ func (c *Cluster) controllerRunning(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	return slices.ContainsFunc(deployments.Items, func(d appsv1.Deployment) bool { return d.Status.ReadyReplicas > 0 && !observes(&d) }), nil
+}
+
+// OlderReleases lists the releases, other than its own, of which a controller's Deployment still has pods. After a
+// rollout that stalled, they are what runs.
+func (c *Cluster) OlderReleases(ctx context.Context, controller FoundController) ([]string, error) {
+	sets, err := c.Typed.AppsV1().ReplicaSets(controller.Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, c.explain(err)
+	}
+	var releases []string
+	for _, set := range sets.Items {
+		owner := metav1.GetControllerOf(&set)
+		if owner == nil || owner.Kind != deploymentKind.Kind || owner.Name != controller.Name || set.Status.Replicas == 0 {
+			continue
+		}
+		for _, container := range set.Spec.Template.Spec.Containers {
+			if container.Name != containerName && len(set.Spec.Template.Spec.Containers) > 1 {
+				continue
+			}
+			if version, err := compat.ParseVersion(container.Image); err == nil && version.String() != controller.Version {
+				releases = append(releases, version.String())
+			}
+		}
+	}
+	slices.Sort(releases)
+	return slices.Compact(releases), nil
 }

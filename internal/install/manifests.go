@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
+
+	v1 "joiner.dev/joiner/controller/api/v1"
 )
 
 const (
@@ -26,12 +28,14 @@ const (
 	// recordAnnotation on the Deployment holds Controller.Record.
 	recordAnnotation = "joiner.dev/configuration"
 
-	poolLabel  = "karpenter.sh/nodepool"
-	classLabel = "karpenter.k8s.aws/ec2nodeclass"
+	poolLabel  = v1.LabelNodePool
+	classLabel = v1.LabelNodeClass
 
-	defaultLease = "karpenter-leader-election"
 	unprivileged = 65532
 )
+
+// DefaultLease is the name of the lease of a controller, Joiner's or Karpenter's, that is given no other.
+const DefaultLease = "karpenter-leader-election"
 
 var deploymentKind = appsv1.SchemeGroupVersion.WithKind("Deployment")
 
@@ -267,7 +271,7 @@ func (c Controller) environment() map[string]string {
 	env := map[string]string{
 		"METRICS_PORT":              "8080",
 		"HEALTH_PROBE_PORT":         "8081",
-		"LEADER_ELECTION_NAME":      defaultLease,
+		"LEADER_ELECTION_NAME":      DefaultLease,
 		"LEADER_ELECTION_NAMESPACE": c.Namespace,
 	}
 	if cpu := c.Resources.Requests.Cpu(); !cpu.IsZero() {

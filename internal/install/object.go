@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/utils/ptr"
+
+	"joiner.dev/joiner/internal/phrase"
 )
 
 // FieldManager owns every field that the provider writes.
@@ -154,6 +157,16 @@ func (c *Cluster) mergePatch(ctx context.Context, object *Object, patch map[stri
 	return c.failed("changing", object, ignoreNotFound(err))
 }
 
+// dropFinalizers removes the chosen finalizers and returns the others. It conflicts if the object has changed since it was read.
+func (c *Cluster) dropFinalizers(ctx context.Context, live *Object, chosen func(string) bool) (others []string, err error) {
+	others = slices.DeleteFunc(live.GetFinalizers(), chosen)
+	if len(others) == len(live.GetFinalizers()) {
+		return others, nil
+	}
+	metadata := map[string]any{"finalizers": others, "resourceVersion": live.GetResourceVersion()}
+	return others, c.mergePatch(ctx, live, map[string]any{"metadata": metadata})
+}
+
 // startDeleting asks for an object's deletion, unless it is gone or going.
 func (c *Cluster) startDeleting(ctx context.Context, object *Object) error {
 	if object.GetDeletionTimestamp() != nil {
@@ -179,19 +192,12 @@ func (c *Cluster) Delete(ctx context.Context, objects ...*Object) error {
 				left = append(left, heldBy(live))
 			}
 		}
-		return Some(left), nil
+		return phrase.Some(left), nil
 	})
 }
 
 func heldBy(object *Object) string {
 	return fmt.Sprintf("%s to go (finalizers: %v)", Title(object), object.GetFinalizers())
-}
-
-func (c *Cluster) failed(doing string, object *Object, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s %s: %w", doing, Title(object), c.explain(err))
 }
 
 // manifest turns a typed object into what is applied: the fields that were set, and no status.

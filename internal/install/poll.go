@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
 
 // pause waits between two looks at the cluster, and reports whether there is time for another.
@@ -68,35 +66,8 @@ func (c *Cluster) awaitBriefly(ctx context.Context, patience time.Duration, look
 	})
 }
 
-// slow recognises a request that ran out of its own time, and may well have taken effect.
-func slow(err error) bool {
-	return utilnet.IsTimeout(err) || apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err)
-}
-
 // outOfTime is true just before the deadline, when client-go's rate limiter already refuses requests.
 func outOfTime(ctx context.Context) bool {
 	deadline, ok := ctx.Deadline()
 	return ok && time.Until(deadline) < 100*time.Millisecond
-}
-
-// deniedByRBAC tells a missing permission from admission control, which also answers 403.
-func deniedByRBAC(err error) bool {
-	text := err.Error()
-	return strings.Contains(text, `" cannot `) || strings.Contains(text, "RBAC permissions")
-}
-
-func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
-}
-
-// Some joins the first few items for a message.
-func Some(items []string) string {
-	const shown = 5
-	if len(items) <= shown {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
 }

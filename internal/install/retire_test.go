@@ -83,7 +83,7 @@ func TestReleasingPoolsTakesOnlyTheControllersFinalizer(t *testing.T) {
 			{"metadata": {"name": "held", "resourceVersion": "7", "finalizers": ["joiner.dev/retirement", "example.com/keep"]}}]}`)
 	}))
 	cluster := &Cluster{Dynamic: dynamic.NewForConfigOrDie(&rest.Config{Host: server.URL})}
-	err := cluster.ReleasePools(t.Context())
+	err := cluster.releasePools(t.Context())
 	server.Close()
 	if want := `held {"metadata":{"finalizers":["example.com/keep"],"resourceVersion":"7"}}`; err != nil || strings.Join(writes, "; ") != want {
 		t.Errorf("it wrote %q (%v), want %s", writes, err, want)

@@ -1,28 +1,16 @@
 package install
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"joiner.dev/joiner/internal/infra"
+	"joiner.dev/joiner/internal/phrase"
 )
-
-// terminationPatience is how long a running controller gets to finish with nodes that have no pods left to move.
-const terminationPatience = time.Minute
-
-// successorPatience is how long the same apply gets to make a pool for the pods of the last one.
-const successorPatience = time.Minute
 
 // Cleared is what Clear had to do itself.
 type Cleared struct {
@@ -84,153 +72,6 @@ func (c *Cluster) ClearIfUnused(ctx context.Context, scope infra.Scope) bool {
 	return err == nil
 }
 
-// drain is the first half of Clear.
-type drain struct {
-	cluster  *Cluster
-	scope    infra.Scope
-	progress progress
-	fleet    Fleet
-	// poolSeen is when the drain began, or last saw a pool that is not deleted.
-	poolSeen time.Time
-}
-
-func (d *drain) step(ctx context.Context) (waitingFor string, err error) {
-	c := d.cluster
-	if d.fleet, err = c.Survey(ctx, d.scope); err != nil {
-		return "", err
-	}
-	for _, object := range slices.Concat(d.fleet.Pools, d.fleet.Classes) {
-		if err := c.startDeleting(ctx, object); err != nil {
-			return "", err
-		}
-	}
-	running, err := c.controllerRunning(ctx)
-	if err != nil {
-		return "", err
-	}
-	now := time.Now()
-	d.progress.observe(d.fleet, now)
-	stalled := d.progress.stalled(now)
-	if len(d.fleet.Claims)+len(d.fleet.Nodes) == 0 {
-		// The controller gets a moment to clean up after a class, so that the sweep does not race with it.
-		if running && len(d.fleet.Classes) > 0 && len(obstacles(d.fleet.Classes)) == 0 && now.Sub(d.progress.last) < briefPatience {
-			return "the controller to release " + Title(d.fleet.Classes[0]), nil
-		}
-		return "", nil
-	}
-
-	if running && stalled {
-		if lifted, err := c.liftSchedules(ctx, d.fleet, now); err != nil {
-			return "", err
-		} else if lifted {
-			d.progress.extend(now)
-			stalled = false
-		}
-	}
-
-	// A running controller retires a deleted pool's nodes, and replaces those whose pool has moved to another class,
-	// within the budgets. Any other claim is deleted here, and so are those once it stops making progress.
-	// With no pool left to make room, pacing would only run a large fleet into the timeout.
-	if d.fleet.poolRemains || d.poolSeen.IsZero() {
-		d.poolSeen = now
-	}
-	paced, pacing := false, running && !stalled && now.Sub(d.poolSeen) < successorPatience
-	for _, claim := range d.fleet.Claims {
-		if claim.GetDeletionTimestamp() != nil {
-			continue
-		}
-		class, pooled := d.fleet.poolClass[claim.GetLabels()[poolLabel]]
-		if pacing && pooled && (len(d.fleet.Pools) > 0 || class != claimClass(claim)) {
-			paced = true
-			continue
-		}
-		if err := c.startDeleting(ctx, claim); err != nil {
-			return "", err
-		}
-		d.progress.extend(now)
-	}
-
-	switch {
-	case d.progress.stalled(now):
-		return "", nil
-	case len(d.fleet.Pods) == 0 && (!running || !paced && now.Sub(d.progress.last) > terminationPatience):
-		return "", nil
-	}
-	// A controller drains only the nodes that have claims.
-	if !running || len(d.fleet.Claims) == 0 {
-		if err := c.evict(ctx, d.fleet); err != nil {
-			return "", err
-		}
-	}
-	return fmt.Sprintf("the drain (nodes left: %d; pods left: %s). Run Terraform again to carry on, or raise timeouts.delete",
-		max(len(d.fleet.Nodes), len(d.fleet.Claims)), cmp.Or(Some(podNames(d.fleet.Pods)), "none")), nil
-}
-
-// progress tells a slow drain from a stuck one.
-type progress struct {
-	patience time.Duration
-	// fewest is the smallest number of pods and machines seen, and last is when the drain last moved.
-	fewest int
-	last   time.Time
-	// graceEnds is when the last of the pods that are shutting down must be gone.
-	graceEnds time.Time
-}
-
-func (p *progress) observe(fleet Fleet, now time.Time) {
-	if left := len(fleet.Pods) + len(fleet.Claims) + len(fleet.Nodes); p.last.IsZero() || left < p.fewest {
-		p.fewest = left
-		p.extend(now)
-	}
-	p.graceEnds = time.Time{}
-	for _, pod := range fleet.Pods {
-		if pod.DeletionTimestamp != nil && pod.DeletionTimestamp.After(p.graceEnds) {
-			p.graceEnds = pod.DeletionTimestamp.Time
-		}
-	}
-}
-
-func (p *progress) extend(now time.Time) { p.last = now }
-
-func (p *progress) stalled(now time.Time) bool {
-	return now.Sub(p.last) > p.patience && now.After(p.graceEnds)
-}
-
-// evict does a dead controller's work. It honours disruption budgets and do-not-disrupt, as the controller would.
-func (c *Cluster) evict(ctx context.Context, fleet Fleet) error {
-	for _, node := range fleet.Nodes {
-		if cordoned, _, _ := unstructured.NestedBool(node.Object, "spec", "unschedulable"); !cordoned {
-			if err := c.mergePatch(ctx, node, map[string]any{"spec": map[string]any{"unschedulable": true}}); err != nil {
-				return err
-			}
-		}
-	}
-	for _, pod := range fleet.Pods {
-		if pod.DeletionTimestamp != nil || protected(pod, time.Now()) {
-			continue
-		}
-		eviction := &policyv1.Eviction{
-			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-			DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
-		}
-		// Left to itself, the client would sleep through each Retry-After of a budget's refusal.
-		err := c.Typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
-			SubResource("eviction").MaxRetries(0).Body(eviction).Do(ctx).Error()
-		// Any other refusal is one pod's trouble, and ends with the patience for it.
-		if apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) && deniedByRBAC(err) {
-			return err
-		}
-	}
-	return nil
-}
-
-func protected(pod *corev1.Pod, now time.Time) bool {
-	value := pod.Annotations["karpenter.sh/do-not-disrupt"]
-	if period, err := time.ParseDuration(value); err == nil && period > 0 {
-		return pod.Status.StartTime == nil || now.Before(pod.Status.StartTime.Add(period))
-	}
-	return value == "true"
-}
-
 // release deletes objects whose instances are gone, and removes the finalizers that waited for that. Finalizers of
 // other controllers stay.
 func (c *Cluster) release(ctx context.Context, objects []*Object) error {
@@ -248,19 +89,16 @@ func (c *Cluster) release(ctx context.Context, objects []*Object) error {
 			if live == nil || live.GetUID() != object.GetUID() {
 				continue
 			}
-			others := slices.DeleteFunc(live.GetFinalizers(), ourFinalizer)
-			if len(others) < len(live.GetFinalizers()) {
-				metadata := map[string]any{"finalizers": others, "resourceVersion": live.GetResourceVersion()}
-				if err := c.mergePatch(ctx, live, map[string]any{"metadata": metadata}); err != nil {
-					return "", err
-				}
+			others, err := c.dropFinalizers(ctx, live, ourFinalizer)
+			if err != nil {
+				return "", err
 			}
 			if len(others) > 0 {
 				held, waitingFor = append(held, live), append(waitingFor, heldBy(live))
 			}
 		}
 		objects = held
-		return Some(waitingFor), nil
+		return phrase.Some(waitingFor), nil
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 
 	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/controller/engine/permit"
+	"joiner.dev/joiner/internal/phrase"
 )
 
 const week = 7 * 24 * time.Hour
@@ -53,9 +54,9 @@ func paceOf(pool *v1.NodePool, nodes, size int, now time.Time) Pace {
 
 func (p Pace) String() string {
 	if p.Waves == 0 {
-		return fmt.Sprintf("Pool %s: its budgets allow no drift in the coming week, so its %s will wait.", p.Pool, Counted(p.Nodes, "node"))
+		return fmt.Sprintf("Pool %s: its budgets allow no drift in the coming week, so its %s will wait.", p.Pool, phrase.Counted(p.Nodes, "node"))
 	}
-	text := fmt.Sprintf("Pool %s: %s of up to %s", p.Pool, Counted(p.Waves, "wave"), Counted(p.AtOnce, "node"))
+	text := fmt.Sprintf("Pool %s: %s of up to %s", p.Pool, phrase.Counted(p.Waves, "wave"), phrase.Counted(p.AtOnce, "node"))
 	if p.PerHour > 0 {
 		text += fmt.Sprintf(", and at most %d an hour", p.PerHour)
 	}

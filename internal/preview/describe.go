@@ -7,18 +7,11 @@ import (
 	"strings"
 
 	"joiner.dev/joiner/controller/engine/permit"
+	"joiner.dev/joiner/internal/phrase"
 )
 
 // shown is how many items of a list are spelt out.
 const shown = 5
-
-// Counted writes a number with its noun, which must have a regular plural.
-func Counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
 
 // Describe puts an impact on at least one node in paragraphs. Spell gives a field's name as its reader knows it.
 func (im *Impact) Describe(spell func(field string) string) string {
@@ -27,7 +20,7 @@ func (im *Impact) Describe(spell func(field string) string) string {
 	if len(im.Causes) > 0 {
 		var causes []string
 		for _, field := range slices.Sorted(maps.Keys(im.Causes)) {
-			causes = append(causes, fmt.Sprintf("%s (%s)", spell(field), Counted(im.Causes[field], "node")))
+			causes = append(causes, fmt.Sprintf("%s (%s)", spell(field), phrase.Counted(im.Causes[field], "node")))
 		}
 		add("Cause: %s.", strings.Join(causes, ", "))
 	}
@@ -43,14 +36,14 @@ func (im *Impact) Describe(spell func(field string) string) string {
 		add("%s", strings.Join(paces, "\n"))
 	}
 	if len(im.Blockers) > 0 {
-		add("Blocked now: %s.%s", Counted(len(im.Blockers), "node"), bulleted(im.Blockers))
+		add("Blocked now: %s.%s", phrase.Counted(len(im.Blockers), "node"), bulleted(im.Blockers))
 	}
 	if len(im.Stranded) > 0 {
 		fate := "Their nodes are kept until they do, except in a pool with replicas"
 		if im.method == permit.PoolDeleted {
 			fate = "Unless the same apply makes a pool for them, they are evicted and stay pending"
 		}
-		add("%s would fit nowhere. %s.%s", Counted(len(im.Stranded), "pod"), fate, bulleted(im.strandedByReason()))
+		add("%s would fit nowhere. %s.%s", phrase.Counted(len(im.Stranded), "pod"), fate, bulleted(im.strandedByReason()))
 	}
 	cost := fmt.Sprintf("Cost: $%.3f an hour for these nodes", im.Before)
 	if im.Unpriced > 0 {
@@ -61,7 +54,7 @@ func (im *Impact) Describe(spell func(field string) string) string {
 	} else if im.NewNodes == 0 {
 		add("%s. No new node is launched for their pods.", cost)
 	} else {
-		add("%s, and $%.3f for the %s that their pods need.", cost, im.After, Counted(im.NewNodes, "new node"))
+		add("%s, and $%.3f for the %s that their pods need.", cost, im.After, phrase.Counted(im.NewNodes, "new node"))
 	}
 	return strings.Join(paragraphs, "\n\n") + " " + strings.Join(im.Caveats, " ")
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/internal/phrase"
 )
 
 type object = install.Object
@@ -133,5 +135,30 @@ func titles(objects []*object) string {
 	for i, o := range objects {
 		names[i] = install.Title(o)
 	}
-	return install.Some(names)
+	return phrase.Some(names)
+}
+
+const parallelWrites = 10
+
+// inParallel goes on after a failure, so that a busy object holds up no other.
+func inParallel(objects []*object, do func(*object) error) error {
+	var group errgroup.Group
+	group.SetLimit(parallelWrites)
+	for _, o := range objects {
+		group.Go(func() error { return do(o) })
+	}
+	return group.Wait()
+}
+
+func write(ctx context.Context, resource dynamic.ResourceInterface, o *object) (err error) {
+	if o.GetUID() == "" {
+		o.SetManagedFields(nil)
+		_, err = resource.Create(ctx, o, creating)
+	} else {
+		_, err = resource.Update(ctx, o, writing)
+	}
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", install.Title(o), err)
+	}
+	return nil
 }

@@ -78,15 +78,8 @@ func (s *survey) convert(stored fleet) conversion {
 			forgetManagers(o)
 		}
 		if kind == install.NodeClaim {
-			class := at[string](o, "spec.nodeClassRef.name")
-			classOf[at[string](o, "status.providerID")] = class
-			followClass(o, class)
-			if former := storedClasses[at[string](inputs[i], "spec.nodeClassRef.name")]; former != nil && former.GetName() != class {
-				holdProfile(o, at[string](former, "status.instanceProfile"))
-			}
-			if s.before(1, 0) && inputs[i].GroupVersionKind().Version == betaVersion && reprieve(o, time.Now()) {
-				c.reprieved = append(c.reprieved, o)
-			}
+			classOf[at[string](o, "status.providerID")] = at[string](o, "spec.nodeClassRef.name")
+			c.claim(o, inputs[i], storedClasses, s.before(1, 0))
 		}
 	}
 	for _, node := range stored[nodeKind] {
@@ -183,6 +176,18 @@ func reprieve(claim *object, now time.Time) bool {
 	extended := age + max(min(lifetime, longestReprieve), overdueMargin)
 	at[map[string]any](claim, "spec")["expireAfter"] = fmt.Sprintf("%dh", int(extended.Hours())+1)
 	return true
+}
+
+// claim keeps a converted claim's machine running. early means that Karpenter is older than 1.0.
+func (c *conversion) claim(claim, stored *object, storedClasses map[string]*object, early bool) {
+	class := at[string](claim, "spec.nodeClassRef.name")
+	followClass(claim, class)
+	if former := storedClasses[at[string](stored, "spec.nodeClassRef.name")]; former != nil && former.GetName() != class {
+		holdProfile(claim, at[string](former, "status.instanceProfile"))
+	}
+	if early && stored.GroupVersionKind().Version == betaVersion && reprieve(claim, time.Now()) {
+		c.reprieved = append(c.reprieved, claim)
+	}
 }
 
 func (c *conversion) node(node *object, class string, early bool) *object {

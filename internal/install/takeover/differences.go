@@ -75,22 +75,6 @@ func (s *survey) differences() []string {
 	return list
 }
 
-func (t *Takeover) podNotes(ctx context.Context, s *survey) []string {
-	exposed, err := t.exposedPods(ctx, s)
-	if err != nil {
-		return []string{fmt.Sprintf("Pods could not be searched for %s: %v.", doNotEvict, err)}
-	}
-	var names []string
-	for _, pod := range exposed {
-		names = append(names, pod.String())
-	}
-	if len(names) == 0 {
-		return nil
-	}
-	return []string{fmt.Sprintf("%s no longer protects a pod. Those that have it get %s, but their successors will not until you edit the workloads: %s.",
-		doNotEvict, v1.AnnotationDoNotDisrupt, install.Some(names))}
-}
-
 // hazards are the changes between the installed release and parity that concern this cluster.
 func (t *Takeover) hazards(ctx context.Context, s *survey) []string {
 	from := s.version()

@@ -1,19 +1,12 @@
 package takeover
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
-	"io"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"joiner.dev/joiner/internal/install"
 )
@@ -149,65 +142,4 @@ func (t *Takeover) leave(ctx context.Context, r release, leaves func(listing) bo
 		}
 	}
 	return nil
-}
-
-// revision is one of Helm's records.
-type revision struct {
-	Namespace, Manifest string
-	// fields has all of it.
-	fields map[string]json.RawMessage
-}
-
-// decodeRecord reads JSON, gzipped, in base64.
-func decodeRecord(record string) (*revision, error) {
-	text, err := base64.StdEncoding.DecodeString(record)
-	if err != nil {
-		return nil, err
-	}
-	if reader, err := gzip.NewReader(bytes.NewReader(text)); err == nil {
-		if text, err = io.ReadAll(reader); err != nil {
-			return nil, err
-		}
-	}
-	r := &revision{}
-	if err := json.Unmarshal(text, r); err != nil {
-		return nil, err
-	}
-	return r, json.Unmarshal(text, &r.fields)
-}
-
-const separator = "\n---"
-
-func (r *revision) documents() []string { return strings.Split("\n"+r.Manifest, separator) }
-
-// withoutObjects edits the manifest in a Helm record. It returns the very same record if there is nothing to remove,
-// or if the release is that of another namespace.
-func withoutObjects(record, namespace string, leaves func(listing) bool) (string, error) {
-	known, err := decodeRecord(record)
-	if err != nil {
-		return "", err
-	}
-	manifest := strings.Join(slices.DeleteFunc(known.documents(), func(document string) bool {
-		var listed listing
-		return yaml.Unmarshal([]byte(document), &listed) == nil && leaves(listed)
-	}), separator)
-	if manifest == "\n"+known.Manifest || known.Namespace != namespace {
-		return record, nil
-	}
-	if known.fields["manifest"], err = json.Marshal(strings.TrimPrefix(manifest, "\n")); err != nil {
-		return "", err
-	}
-	text, err := json.Marshal(known.fields)
-	if err != nil {
-		return "", err
-	}
-	return base64.StdEncoding.EncodeToString(compress(text)), nil
-}
-
-func compress(text []byte) []byte {
-	var packed bytes.Buffer
-	writer := gzip.NewWriter(&packed)
-	_, _ = writer.Write(text) // A buffer takes every write.
-	_ = writer.Close()
-	return packed.Bytes()
 }

@@ -28,7 +28,7 @@ func leaseOf(deployment *appsv1.Deployment) types.NamespacedName {
 func leaseIn(namespace string, env map[string]string) types.NamespacedName {
 	return types.NamespacedName{
 		Namespace: cmp.Or(env["LEADER_ELECTION_NAMESPACE"], namespace),
-		Name:      cmp.Or(env["LEADER_ELECTION_NAME"], "karpenter-leader-election"),
+		Name:      cmp.Or(env["LEADER_ELECTION_NAME"], install.DefaultLease),
 	}
 }
 

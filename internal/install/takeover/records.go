@@ -1,8 +1,13 @@
 package takeover
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
+	"encoding/base64"
+	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -109,4 +114,57 @@ func (s *survey) bystanders(r release) []string {
 		}
 	}
 	return names
+}
+
+// revision is one of Helm's records.
+type revision struct {
+	Namespace, Manifest string
+	// fields has all of it.
+	fields map[string]json.RawMessage
+}
+
+// decodeRecord reads JSON, gzipped, in base64.
+func decodeRecord(record string) (*revision, error) {
+	text, err := base64.StdEncoding.DecodeString(record)
+	if err != nil {
+		return nil, err
+	}
+	if reader, err := gzip.NewReader(bytes.NewReader(text)); err == nil {
+		if text, err = io.ReadAll(reader); err != nil {
+			return nil, err
+		}
+	}
+	r := &revision{}
+	if err := json.Unmarshal(text, r); err != nil {
+		return nil, err
+	}
+	return r, json.Unmarshal(text, &r.fields)
+}
+
+const separator = "\n---"
+
+func (r *revision) documents() []string { return strings.Split("\n"+r.Manifest, separator) }
+
+// withoutObjects edits the manifest in a Helm record. It returns the very same record if there is nothing to remove,
+// or if the release is that of another namespace.
+func withoutObjects(record, namespace string, leaves func(listing) bool) (string, error) {
+	known, err := decodeRecord(record)
+	if err != nil {
+		return "", err
+	}
+	manifest := strings.Join(slices.DeleteFunc(known.documents(), func(document string) bool {
+		var listed listing
+		return yaml.Unmarshal([]byte(document), &listed) == nil && leaves(listed)
+	}), separator)
+	if manifest == "\n"+known.Manifest || known.Namespace != namespace {
+		return record, nil
+	}
+	if known.fields["manifest"], err = json.Marshal(strings.TrimPrefix(manifest, "\n")); err != nil {
+		return "", err
+	}
+	text, err := json.Marshal(known.fields)
+	if err != nil {
+		return "", err
+	}
+	return base64.StdEncoding.EncodeToString(compress(text)), nil
 }

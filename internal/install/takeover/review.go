@@ -8,6 +8,7 @@ import (
 
 	"joiner.dev/joiner/internal/infra"
 	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/internal/phrase"
 )
 
 // Report is the account of a takeover that a plan gives. Every entry is a sentence or a few.
@@ -70,7 +71,7 @@ func (s *survey) changes() []string {
 		add("%s is scaled to zero. Nothing launches nodes from then until Joiner's controller is ready.", controller)
 	}
 	for _, r := range s.releases() {
-		add("The Helm release %s/%s gives up any CRD, pool or class that it has, so that uninstalling it deletes none.", r.namespace, r.name)
+		add("The Helm release %s gives up any CRD, pool or class that it has, so that uninstalling it deletes none.", r)
 	}
 	if s.unreadable != nil {
 		add("The objects are converted without Karpenter's webhook. Until then %v. So this plan cannot review them; the apply does, and prints what it finds.", s.unreadable)
@@ -79,7 +80,7 @@ func (s *survey) changes() []string {
 			len(s.stored[install.NodePool]), len(s.stored[install.NodeClass]), len(s.stored[install.NodeClaim]))
 	}
 	for _, split := range s.next.splits {
-		add("%s is made from %s, for the kubelet settings of %s. Add it to your manifests.", install.Title(split.Class), split.From, install.Some(split.Pools))
+		add("%s is made from %s, for the kubelet settings of %s. Add it to your manifests.", install.Title(split.Class), split.From, phrase.Some(split.Pools))
 	}
 	for _, crd := range s.crds {
 		var extras string
@@ -111,7 +112,7 @@ func (s *survey) retirement() []string {
 		case !recorded:
 			commands = append(commands, fmt.Sprintf("# The release %s has no record in a Secret or ConfigMap. If Helm keeps one elsewhere, an uninstall deletes any CRD that it lists.", r))
 		case len(others) > 0:
-			commands = append(commands, fmt.Sprintf("# The release %s also has %s. Take Karpenter out of its chart instead of uninstalling it.", r, install.Some(others)))
+			commands = append(commands, fmt.Sprintf("# The release %s also has %s. Take Karpenter out of its chart instead of uninstalling it.", r, phrase.Some(others)))
 		default:
 			commands = append(commands, fmt.Sprintf("helm uninstall %s --namespace %s", r.name, r.namespace))
 		}

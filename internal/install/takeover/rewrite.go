@@ -2,22 +2,11 @@ package takeover
 
 import (
 	"context"
-	"fmt"
 
-	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/tools/pager"
 
-	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/internal/install"
 )
-
-const parallelWrites = 10
 
 // rewrite stores the objects in their converted form. A pool's kubelet settings say where its class and its claims
 // must end up, so the pool, which gives them up, is written after both.
@@ -58,59 +47,4 @@ func (t *Takeover) rewrite(ctx context.Context, s *survey) error {
 		return err
 	}
 	return t.retag(ctx, next.objects[install.NodeClaim])
-}
-
-// inParallel goes on after a failure, so that a busy object holds up no other.
-func inParallel(objects []*object, do func(*object) error) error {
-	var group errgroup.Group
-	group.SetLimit(parallelWrites)
-	for _, o := range objects {
-		group.Go(func() error { return do(o) })
-	}
-	return group.Wait()
-}
-
-func write(ctx context.Context, resource dynamic.ResourceInterface, o *object) (err error) {
-	if o.GetUID() == "" {
-		o.SetManagedFields(nil)
-		_, err = resource.Create(ctx, o, creating)
-	} else {
-		_, err = resource.Update(ctx, o, writing)
-	}
-	if err != nil {
-		return fmt.Errorf("writing %s: %w", install.Title(o), err)
-	}
-	return nil
-}
-
-// exposedPods returns the pods whose only protection is an annotation that went with v1beta1.
-func (t *Takeover) exposedPods(ctx context.Context, s *survey) ([]types.NamespacedName, error) {
-	if !s.before(1, 0) {
-		return nil, nil
-	}
-	var exposed []types.NamespacedName
-	pods := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return t.cluster.Typed.CoreV1().Pods("").List(ctx, options)
-	})
-	err := pods.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		if pod := item.(*corev1.Pod); pod.Annotations[doNotEvict] == "true" && pod.Annotations[v1.AnnotationDoNotDisrupt] != "true" {
-			exposed = append(exposed, types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
-		}
-		return nil
-	})
-	return exposed, err
-}
-
-func (t *Takeover) protectPods(ctx context.Context, s *survey) error {
-	exposed, err := t.exposedPods(ctx, s)
-	if err != nil {
-		return err
-	}
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"true"}}}`, v1.AnnotationDoNotDisrupt)
-	for _, pod := range exposed {
-		if _, err := t.cluster.Typed.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, patching); err != nil {
-			return fmt.Errorf("annotating pod %s: %w", pod, err)
-		}
-	}
-	return nil
 }

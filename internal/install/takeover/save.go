@@ -1,6 +1,8 @@
 package takeover
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
 	"fmt"
 	"slices"
@@ -88,4 +90,12 @@ func (t *Takeover) save(ctx context.Context, id, set string, collect func() ([]*
 		}
 	}
 	return nil
+}
+
+func compress(text []byte) []byte {
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	_, _ = writer.Write(text) // A buffer takes every write.
+	_ = writer.Close()
+	return packed.Bytes()
 }

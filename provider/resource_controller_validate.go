@@ -1,0 +1,81 @@
+package provider
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+
+	"joiner.dev/joiner/controller/settings"
+	"joiner.dev/joiner/internal/compat"
+	"joiner.dev/joiner/internal/infra"
+)
+
+// settingsWithAttributes are set through the attribute that has their name in lower case.
+var settingsWithAttributes = []string{"CLUSTER_NAME", "FEATURE_GATES", "INTERRUPTION_QUEUE", "MODE", "PRICE_TABLE"}
+
+func settingKeys() []string {
+	var keys []string
+	for _, name := range settings.Names() {
+		if !slices.Contains(settingsWithAttributes, name) {
+			keys = append(keys, strings.ToLower(name))
+		}
+	}
+	return keys
+}
+
+func (*controllerResource) ValidateConfig(_ context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+	config, err := controllerConfigOf(req.Config.Raw)
+	if err != nil {
+		// Only a malformed quantity does this, and its own validator reports it.
+		return
+	}
+	refuse := func(at path.Path, format string, args ...any) {
+		resp.Diagnostics.AddAttributeError(at, "Invalid controller configuration", fmt.Sprintf(format, args...))
+	}
+	if config.Identity == infra.IRSA && rawAttribute(req.Config.Raw, "role_arn").IsNull() {
+		refuse(path.Root("role_arn"), `With identity = "irsa", set role_arn to the role that the service account assumes.`)
+	}
+	if config.Takeover && config.observes() {
+		refuse(path.Root("takeover"), `An observer launches no nodes, so it cannot take Karpenter's place. Remove takeover, or set mode = "active".`)
+	}
+	if request, _ := compat.ParseRequest(config.Version); request.Constraint != nil && config.ImageDigest != "" {
+		refuse(path.Root("image_digest"), "A digest fixes one image, so the constraint %q could never move it. Set version to that image's release.", config.Version)
+	}
+	for name, request := range config.Resources.Requests {
+		if limit, ok := config.Resources.Limits[name]; ok && request.Cmp(limit) > 0 {
+			refuse(path.Root("resources"), "The %s request, %s, is above its limit, %s.", name, &request, &limit)
+		}
+	}
+
+	variables := config.settingVariables()
+	for key := range config.Settings {
+		if key != strings.ToLower(key) {
+			refuse(path.Root("settings").AtMapKey(key), "Write this setting as %s.", strings.ToLower(key))
+		} else if slices.Contains(settingsWithAttributes, strings.ToUpper(key)) {
+			refuse(path.Root("settings").AtMapKey(key), "Use the %s attribute instead.", key)
+		}
+	}
+	for name, value := range config.Env {
+		switch _, twice := variables[name]; {
+		case slices.Contains(settingsWithAttributes, name):
+			refuse(path.Root("env").AtMapKey(name), "Use the %s attribute instead.", strings.ToLower(name))
+		case twice:
+			refuse(path.Root("env").AtMapKey(name), "%s is also in settings. Keep one of the two.", name)
+		case slices.Contains(settings.Names(), name):
+			variables[name] = value
+		}
+	}
+	// Some settings are checked against each other, so they wait until all are known.
+	if fullyKnown(req.Config.Raw, "settings", "env") {
+		if err := settings.Check(variables); err != nil {
+			refuse(path.Root("settings"), "%v", err)
+		}
+	}
+	if err := settings.Check(map[string]string{"FEATURE_GATES": config.gates()}); err != nil {
+		refuse(path.Root("feature_gates"), "%v", err)
+	}
+}
