@@ -51,6 +51,9 @@ func (s *survey) convert(stored fleet) conversion {
 		if o = o.DeepCopy(); !s.before(1, 6) && s.version() != nil {
 			c.dropIgnoredKubelet(o, s)
 		}
+		if s.before(1, 1) && o.GroupVersionKind().Version != betaVersion {
+			mendClassReference(o)
+		}
 		inputs = append(inputs, o)
 	}
 	if foreign := slices.DeleteFunc(slices.Clone(stored[install.NodePool]), usesOurClass); len(foreign) > 0 {
@@ -94,9 +97,22 @@ func (s *survey) convert(stored fleet) conversion {
 	return c
 }
 
-// usesOurClass allows for a stale kind: before v1 only the name was read.
+// formerClassKind is the alpha API's, which references often kept.
+const formerClassKind = "AWSNodeTemplate"
+
+// usesOurClass allows for a stale kind: before 1.1 only the name was read.
 func usesOurClass(pool *object) bool {
-	return slices.Contains([]string{"", install.NodeClass.Kind, "AWSNodeTemplate"}, at[string](pool, "spec.template.spec.nodeClassRef.kind"))
+	return slices.Contains([]string{"", install.NodeClass.Kind, formerClassKind}, at[string](pool, "spec.template.spec.nodeClassRef.kind"))
+}
+
+// mendClassReference corrects a stale group or kind that Karpenter 1.0 copied into a v1 pool or claim. That release
+// still went by the name alone, and Joiner would leave the object and its nodes unmanaged.
+func mendClassReference(o *object) {
+	for _, path := range []string{"spec.nodeClassRef", "spec.template.spec.nodeClassRef"} {
+		if reference := at[map[string]any](o, path); reference["kind"] == install.NodeClass.Kind || reference["kind"] == formerClassKind {
+			reference["group"], reference["kind"] = install.NodeClass.Group, install.NodeClass.Kind
+		}
+	}
 }
 
 // dropIgnoredKubelet keeps settings that have had no effect since Karpenter 1.6 from coming back to life.

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"joiner.dev/joiner/internal/compat"
+	"joiner.dev/joiner/internal/install"
 )
 
 func TestEachLastingHazardExists(t *testing.T) {
@@ -56,6 +57,38 @@ func TestOnlyOverdueClaimsAreReprieved(t *testing.T) {
 		claim.SetCreationTimestamp(metav1.NewTime(now.Add(-c.age)))
 		if changed := reprieve(claim, now); at[string](claim, "spec.expireAfter") != c.want || changed != (c.want != c.lifetime) {
 			t.Errorf("aged %s of %s: got %s, want %s", c.age, c.lifetime, at[string](claim, "spec.expireAfter"), c.want)
+		}
+	}
+}
+
+func TestAStaleClassReferenceIsMendedWhereKarpenterIgnoredIt(t *testing.T) {
+	for _, c := range []struct {
+		release, group, kind string
+		mended               bool
+	}{
+		{"1.0.8", "karpenter.k8s.aws", "AWSNodeTemplate", true},
+		{"1.0.8", "karpenter.sh", "EC2NodeClass", true},
+		{"1.1.0", "karpenter.k8s.aws", "AWSNodeTemplate", false},
+	} {
+		spec := func() map[string]any {
+			return map[string]any{"requirements": []any{}, "nodeClassRef": map[string]any{"group": c.group, "kind": c.kind, "name": "default"}}
+		}
+		pool, claim := install.Named(install.NodePool, "", "web"), install.Named(install.NodeClaim, "", "web-a")
+		pool.Object["spec"], claim.Object["spec"] = map[string]any{"template": map[string]any{"spec": spec()}}, spec()
+		s := &survey{
+			controllers: []karpenter{{FoundController: install.FoundController{Version: c.release}}},
+			stored:      fleet{install.NodePool: {pool}, install.NodeClaim: {claim}},
+		}
+		if s.next = s.convert(s.stored); len(s.next.faults) > 0 {
+			t.Fatalf("%+v: %v", c, s.next.faults)
+		}
+		want := spec()["nodeClassRef"]
+		if c.mended {
+			want = map[string]any{"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"}
+		}
+		got := []any{at[any](s.next.objects[install.NodePool][0], "spec.template.spec.nodeClassRef"), at[any](s.next.objects[install.NodeClaim][0], "spec.nodeClassRef")}
+		if diff := cmp.Diff([]any{want, want}, got); diff != "" || s.crossing() != c.mended {
+			t.Errorf("%+v: rewritten is %t: %s", c, s.crossing(), diff)
 		}
 	}
 }
