@@ -110,14 +110,11 @@ func Start(ctx context.Context, options Options) (_ *ControlPlane, err error) {
 	if options.APIServerOnly {
 		return c, nil
 	}
-	if err := c.launch("kube-controller-manager", c.controllerManagerFlags()); err != nil {
-		return nil, err
-	}
 	if err := c.launch("kube-scheduler", c.schedulerFlags()); err != nil {
 		return nil, err
 	}
 	// Admission refuses pods until the controller manager has made their service account.
-	return c, c.await(ctx, "/api/v1/namespaces/default/serviceaccounts/default")
+	return c, c.startProgram(ctx, "kube-controller-manager", c.controllerManagerFlags(), "/api/v1/namespaces/default/serviceaccounts/default")
 }
 
 // RestartAPIServer kills the API server, and returns when its successor is ready.
@@ -152,13 +149,19 @@ func (c *ControlPlane) Err() error {
 	return nil
 }
 
-// startAPIServer tries again if it exits, as it does when a busy machine keeps its start-up checks waiting for a minute.
 func (c *ControlPlane) startAPIServer(ctx context.Context) error {
+	return c.startProgram(ctx, "kube-apiserver", c.apiServerFlags(),
+		"/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/kube-node-lease")
+}
+
+// startProgram launches a program and awaits the paths. It tries again if the program exits, as the API server and
+// the controller manager do when a busy machine keeps their start-up checks waiting.
+func (c *ControlPlane) startProgram(ctx context.Context, name string, flags []string, paths ...string) error {
 	for attempt := 1; ; attempt++ {
-		if err := c.launch("kube-apiserver", c.apiServerFlags()); err != nil {
+		if err := c.launch(name, flags); err != nil {
 			return err
 		}
-		err := c.await(ctx, "/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/kube-node-lease")
+		err := c.await(ctx, paths...)
 		if err == nil || c.Err() == nil || attempt == startAttempts {
 			return err
 		}
