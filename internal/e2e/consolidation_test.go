@@ -24,6 +24,7 @@ func TestNodesShrinkWithTheirLoadAndGoWhenEmpty(t *testing.T) {
 	s.scale(large, 0)
 	s.awaitGone(old)
 	s.awaitRunning(1)
+	s.awaitEnd(h, old)
 	if serving, _ := h.extremes(); serving < 1 {
 		t.Error("the node was deleted before its replacement was Ready")
 	}

@@ -101,26 +101,33 @@ type history struct {
 	states []map[string]*v1.NodeClaim
 }
 
-// record starts a history, which opens with the claims that exist.
-func (s *scenario) record() *history {
+// follow fills the list, and returns every later change to it. It resumes a watch that a busy API server ends.
+func (s *scenario) follow(list client.ObjectList, selector client.ListOption) <-chan watch.Event {
 	s.t.Helper()
-	var list v1.NodeClaimList
-	must(s.t, s.kube.List(s.t.Context(), &list, s.own()))
-	// A busy API server ends watches, and a history with a gap would prove nothing.
-	changes, err := watchtools.NewRetryWatcherWithContext(s.t.Context(), list.ResourceVersion, &cache.ListWatch{
+	empty := list.DeepCopyObject().(client.ObjectList)
+	must(s.t, s.kube.List(s.t.Context(), list, selector))
+	changes, err := watchtools.NewRetryWatcherWithContext(s.t.Context(), list.GetResourceVersion(), &cache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return s.kube.Watch(ctx, &v1.NodeClaimList{}, s.own(), &client.ListOptions{Raw: &options})
+			return s.kube.Watch(ctx, empty, selector, &client.ListOptions{Raw: &options})
 		},
 	})
 	must(s.t, err)
 	s.t.Cleanup(changes.Stop)
+	return changes.ResultChan()
+}
+
+// record starts a history, which opens with the claims that exist.
+func (s *scenario) record() *history {
+	s.t.Helper()
+	var list v1.NodeClaimList
+	changes := s.follow(&list, s.own())
 	state := map[string]*v1.NodeClaim{}
 	for i, claim := range list.Items {
 		state[claim.Name] = &list.Items[i]
 	}
 	h := &history{states: []map[string]*v1.NodeClaim{state}}
 	go func() {
-		for change := range changes.ResultChan() {
+		for change := range changes {
 			claim, ok := change.Object.(*v1.NodeClaim)
 			if !ok {
 				continue
@@ -135,6 +142,22 @@ func (s *scenario) record() *history {
 		}
 	}()
 	return h
+}
+
+// awaitEnd waits until the history, which trails the API server, holds all that the claims went through.
+func (s *scenario) awaitEnd(h *history, gone ...v1.NodeClaim) {
+	s.t.Helper()
+	for _, claim := range gone {
+		eventually(s.t, "the history to reach the end of "+claim.Name, func() error {
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			has := func(state map[string]*v1.NodeClaim) bool { return state[claim.Name] != nil }
+			if !slices.ContainsFunc(h.states, has) || has(h.states[len(h.states)-1]) {
+				return fmt.Errorf("it has %d states", len(h.states))
+			}
+			return nil
+		})
+	}
 }
 
 // extremes returns the fewest claims that were Ready and not deleted, and the most that were draining.
@@ -187,6 +210,7 @@ func (s *scenario) requireRolled(h *history, old ...v1.NodeClaim) {
 	s.t.Helper()
 	s.awaitGone(old...)
 	s.awaitRunning(len(old))
+	s.awaitEnd(h, old...)
 	if serving, draining := h.extremes(); serving < len(old) || draining != 1 {
 		s.t.Errorf("during the roll of %d nodes as few as %d served, and as many as %d drained", len(old), serving, draining)
 	}

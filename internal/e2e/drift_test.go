@@ -161,6 +161,7 @@ func TestExpiry(t *testing.T) {
 		h := s.record()
 		first := *s.awaitClaim(v1.ConditionReady, v1.ConditionReady)
 		s.awaitGone(first)
+		s.awaitEnd(h, first)
 		if reasons := h.reasons(v1.ConditionDisruptionReason); len(reasons) == 0 {
 			t.Error("the node reached its deadline with no attempt to replace it first")
 		}

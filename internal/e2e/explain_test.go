@@ -307,12 +307,8 @@ func explainsEachWaitingPod(s *scenario) {
 			pod.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/quota"}}
 		}, `^Ignored \{SchedulingGated .*example.com/quota`},
 	}
-	eventually(s.t, "the namespace's service account", func() error {
-		_, err := s.Client.CoreV1().ServiceAccounts(s.name).Get(s.t.Context(), "default", metav1.GetOptions{})
-		return err
-	})
 	for _, test := range tests {
-		s.create(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.name, Name: test.name}, Spec: s.template(test.name, test.cpu, "100Mi", test.edit).Spec})
+		s.barePod(test.name, test.cpu, "100Mi", test.edit)
 	}
 	for _, test := range tests {
 		s.explains(test.pattern, "pod", test.name)

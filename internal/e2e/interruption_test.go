@@ -31,7 +31,11 @@ func (s *scenario) enqueue(body string) {
 }
 
 func instanceEvent(detailType, id string) string {
-	return fmt.Sprintf(`{"version":"0","source":"aws.ec2","detail-type":%q,"detail":{"instance-id":%q,"state":"running"}}`, detailType, id)
+	return fmt.Sprintf(`{"version":"0","source":"aws.ec2","detail-type":%q,"detail":{"instance-id":%q}}`, detailType, id)
+}
+
+func stateChange(id, state string) string {
+	return fmt.Sprintf(`{"version":"0","source":"aws.ec2","detail-type":"EC2 Instance State-change Notification","detail":{"instance-id":%q,"state":%q}}`, id, state)
 }
 
 func TestASpotNoticeMovesPodsOnceTheyHaveRoom(t *testing.T) {
@@ -74,8 +78,13 @@ func TestEachSignOfFailureReplacesTheNode(t *testing.T) {
 		forced bool
 		cause  func(s *scenario, id, node string) error
 	}{
-		"Stopped":    {"InstanceStopping", "", false, func(s *scenario, id, _ string) error { return s.AWS.StopInstance(id) }},
-		"Terminated": {"InstanceTerminating", "The instance is terminating", true, func(s *scenario, id, _ string) error { return s.AWS.TerminateInstance(id) }},
+		"Stopped": {"InstanceStopping", "", false, func(s *scenario, id, _ string) error { return s.AWS.StopInstance(id) }},
+		// The Node's failure may give a dead instance away before EC2's notice does, and then there is no event.
+		"Terminated": {"", "", true, func(s *scenario, id, _ string) error { return s.AWS.TerminateInstance(id) }},
+		"Terminating": {"InstanceTerminating", "The instance is terminating", false, func(s *scenario, id, _ string) error {
+			s.enqueue(stateChange(id, "shutting-down"))
+			return nil
+		}},
 		"Maintenance": {"InstanceUnhealthy", "scheduled maintenance", false, func(s *scenario, id, _ string) error {
 			return s.AWS.ScheduleMaintenance(awssim.Maintenance{InstanceID: id})
 		}},
@@ -99,7 +108,9 @@ func TestEachSignOfFailureReplacesTheNode(t *testing.T) {
 			}
 			must(t, test.cause(s, s.instanceID(old[0]), old[0].Status.NodeName))
 			s.awaitGone(old...)
-			s.awaitEvent(test.event, test.text)
+			if test.event != "" {
+				s.awaitEvent(test.event, test.text)
+			}
 			eventually(t, "the pod to run on a new node", func() error {
 				if pods := s.pods(); len(pods) != 1 || pods[0].Spec.NodeName == old[0].Status.NodeName {
 					return errors.New("it is still bound to the old one")
@@ -115,10 +126,18 @@ func TestRepairStopsWhenManyNodesFailTogether(t *testing.T) {
 	s.pool("main", onLargeNodes)
 	_, old := s.occupy(2)
 	for _, since := range []time.Duration{time.Minute, 31 * time.Minute} {
-		// The conditions are set one by one, so both are bad before either is due.
+		// The Nodes are written one by one, so both must show the fault before either is due.
 		for _, claim := range old {
 			must(t, s.Nodes.SetCondition(claim.Status.NodeName, "StorageReady", corev1.ConditionFalse, since))
 		}
+		eventually(t, "both Nodes to report the fault", func() error {
+			for _, node := range s.nodes() {
+				if !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == "StorageReady" }) {
+					return fmt.Errorf("%s does not", node.Name)
+				}
+			}
+			return nil
+		})
 	}
 	s.awaitEvent("NodeRepairBlocked", "2 of the 2 nodes")
 	must(t, s.kept(old...))
@@ -136,7 +155,7 @@ func TestMessagesThatCallForNothingChangeNothing(t *testing.T) {
 
 	s.enqueue("not JSON, from " + s.name)
 	s.enqueue(instanceEvent("EC2 Spot Instance Interruption Warning", "i-0123456789abcdef0"))
-	s.enqueue(instanceEvent("EC2 Instance State-change Notification", id))
+	s.enqueue(stateChange(id, "running"))
 	s.enqueue(instanceEvent("EC2 Something New", id))
 	must(t, s.AWS.RecommendRebalance(id))
 

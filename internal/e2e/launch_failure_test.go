@@ -113,9 +113,7 @@ func TestOverestimateStopsLaunches(t *testing.T) {
 func TestSchedulerThatDisagrees(t *testing.T) {
 	s := shared(t).scenario(t)
 	pool := s.pool("any")
-	template := s.template("picky", "1", "1Gi", func(pod *corev1.PodSpec) { pod.SchedulerName = "another" })
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.name, Name: "picky"}, Spec: template.Spec}
-	s.create(pod)
+	pod := s.barePod("picky", "1", "1Gi", func(pod *corev1.PodSpec) { pod.SchedulerName = "another" })
 	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: "no node has a licence"}}
 	must(t, s.kube.Status().Update(t.Context(), pod))
 

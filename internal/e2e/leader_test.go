@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"joiner.dev/joiner/controller/api/condition"
 	v1 "joiner.dev/joiner/controller/api/v1"
@@ -64,15 +65,12 @@ func TestChangesOfLeader(t *testing.T) {
 	t.Run("Shutdown", func(t *testing.T) {
 		s := c.scenario(t)
 		s.pool("any")
-		leases := c.Client.CoordinationV1().Leases(metav1.NamespaceSystem)
-		changes, err := leases.Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=karpenter-leader-election"})
-		must(t, err)
-		defer changes.Stop()
+		changes := s.follow(&coordinationv1.LeaseList{}, client.MatchingFields{metav1.ObjectNameField: "karpenter-leader-election"})
 		c.Kubectl(t, "", "delete", "pod", "-n", metav1.NamespaceSystem, leader(t), "--wait=false")
 		// A lease that merely ran out would pass straight from one holder to the next.
 		for released, deadline := false, time.After(patience); !released; {
 			select {
-			case change := <-changes.ResultChan():
+			case change := <-changes:
 				lease, ok := change.Object.(*coordinationv1.Lease)
 				if !ok {
 					t.Fatalf("the watch ended with %v", change.Object)

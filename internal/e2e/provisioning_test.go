@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -185,8 +186,26 @@ func TestLimitsHold(t *testing.T) {
 func TestUnplaceablePodsAreToldOnce(t *testing.T) {
 	s := shared(t).scenario(t)
 	pool := s.pool("only")
-	s.deploy("huge", 6, "1000", "1Gi")
+	// The event goes to the oldest waiting pod, by name within a second, so the gates let that one wait first.
+	s.deploy("huge", 6, "1000", "1Gi", func(pod *corev1.PodSpec) {
+		pod.SchedulingGates = []corev1.PodSchedulingGate{{Name: scenarioKey}}
+	})
+	var pods []corev1.Pod
+	eventually(t, "all the pods to exist", func() error {
+		if pods = s.pods(); len(pods) != 6 {
+			return fmt.Errorf("there are %d", len(pods))
+		}
+		return nil
+	})
+	slices.SortFunc(pods, func(a, b corev1.Pod) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	const ungate = `{"spec":{"schedulingGates":null}}`
+	s.patch(&pods[0], ungate)
 	event := s.awaitEvent("FailedScheduling", pool.Name)
+	for _, pod := range pods[1:] {
+		s.patch(&pod, ungate)
+	}
 	if !strings.Contains(event.Message, "cpu") {
 		t.Errorf("the event does not name the resource: %s", event.Message)
 	}

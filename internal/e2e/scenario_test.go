@@ -163,6 +163,18 @@ func (s *scenario) deploy(name string, replicas int32, cpu, memory string, edits
 	return deployment
 }
 
+// barePod creates one of template's pods, with no owner.
+func (s *scenario) barePod(name, cpu, memory string, edits ...func(*corev1.PodSpec)) *corev1.Pod {
+	s.t.Helper()
+	// Admission refuses pods until the controller manager has made their service account.
+	eventually(s.t, "the namespace's service account", func() error {
+		return s.kube.Get(s.t.Context(), client.ObjectKey{Namespace: s.name, Name: "default"}, &corev1.ServiceAccount{})
+	})
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.name, Name: name}, Spec: s.template(name, cpu, memory, edits...).Spec}
+	s.create(pod)
+	return pod
+}
+
 // scale sets the replicas of a Deployment or a static pool.
 func (s *scenario) scale(object client.Object, replicas int) {
 	s.t.Helper()

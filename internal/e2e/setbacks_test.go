@@ -87,9 +87,16 @@ func TestMovesSurviveSetbacks(t *testing.T) {
 			}
 			return s.kept(old...)
 		})
+		var hung v1.NodeClaim
+		eventually(t, "the replacement to have its instance", func() error {
+			for _, hung = range s.claims() {
+				if hung.Name != old[0].Name && condition.IsTrue(&hung, v1.ConditionLaunched) {
+					return nil
+				}
+			}
+			return errors.New("it has none")
+		})
 		// This stands in for the ten minutes after which the controller would give up by itself.
-		claims := s.claims()
-		hung := claims[slices.IndexFunc(claims, func(claim v1.NodeClaim) bool { return claim.Name != old[0].Name })]
 		must(t, s.kube.Delete(t.Context(), &hung))
 		s.awaitEvent("DisruptionAbandoned", hung.Name)
 		must(t, s.kept(old...))
