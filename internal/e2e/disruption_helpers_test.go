@@ -34,6 +34,15 @@ func disrupting(disruption v1.Disruption) func(*v1.NodePool) {
 	return func(pool *v1.NodePool) { pool.Spec.Disruption = disruption }
 }
 
+// frozen is a pool whose budget lets no node go.
+var frozen = disrupting(v1.Disruption{ConsolidateAfter: v1.Never, Budgets: []v1.Budget{{Nodes: "0"}}})
+
+// relabel is a patch that drifts all of a pool's nodes.
+const relabel = `{"spec":{"template":{"metadata":{"labels":{"team":"payments"}}}}}`
+
+// protect is a patch of a Node's or a pod's do-not-disrupt annotation, given its value as JSON.
+const protect = `{"metadata":{"annotations":{"karpenter.sh/do-not-disrupt":%s}}}`
+
 // occupy runs the Deployment "web" with a node for each replica, and returns their Ready claims.
 func (s *scenario) occupy(replicas int) (*appsv1.Deployment, []v1.NodeClaim) {
 	s.t.Helper()

@@ -31,7 +31,7 @@ func TestDriftReplacesNodesFirstAndWithinBudget(t *testing.T) {
 		edit   func(setup)
 	}{
 		"Pool": {2, drift.ReasonNodePool, func(s setup) {
-			s.patch(s.pool, `{"spec":{"template":{"metadata":{"labels":{"team":"payments"}}}}}`)
+			s.patch(s.pool, relabel)
 		}},
 		"Requirements": {1, drift.ReasonRequirements, func(s setup) {
 			s.patch(s.pool, `{"spec":{"template":{"spec":{"requirements":[{"key":%q,"operator":"In","values":["c5.large"]}]}}}}`, corev1.LabelInstanceTypeStable)
@@ -121,14 +121,13 @@ func TestHarmlessEditsAndForeignHashesReplaceNoNode(t *testing.T) {
 
 func TestDriftWaitsForEveryProtection(t *testing.T) {
 	s := shared(t).scenario(t)
-	pool := s.pool("main", onLargeNodes, disrupting(v1.Disruption{ConsolidateAfter: v1.Never, Budgets: []v1.Budget{{Nodes: "0"}}}))
+	pool := s.pool("main", onLargeNodes, frozen)
 	_, old := s.occupy(1)
 	pod, node := s.pods()[0], s.nodes()[0]
-	const protect = `{"metadata":{"annotations":{"karpenter.sh/do-not-disrupt":%s}}}`
 	s.patch(&node, protect, `"true"`)
 	s.patch(&pod, protect, `"true"`)
 	pdb := s.guard("web", 0)
-	s.patch(pool, `{"spec":{"template":{"metadata":{"labels":{"team":"payments"}}}}}`)
+	s.patch(pool, relabel)
 
 	for _, step := range []struct {
 		cause string
@@ -169,7 +168,7 @@ func TestExpiry(t *testing.T) {
 	})
 	t.Run("DeadlineIsHard", func(t *testing.T) {
 		s := shared(t).scenario(t)
-		s.pool("main", onLargeNodes, expiring("40s"), disrupting(v1.Disruption{ConsolidateAfter: v1.Never, Budgets: []v1.Budget{{Nodes: "0"}}}))
+		s.pool("main", onLargeNodes, expiring("40s"), frozen)
 		s.deploy("web", 1, oneNodeCPU, "1Gi")
 		first := *s.awaitClaim(v1.ConditionLaunched, v1.ConditionLaunched)
 		s.awaitGone(first)

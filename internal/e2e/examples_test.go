@@ -46,9 +46,7 @@ func TestEveryExampleOfKarpenter(t *testing.T) {
 					pod.NodeSelector[v1.LabelNodePool] = pool
 					// Other tests break other families.
 					pod.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
-						NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{{
-							Key: v1.LabelInstanceFamily, Operator: corev1.NodeSelectorOpIn, Values: strings.Fields("c5 c6a m5 m6a r5 r6a r5d c6g"),
-						}}}},
+						NodeSelectorTerms: []corev1.NodeSelectorTerm{nodeTerm(v1.LabelInstanceFamily, corev1.NodeSelectorOpIn, "c5", "c6a", "m5", "m6a", "r5", "r6a", "r5d", "c6g")},
 					}}}
 				})
 			}

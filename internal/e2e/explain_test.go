@@ -14,7 +14,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"joiner.dev/joiner/controller/api/bufferv1beta1"
@@ -24,18 +23,6 @@ import (
 )
 
 const controllerUser = "system:serviceaccount:kube-system:karpenter"
-
-func limited(name corev1.ResourceName, amount string) func(*v1.NodePool) {
-	return func(pool *v1.NodePool) { pool.Spec.Limits = corev1.ResourceList{name: resource.MustParse(amount)} }
-}
-
-func (s *scenario) daemon(name string, edit func(*corev1.PodSpec)) {
-	s.t.Helper()
-	s.create(&appsv1.DaemonSet{
-		ObjectMeta: metav1.ObjectMeta{Namespace: s.name, Name: name},
-		Spec:       appsv1.DaemonSetSpec{Selector: app(name), Template: s.template(name, "10m", "10Mi", edit)},
-	})
-}
 
 type reason struct{ Code, Message string }
 
@@ -115,7 +102,7 @@ func TestOperating(t *testing.T) {
 	spot.allowSmaller()
 	fixed := static.awaitClaim(v1.ConditionReady, v1.ConditionReady).Name
 	static.explains(`^Stays Empty \[\{ConsolidationOff .*fixed number of nodes`, "node", fixed)
-	static.patch(staticPool, `{"spec":{"template":{"metadata":{"labels":{"team":"payments"}}}}}`)
+	static.patch(staticPool, relabel)
 	static.explains(`^Stays Drifted \[\{BudgetExhausted .*allows no node to go as Drifted\}\] \{IfUnblocked`, "node", fixed)
 
 	paused := c.pause(t)
@@ -220,7 +207,6 @@ func (o *oversized) explainsEachBlocker() {
 	o.nodeIs(`^Goes Underutilized \[\] \{Now 0.288\}`)
 
 	node, pod := o.nodes()[0], o.pods()[0]
-	const protect = `{"metadata":{"annotations":{"karpenter.sh/do-not-disrupt":%s}}}`
 	pdb := o.guard("web", 0)
 	o.nodeIs(stays + `PodDisruptionBudget .*can never allow` + unblocked)
 	o.patch(&node, protect, `"true"`)

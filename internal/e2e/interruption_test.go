@@ -19,9 +19,6 @@ import (
 
 var onSpot = requiring(v1.LabelCapacityType, v1.CapacityTypeSpot)
 
-// frozen shows that what follows is not subject to budgets.
-var frozen = disrupting(v1.Disruption{ConsolidateAfter: v1.Never, Budgets: []v1.Budget{{Nodes: "0"}}})
-
 // enqueue writes straight to the interruption queue.
 func (s *scenario) enqueue(body string) {
 	s.t.Helper()

@@ -9,7 +9,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -37,9 +36,7 @@ func TestChangesOfLeader(t *testing.T) {
 
 	t.Run("Crash", func(t *testing.T) {
 		s := c.scenario(t)
-		pool := s.pool("capped", requiring(corev1.LabelInstanceTypeStable, "m5.large"), func(pool *v1.NodePool) {
-			pool.Spec.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("6")}
-		})
+		pool := s.pool("capped", requiring(corev1.LabelInstanceTypeStable, "m5.large"), limited(corev1.ResourceCPU, "6"))
 		// The leader dies with instances that it has paid for and never heard of.
 		must(t, c.AWS.Inject(awssim.Fault{Action: "ec2:CreateFleet", Kind: awssim.LoseReply}))
 		s.deploy("web", 5, "1500m", "1Gi")

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -105,9 +104,7 @@ func TestClaimLifecycle(t *testing.T) {
 
 func TestMetricsAreServed(t *testing.T) {
 	s := shared(t).scenario(t)
-	pool := s.pool("any", func(pool *v1.NodePool) {
-		pool.Spec.Limits = corev1.ResourceList{v1.ResourceNodes: resource.MustParse("5")}
-	})
+	pool := s.pool("any", limited(v1.ResourceNodes, "5"))
 	s.deploy("web", 1, "1", "1Gi")
 	s.awaitRunning(1)
 	ofPool := func(name string) string { return name + `\{[^}]*nodepool="` + pool.Name + `"[^}]*\} [0-9.]*[1-9]` }

@@ -67,8 +67,7 @@ func TestNodeClassFromCreationToDeletion(t *testing.T) {
 	s.deploy("web", 1, "1", "1Gi")
 	s.awaitRunning(1)
 	claim := s.claims()[0]
-	id, err := aws.InstanceID(claim.Status.ProviderID)
-	must(t, err)
+	id := s.instanceID(claim)
 	s.awaitTags(id, map[string]string{"team": "a", "Name": s.nodes()[0].Name, "karpenter.sh/nodeclaim": claim.Name})
 
 	s.patch(class, `{"spec":{"tags":{"team":"b","old":null,"Name":"web"}}}`)

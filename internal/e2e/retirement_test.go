@@ -14,7 +14,7 @@ import (
 func TestDeletingAPoolReplacesItsNodesFirstAndInTurn(t *testing.T) {
 	s := shared(t).scenario(t)
 	// Neither a standing budget of nothing nor the nodes' own annotation may keep a deleted pool.
-	pool := s.pool("old", onLargeNodes, disrupting(v1.Disruption{ConsolidateAfter: v1.Never, Budgets: []v1.Budget{{Nodes: "0"}}}), func(pool *v1.NodePool) {
+	pool := s.pool("old", onLargeNodes, frozen, func(pool *v1.NodePool) {
 		pool.Spec.Template.Metadata.Annotations = map[string]string{v1.AnnotationDoNotDisrupt: "true"}
 	})
 	_, old := s.occupy(2)

@@ -126,6 +126,10 @@ func weighing(weight int32) func(*v1.NodePool) {
 	return func(pool *v1.NodePool) { pool.Spec.Weight = &weight }
 }
 
+func limited(name corev1.ResourceName, amount string) func(*v1.NodePool) {
+	return func(pool *v1.NodePool) { pool.Spec.Limits = corev1.ResourceList{name: resource.MustParse(amount)} }
+}
+
 func ofClass(class *awsv1.EC2NodeClass) func(*v1.NodePool) {
 	return func(pool *v1.NodePool) { pool.Spec.Template.Spec.NodeClassRef = v1.EC2NodeClassRef(class.Name) }
 }
@@ -173,6 +177,14 @@ func (s *scenario) barePod(name, cpu, memory string, edits ...func(*corev1.PodSp
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.name, Name: name}, Spec: s.template(name, cpu, memory, edits...).Spec}
 	s.create(pod)
 	return pod
+}
+
+func (s *scenario) daemon(name string, edit func(*corev1.PodSpec)) {
+	s.t.Helper()
+	s.create(&appsv1.DaemonSet{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.name, Name: name},
+		Spec:       appsv1.DaemonSetSpec{Selector: app(name), Template: s.template(name, "10m", "10Mi", edit)},
+	})
 }
 
 // scale sets the replicas of a Deployment or a static pool.

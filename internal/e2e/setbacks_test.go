@@ -17,8 +17,6 @@ import (
 	"joiner.dev/joiner/internal/sandbox/kubelet"
 )
 
-const relabel = `{"spec":{"template":{"metadata":{"labels":{"team":"payments"}}}}}`
-
 // These disturb a whole cluster, so they take turns on one of their own. Its single controller runs
 // without a lease, which would cost a quarter of a minute after each kill.
 func TestMovesSurviveSetbacks(t *testing.T) {

@@ -48,7 +48,7 @@ func TestAGracePeriodEndsADrainThatIsBlocked(t *testing.T) {
 	_, old := s.occupy(1)
 	s.guard("web", 0)
 	pod := s.pods()[0]
-	s.patch(&pod, `{"metadata":{"annotations":{"karpenter.sh/do-not-disrupt":"true"}}}`)
+	s.patch(&pod, protect, `"true"`)
 
 	deleted := time.Now()
 	must(t, s.kube.Delete(t.Context(), &old[0]))
