@@ -34,82 +34,77 @@ type Config struct {
 // Delays are AWS's slow transitions and eventual consistency. All default to none.
 type Delays struct {
 	// PendingSeconds is how long an instance is "pending".
-	PendingSeconds float64 `json:"pendingSeconds,omitempty"`
+	PendingSeconds float64
 	// ShutdownSeconds is how long an instance is "shutting-down" or "stopping".
-	ShutdownSeconds float64 `json:"shutdownSeconds,omitempty"`
+	ShutdownSeconds float64
 	// InstanceSeconds is how long EC2 denies knowing a new instance.
-	InstanceSeconds float64 `json:"instanceSeconds,omitempty"`
+	InstanceSeconds float64
 	// RoleSeconds is how long EKS and STS deny knowing a new role.
-	RoleSeconds float64 `json:"roleSeconds,omitempty"`
+	RoleSeconds float64
 	// ProfileSeconds is how long EC2 denies knowing a new instance profile.
-	ProfileSeconds float64 `json:"profileSeconds,omitempty"`
+	ProfileSeconds float64
 	// QueueSeconds is how long SQS refuses the name of a deleted queue. In AWS it is 60.
-	QueueSeconds float64 `json:"queueSeconds,omitempty"`
+	QueueSeconds float64
 	// ClusterSeconds is how long EKS takes to create, update or delete a cluster.
-	ClusterSeconds float64 `json:"clusterSeconds,omitempty"`
+	ClusterSeconds float64
 }
 
 // Quotas are the account's adjustable limits. Zero means AWS's default, and no limit for vCPUs.
 type Quotas struct {
-	OnDemandVCPUs    int `json:"onDemandVCPUs,omitempty"`
-	SpotVCPUs        int `json:"spotVCPUs,omitempty"`
-	LaunchTemplates  int `json:"launchTemplates,omitempty"`
-	InstanceProfiles int `json:"instanceProfiles,omitempty"`
-	PoliciesPerRole  int `json:"policiesPerRole,omitempty"`
-	// SessionSeconds shortens every role session, so that clients must renew their credentials.
-	SessionSeconds float64 `json:"sessionSeconds,omitempty"`
-	// EC2RequestRates throttles each EC2 action by a token bucket of about the size that a new account has.
-	EC2RequestRates bool `json:"ec2RequestRates,omitempty"`
+	OnDemandVCPUs    int
+	LaunchTemplates  int
+	InstanceProfiles int
+	PoliciesPerRole  int
 }
 
 // Credentials sign requests.
 type Credentials struct {
-	AccessKeyID     string `json:"accessKeyID"`
-	SecretAccessKey string `json:"secretAccessKey"`
-	SessionToken    string `json:"sessionToken,omitempty"`
+	AccessKeyID     string
+	SecretAccessKey string
+	SessionToken    string
 }
 
 // Cluster is an EKS cluster. AddCluster fills in whatever is left empty.
 type Cluster struct {
-	Name string `json:"name"`
+	Name string
 	// Version is the Kubernetes minor. Default: 1.34.
-	Version string `json:"version,omitempty"`
+	Version string
 	// Endpoint and CAPEM locate the API server. Default: Config.ControlPlane.
-	Endpoint string `json:"endpoint,omitempty"`
-	CAPEM    []byte `json:"caPEM,omitempty"`
+	Endpoint string
+	CAPEM    []byte
 	// ServiceCIDR makes the cluster IPv6 if it is an IPv6 range. Default: 10.100.0.0/16.
-	ServiceCIDR string `json:"serviceCIDR,omitempty"`
+	ServiceCIDR string
 	// Issuer is the OIDC issuer's URL.
-	Issuer string `json:"issuer,omitempty"`
+	Issuer string
 	// SupportType is EXTENDED (default) or STANDARD.
-	SupportType string `json:"supportType,omitempty"`
+	SupportType string
 	// AuthenticationMode is API_AND_CONFIG_MAP (default), API or CONFIG_MAP.
-	AuthenticationMode string `json:"authenticationMode,omitempty"`
+	AuthenticationMode string
 	// Addons default to vpc-cni, kube-proxy, coredns and eks-pod-identity-agent when nil.
-	Addons []string `json:"addons,omitempty"`
+	Addons []string
 	// NodeGroups default to one named "system" when nil.
-	NodeGroups []string `json:"nodeGroups,omitempty"`
+	NodeGroups []string
 	// FargateNamespaces each get a Fargate profile.
-	FargateNamespaces []string `json:"fargateNamespaces,omitempty"`
+	FargateNamespaces []string
 	// ZonalShift registers the cluster with Application Recovery Controller.
-	ZonalShift bool `json:"zonalShift,omitempty"`
+	ZonalShift bool
 	// Deleted is set only in the last OnClusterChange call for a cluster.
-	Deleted bool `json:"deleted,omitempty"`
+	Deleted bool
 }
 
 // ServiceAccount is the holder of a Kubernetes token.
 type ServiceAccount struct {
-	Cluster   string `json:"cluster"`
-	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
+	Cluster   string
+	Namespace string
+	Name      string
 }
 
 // KubernetesUser is who an IAM principal is inside a cluster.
 type KubernetesUser struct {
-	Username string `json:"username"`
+	Username string
 	// Groups include system:masters when the cluster-admin access policy is associated.
-	Groups       []string `json:"groups"`
-	PrincipalARN string   `json:"principalARN"`
+	Groups       []string
+	PrincipalARN string
 }
 
 // Instance is a copy of what the simulator knows about an EC2 instance.

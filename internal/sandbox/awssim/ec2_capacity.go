@@ -35,8 +35,6 @@ func (r *request) roomFor(l *launch) (room int, shortage error) {
 			slots += int(*candidate.AvailableInstanceCount)
 		}
 		limit(slots, "ReservationCapacityExceeded", "The requested reservation does not have sufficient compatible and available capacity for this request.")
-	} else if quota := r.quotas.SpotVCPUs; quota > 0 && l.market == spot {
-		limit((quota-r.vCPUsInUse(spot))/l.VCPUs, "MaxSpotInstanceCountExceeded", "Max spot instance count exceeded")
 	} else if quota := r.quotas.OnDemandVCPUs; quota > 0 && l.market != spot {
 		limit((quota-r.vCPUsInUse(onDemand))/l.VCPUs, "VcpuLimitExceeded", "You have requested more vCPU capacity than your current vCPU limit of %d allows.", quota)
 	}

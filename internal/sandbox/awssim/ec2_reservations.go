@@ -12,6 +12,8 @@ import (
 	"joiner.dev/joiner/internal/sandbox/awssim/internal/wire"
 )
 
+const reservationEnded = "Server.CapacityReservationTermination: The reserved capacity was taken back"
+
 // blockTeardown is how long before a capacity block's end EC2 terminates its instances.
 const blockTeardown = 30 * time.Minute
 

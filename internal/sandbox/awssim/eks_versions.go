@@ -28,9 +28,9 @@ const (
 
 // Support is a row of EKS's calendar. Days count from the time at which it is set, and are negative for the past.
 type Support struct {
-	Version            string `json:"version"`
-	StandardEndsInDays int    `json:"standardEndsInDays"`
-	ExtendedEndsInDays int    `json:"extendedEndsInDays"`
+	Version            string
+	StandardEndsInDays int
+	ExtendedEndsInDays int
 }
 
 type supportDates struct{ standardEnd, extendedEnd time.Time }

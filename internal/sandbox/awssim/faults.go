@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
-
-	"golang.org/x/time/rate"
 
 	"joiner.dev/joiner/internal/sandbox/awssim/internal/policy"
 )
@@ -28,54 +25,53 @@ const (
 type Fault struct {
 	// Action is an IAM action with wildcards, such as ec2:Create*. The Pod Identity endpoint is
 	// eks-auth:AssumeRoleForPodIdentity.
-	Action string `json:"action"`
+	Action string
 	// Principal is matched, with wildcards, against the caller's ARN. Default: everybody.
-	Principal string    `json:"principal,omitempty"`
-	Kind      FaultKind `json:"kind"`
+	Principal string
+	Kind      FaultKind
 	// Code, Message and Status make the error of Fail. Default: InternalError with status 500; 400 for other codes.
-	Code    string `json:"code,omitempty"`
-	Message string `json:"message,omitempty"`
-	Status  int    `json:"status,omitempty"`
+	Code    string
+	Message string
+	Status  int
 	// Skip lets this many matching calls through first.
-	Skip int `json:"skip,omitempty"`
+	Skip int
 	// Count is how many calls are hit. Default: all until ClearFaults.
-	Count int `json:"count,omitempty"`
+	Count int
 	// Probability is the chance that a matching call is hit. Default: 1.
-	Probability float64 `json:"probability,omitempty"`
+	Probability float64
 	// Seconds is how long Timeout holds a call before dropping it. Default: 30.
-	Seconds float64 `json:"seconds,omitempty"`
+	Seconds float64
 }
 
 // LaunchFailure refuses launches in matching offerings. Fields take wildcards, and match everything when empty.
 type LaunchFailure struct {
-	InstanceType string `json:"instanceType,omitempty"`
-	Zone         string `json:"zone,omitempty"`
+	InstanceType string
+	Zone         string
 	// CapacityType is on-demand, spot or reserved.
-	CapacityType string `json:"capacityType,omitempty"`
+	CapacityType string
 	// Code is EC2's error code. Default: InsufficientInstanceCapacity.
-	Code    string `json:"code,omitempty"`
-	Message string `json:"message,omitempty"`
+	Code    string
+	Message string
 	// Count is how many launch calls meet the failure. Default: all until ClearFaults.
-	Count int `json:"count,omitempty"`
+	Count int
 }
 
 // BootFailure catches instances that EC2 has accepted.
 type BootFailure struct {
 	// InstanceType takes wildcards. Default: every type.
-	InstanceType string `json:"instanceType,omitempty"`
+	InstanceType string
 	// Hang lets the instance run without ever starting its software. Otherwise EC2 terminates it.
-	Hang bool `json:"hang,omitempty"`
+	Hang bool
 	// Reason is the code of the state reason. Default: Client.InvalidKMSKey.InvalidState.
-	Reason string `json:"reason,omitempty"`
+	Reason string
 	// Count is how many instances are caught. Default: all until ClearFaults.
-	Count int `json:"count,omitempty"`
+	Count int
 }
 
 type faultState struct {
 	faults         []*Fault
 	launchFailures []*LaunchFailure
 	bootFailures   []*BootFailure
-	buckets        map[string]*rate.Limiter
 }
 
 // Inject adds a fault. The oldest one that matches a call wins.
@@ -181,34 +177,6 @@ func (r *request) faultError(fault Fault) error {
 			status = http.StatusInternalServerError
 		}
 		return &apiError{cmp.Or(fault.Status, status), cmp.Or(fault.Code, "InternalError"), cmp.Or(fault.Message, "An injected error has occurred.")}
-	}
-	return nil
-}
-
-// spendRequestToken applies the token buckets of EC2's request throttling.
-func (r *request) spendRequestToken() error {
-	if !r.quotas.EC2RequestRates || r.service.protocol != protocolEC2 {
-		return nil
-	}
-	if r.buckets == nil {
-		r.buckets = map[string]*rate.Limiter{}
-	}
-	if r.buckets[r.name] == nil {
-		refill, size := rate.Limit(5), 50
-		switch {
-		case strings.HasPrefix(r.name, "Describe"):
-			refill, size = 20, 100
-		case r.name == "RunInstances":
-			refill, size = 2, 5
-		case r.name == "CreateTags":
-			refill, size = 10, 100
-		case r.name == "TerminateInstances":
-			size = 100
-		}
-		r.buckets[r.name] = rate.NewLimiter(refill, size)
-	}
-	if !r.buckets[r.name].AllowN(r.now(), 1) {
-		return &r.service.throttled
 	}
 	return nil
 }

@@ -10,48 +10,37 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 )
 
-const reservationEnded = "Server.CapacityReservationTermination: The reserved capacity was taken back"
-
 // Interruption takes an instance back: a warning now, and termination after the notice.
 type Interruption struct {
-	InstanceID string `json:"instanceID"`
+	InstanceID string
 	// NoticeSeconds defaults to EC2's 120.
-	NoticeSeconds float64 `json:"noticeSeconds,omitempty"`
+	NoticeSeconds float64
 }
 
 // Maintenance is a scheduled event. It is announced, and never carried out.
 type Maintenance struct {
-	InstanceID string `json:"instanceID"`
+	InstanceID string
 	// Code is instance-retirement (default), instance-stop, instance-reboot, system-reboot or system-maintenance.
-	Code string `json:"code,omitempty"`
+	Code string
 }
 
 // StatusFailure fails one of an instance's status checks.
 type StatusFailure struct {
-	InstanceID string `json:"instanceID"`
+	InstanceID string
 	// Check is instance (default), system or ebs.
-	Check string `json:"check,omitempty"`
+	Check string
 	// SinceSeconds dates the failure back.
-	SinceSeconds float64 `json:"sinceSeconds,omitempty"`
+	SinceSeconds float64
 }
 
 // InterruptSpot interrupts a spot instance.
 func (s *Sim) InterruptSpot(interruption Interruption) error {
-	return s.interrupt(interruption, spot, "EC2 Spot Instance Interruption Warning", "Server.SpotInstanceTermination: Spot instance termination")
-}
-
-// InterruptReservation interrupts an instance that runs in a capacity reservation.
-func (s *Sim) InterruptReservation(interruption Interruption) error {
-	return s.interrupt(interruption, reserved, "EC2 Capacity Reservation Instance Interruption Warning", reservationEnded)
-}
-
-func (s *Sim) interrupt(interruption Interruption, capacityType, detailType, reason string) error {
 	return s.withInstance(interruption.InstanceID, func(i *instance) error {
-		if i.capacityType() != capacityType {
-			return fmt.Errorf("instance %s is %s, not %s", i.id, i.capacityType(), capacityType)
+		if i.capacityType() != spot {
+			return fmt.Errorf("instance %s is %s, not spot", i.id, i.capacityType())
 		}
-		s.emit("aws.ec2", detailType, []string{s.zonalARN(i)}, map[string]string{"instance-id": i.id, "instance-action": "terminate"})
-		s.after(seconds(cmp.Or(interruption.NoticeSeconds, 120)), func() { s.terminate(i, reason) })
+		s.emit("aws.ec2", "EC2 Spot Instance Interruption Warning", []string{s.zonalARN(i)}, map[string]string{"instance-id": i.id, "instance-action": "terminate"})
+		s.after(seconds(cmp.Or(interruption.NoticeSeconds, 120)), func() { s.terminate(i, "Server.SpotInstanceTermination: Spot instance termination") })
 		return nil
 	})
 }

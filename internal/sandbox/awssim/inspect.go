@@ -11,16 +11,16 @@ const callsKept = 50_000
 
 // Call is one entry of the call log. EventBridge's deliveries are in it as sqs:SendMessage by events.amazonaws.com.
 type Call struct {
-	Time   time.Time `json:"time"`
-	Action string    `json:"action"`
+	Time   time.Time
+	Action string
 	// Principal is the caller's ARN; for a role, arn:PARTITION:sts::ACCOUNT:assumed-role/NAME/SESSION.
-	Principal string `json:"principal"`
+	Principal string
 	// Error is the error's code and Message its text; both are empty after a success.
-	Error   string `json:"error,omitempty"`
-	Message string `json:"message,omitempty"`
+	Error   string
+	Message string
 	// Authorized lists the IAM actions that policies granted for this call, such as iam:PassRole for a launch.
-	Authorized []string  `json:"authorized,omitempty"`
-	Fault      FaultKind `json:"fault,omitempty"`
+	Authorized []string
+	Fault      FaultKind
 }
 
 type callLog struct {

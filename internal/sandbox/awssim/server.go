@@ -77,7 +77,7 @@ func (r *request) dispatch(signed signature, o operation, input any) (response, 
 	err := r.authenticate(signed)
 	if err == nil {
 		fault = r.drawFault(r.action(), r.caller.arn)
-		err = cmp.Or(r.faultError(fault), r.spendRequestToken())
+		err = r.faultError(fault)
 	}
 	if err == nil {
 		output, err = o.handle(r, input)

@@ -1,7 +1,6 @@
 package awssim
 
 import (
-	"cmp"
 	"crypto/rand"
 	"fmt"
 	"net/http"
@@ -38,7 +37,7 @@ func (s *Sim) initSTS() {
 func (s *Sim) newSession(ro *role, name string, lifetime time.Duration) *principal {
 	p := &principal{
 		Credentials: newKeys("ASIA"), role: ro, arn: s.arn("sts", "assumed-role/"+ro.name+"/"+name), userID: ro.id + ":" + name,
-		expires: s.now().Add(min(lifetime, cmp.Or(seconds(s.quotas.SessionSeconds), lifetime))),
+		expires: s.now().Add(lifetime),
 	}
 	p.SessionToken = rand.Text()
 	s.sessions[p.AccessKeyID] = p

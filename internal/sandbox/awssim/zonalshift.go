@@ -13,13 +13,13 @@ var zonalShiftOperations = []operation{rest("GET /managedresources/{resourceIden
 
 // ZonalShift moves a cluster's traffic away from a zone.
 type ZonalShift struct {
-	Cluster string `json:"cluster"`
+	Cluster string
 	// Zone is a zone's name or id.
-	Zone string `json:"zone,omitempty"`
+	Zone string
 	// Seconds is how long the shift lasts. Zero cancels the current one.
-	Seconds float64 `json:"seconds,omitempty"`
+	Seconds float64
 	// Auto makes it an autoshift, which AWS starts and whose end it does not announce.
-	Auto bool `json:"auto,omitempty"`
+	Auto bool
 }
 
 type zonalShift struct {

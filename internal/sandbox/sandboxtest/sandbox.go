@@ -106,26 +106,12 @@ func (s *Sandbox) AWSConfig() aws.Config {
 // Setenv gives the test the environment of a command in the sandbox. Like testing.T.Setenv, it rules out parallel tests.
 func (s *Sandbox) Setenv(tb testing.TB) {
 	tb.Helper()
-	// Setting a variable is what has it restored afterwards.
 	for _, name := range sandbox.Ambient() {
-		tb.Setenv(name, "")
+		tb.Setenv(name, "") // This has it restored afterwards.
+		must(tb, os.Unsetenv(name))
 	}
-	for name := range s.Variables() {
-		tb.Setenv(name, "")
-	}
-	s.Export()
-}
-
-// Export gives the whole process the environment of a command in the sandbox, for good.
-func (s *Sandbox) Export() {
-	variables := s.Variables()
-	for _, name := range sandbox.Ambient() {
-		if _, kept := variables[name]; !kept {
-			_ = os.Unsetenv(name)
-		}
-	}
-	for name, value := range variables {
-		_ = os.Setenv(name, value)
+	for name, value := range s.Variables() {
+		tb.Setenv(name, value)
 	}
 }
 
