@@ -3,7 +3,6 @@ package awssim
 import (
 	"cmp"
 	"encoding/base64"
-	"maps"
 	"slices"
 	"sort"
 	"strings"
@@ -49,47 +48,4 @@ func pageOf[T any](r *request, table map[string]T, keep func(T) bool, token *str
 	slices.Sort(keys)
 	keys, next, err := page(r, keys, itself, token, size, sizes)
 	return each(keys, func(key string) T { return table[key] }), next, err
-}
-
-func itself(text string) string { return text }
-
-func sortedKeys[T any](table map[string]T) []string {
-	keys := slices.AppendSeq(make([]string, 0, len(table)), maps.Keys(table))
-	slices.Sort(keys)
-	return keys
-}
-
-// each never returns nil, because AWS sends empty lists.
-func each[From, To any](items []From, convert func(From) To) []To {
-	converted := make([]To, len(items))
-	for i, item := range items {
-		converted[i] = convert(item)
-	}
-	return converted
-}
-
-func texts[T ~string](items []T) []string {
-	return each(items, func(item T) string { return string(item) })
-}
-
-// optional leaves an empty string off the wire.
-func optional(text string) *string {
-	if text == "" {
-		return nil
-	}
-	return &text
-}
-
-// valueOr reads an optional parameter.
-func valueOr[T any](pointer *T, fallback T) T {
-	if pointer == nil {
-		return fallback
-	}
-	return *pointer
-}
-
-// orZero reads an optional structure.
-func orZero[T any](pointer *T) T {
-	var zero T
-	return valueOr(pointer, zero)
 }

@@ -1,7 +1,6 @@
 package awssim
 
 import (
-	"maps"
 	"regexp"
 	"strings"
 	"unicode/utf8"
@@ -68,13 +67,4 @@ func (r *request) retag(resource *tagged, added map[string]string, removed []str
 	}
 	resource.tags = tags
 	return nil
-}
-
-// merged copies maps into a new one; later ones win.
-func merged(all ...map[string]string) map[string]string {
-	result := map[string]string{}
-	for _, one := range all {
-		maps.Copy(result, one)
-	}
-	return result
 }
