@@ -13,7 +13,6 @@ type Config struct {
 	// Seed drives random faults and the choices that AWS leaves open.
 	Seed   uint64
 	Delays Delays
-	Quotas Quotas
 
 	// The three hooks are called in order from one goroutine, and may call the simulator.
 
@@ -49,10 +48,8 @@ type Delays struct {
 	ClusterSeconds float64
 }
 
-// Quotas are the account's adjustable limits. Zero means AWS's default, and no limit for vCPUs.
+// Quotas are the account's adjustable limits.
 type Quotas struct {
-	OnDemandVCPUs    int
-	LaunchTemplates  int
-	InstanceProfiles int
-	PoliciesPerRole  int
+	// OnDemandVCPUs is unlimited when zero.
+	OnDemandVCPUs int
 }

@@ -36,7 +36,7 @@ func (r *request) roomFor(l *launch) (room int, shortage error) {
 		}
 		limit(slots, "ReservationCapacityExceeded", "The requested reservation does not have sufficient compatible and available capacity for this request.")
 	} else if quota := r.quotas.OnDemandVCPUs; quota > 0 && l.market != spot {
-		limit((quota-r.vCPUsInUse(onDemand))/l.VCPUs, "VcpuLimitExceeded", "You have requested more vCPU capacity than your current vCPU limit of %d allows.", quota)
+		limit((quota-r.onDemandVCPUs())/l.VCPUs, "VcpuLimitExceeded", "You have requested more vCPU capacity than your current vCPU limit of %d allows.", quota)
 	}
 	if l.placement != nil {
 		members := r.membersOf(l.placement)
@@ -52,10 +52,10 @@ func (r *request) roomFor(l *launch) (room int, shortage error) {
 	return room, shortage
 }
 
-func (s *Sim) vCPUsInUse(capacityType string) int {
+func (s *Sim) onDemandVCPUs() int {
 	total := 0
 	for _, i := range s.instances {
-		if (i.state == pending || i.state == running) && i.capacityType() == capacityType {
+		if (i.state == pending || i.state == running) && i.capacityType() == onDemand {
 			total += i.VCPUs
 		}
 	}

@@ -16,6 +16,8 @@ import (
 	"joiner.dev/joiner/internal/sandbox/awssim/internal/wire"
 )
 
+const maxTemplates = 5000
+
 const maxUserDataBytes = 16384
 
 var templateNamePattern = regexp.MustCompile(`^[a-zA-Z0-9().\-/_]{3,128}$`)
@@ -128,8 +130,8 @@ func (r *request) createLaunchTemplate(in *ec2.CreateLaunchTemplateInput) (any, 
 		if _, err := r.findTemplate(nil, &t.name); err == nil {
 			return nil, badRequest("InvalidLaunchTemplateName.AlreadyExistsException", "Launch template name already in use.")
 		}
-		if limit := cmp.Or(r.quotas.LaunchTemplates, 5000); len(r.templates) >= limit {
-			return nil, badRequest("LaunchTemplateLimitExceeded", "You have reached the limit of %d launch templates.", limit)
+		if len(r.templates) >= maxTemplates {
+			return nil, badRequest("LaunchTemplateLimitExceeded", "You have reached the limit of %d launch templates.", maxTemplates)
 		}
 		r.templates[t.id] = t
 		return &ec2.CreateLaunchTemplateOutput{LaunchTemplate: new(t.describe())}, nil

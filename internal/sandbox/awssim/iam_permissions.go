@@ -12,6 +12,8 @@ import (
 	"joiner.dev/joiner/internal/sandbox/awssim/internal/policy"
 )
 
+const maxPoliciesPerRole = 10
+
 // maxInlineSize bounds all of a role's inline policies together.
 const maxInlineSize = 10240
 
@@ -60,8 +62,8 @@ func (r *request) attachRolePolicy(in *iam.AttachRolePolicyInput) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if limit := cmp.Or(r.quotas.PoliciesPerRole, 10); ro.attached[arn] == nil && len(ro.attached) >= limit {
-		return nil, conflict("LimitExceeded", "Cannot exceed quota for PoliciesPerRole: %d", limit)
+	if ro.attached[arn] == nil && len(ro.attached) >= maxPoliciesPerRole {
+		return nil, conflict("LimitExceeded", "Cannot exceed quota for PoliciesPerRole: %d", maxPoliciesPerRole)
 	}
 	ro.attached[arn] = p
 	return nil, nil

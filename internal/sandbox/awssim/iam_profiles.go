@@ -10,6 +10,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/iam/types"
 )
 
+const maxProfiles = 1000
+
 const ec2Service = "ec2.amazonaws.com"
 
 type instanceProfile struct {
@@ -61,8 +63,8 @@ func (r *request) createInstanceProfile(in *iam.CreateInstanceProfileInput) (any
 	if r.profiles[strings.ToLower(e.name)] != nil {
 		return nil, conflict("EntityAlreadyExists", "Instance Profile %s already exists.", e.name)
 	}
-	if limit := cmp.Or(r.quotas.InstanceProfiles, 1000); len(r.profiles) >= limit {
-		return nil, conflict("LimitExceeded", "Cannot exceed quota for InstanceProfilesPerAccount: %d", limit)
+	if len(r.profiles) >= maxProfiles {
+		return nil, conflict("LimitExceeded", "Cannot exceed quota for InstanceProfilesPerAccount: %d", maxProfiles)
 	}
 	p := &instanceProfile{entity: e, known: r.now().Add(seconds(r.delays.ProfileSeconds))}
 	r.profiles[strings.ToLower(e.name)] = p

@@ -66,7 +66,6 @@ func New(config Config) (*Sim, error) {
 		ids:            rand.New(rand.NewPCG(config.Seed, 1)),
 		chance:         rand.New(rand.NewPCG(config.Seed, 2)),
 		delays:         config.Delays,
-		quotas:         config.Quotas,
 		queues:         map[string]*queue{},
 		queueNamesHeld: map[string]time.Time{},
 		keys:           map[string]*document{},
