@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
+
+	"joiner.dev/joiner/controller/engine/podtemplate"
 )
 
 // PodRequests is what kube-scheduler reserves for the pod, with one pod slot.
@@ -68,24 +70,8 @@ func DaemonPod(set *appsv1.DaemonSet, live *corev1.Pod) *corev1.Pod {
 		return pod
 	}
 	pod.Spec = *set.Spec.Template.Spec.DeepCopy()
-	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-		for i := range containers {
-			requestLimits(&containers[i].Resources)
-		}
-	}
+	podtemplate.Default(pod)
 	return pod
-}
-
-// requestLimits does what the API server does to a pod: a limit stands in for a missing request.
-func requestLimits(resources *corev1.ResourceRequirements) {
-	for name, limit := range resources.Limits {
-		if _, set := resources.Requests[name]; !set {
-			if resources.Requests == nil {
-				resources.Requests = corev1.ResourceList{}
-			}
-			resources.Requests[name] = limit
-		}
-	}
 }
 
 func finished(pod *corev1.Pod) bool {

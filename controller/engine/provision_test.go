@@ -247,6 +247,15 @@ func TestDaemonsTakeRoomOnlyWhereTheyRun(t *testing.T) {
 	expect(t, s, engine.Settings{}, "default c.4: 1")
 }
 
+func TestADaemonWithOnlyPodLevelLimitsTakesRoom(t *testing.T) {
+	set := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "agent"}}
+	set.Spec.Template.Spec.Containers = []corev1.Container{{}}
+	set.Spec.Template.Spec.Resources = &corev1.ResourceRequirements{Limits: resources("cpu", "1500m")}
+	s := snapshot(defaultPool(), one())
+	s.Daemons = []*corev1.Pod{engine.DaemonPod(set, nil)}
+	expect(t, s, engine.Settings{}, "default c.4: 1")
+}
+
 func TestVolumes(t *testing.T) {
 	pool := defaultPool()
 	for _, kind := range pool.InstanceTypes {
