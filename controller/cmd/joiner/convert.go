@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -70,7 +68,7 @@ func (f *convertFlags) check() error {
 
 func (f *convertFlags) run(command *cobra.Command) error {
 	// Files are replaced whole, so an interrupt can end the process at any point.
-	signal.Reset(os.Interrupt, syscall.SIGTERM)
+	endOnInterrupt()
 	if err := f.check(); err != nil {
 		return err
 	}

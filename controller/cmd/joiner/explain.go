@@ -2,14 +2,11 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -93,14 +90,13 @@ func explainedSubject(args []string) (kind, name string, err error) {
 }
 
 func (f *explainFlags) run(command *cobra.Command, args []string) error {
-	// There is nothing to wind down, so an interrupt can end the process even while it plans.
-	signal.Reset(os.Interrupt, syscall.SIGTERM)
+	endOnInterrupt()
 	kind, name, err := explainedSubject(args)
 	if err != nil {
 		return err
 	}
-	if f.output != "table" && f.output != "json" {
-		return fmt.Errorf("--output is %q, but must be table or json", f.output)
+	if err := checkChoice("output", f.output, "table", "json"); err != nil {
+		return err
 	}
 	types, prices, err := f.market()
 	if err != nil {
@@ -136,13 +132,7 @@ func (f *explainFlags) run(command *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if f.output == "table" {
-		return report.WriteTable(command.OutOrStdout())
-	}
-	encoder := json.NewEncoder(command.OutOrStdout())
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(report)
+	return writeReport(command.OutOrStdout(), f.output, report)
 }
 
 func (f *explainFlags) market() (types *catalog.Catalog, prices string, err error) {

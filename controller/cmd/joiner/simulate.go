@@ -1,15 +1,10 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"runtime/pprof"
-	"slices"
-	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -58,16 +53,10 @@ func (f *simulateFlags) options() (simulate.Options, error) {
 	if len(f.paths) == 0 {
 		return options, errors.New("name the manifests with -f: a file, a folder, or - for standard input")
 	}
-	choice := func(flag, value string, allowed ...string) error {
-		if slices.Contains(allowed, value) {
-			return nil
-		}
-		return fmt.Errorf("--%s is %q, but must be %s", flag, value, strings.Join(allowed, " or "))
-	}
 	err := errors.Join(
-		choice("output", f.output, "table", "json"),
-		choice("preference-policy", f.preferencePolicy, "Respect", "Ignore"),
-		choice("min-values-policy", f.minValuesPolicy, "Strict", "BestEffort"),
+		checkChoice("output", f.output, "table", "json"),
+		checkChoice("preference-policy", f.preferencePolicy, "Respect", "Ignore"),
+		checkChoice("min-values-policy", f.minValuesPolicy, "Strict", "BestEffort"),
 	)
 	options.Settings.IgnorePreferences = f.preferencePolicy == "Ignore"
 	options.Settings.BestEffortMinValues = f.minValuesPolicy == "BestEffort"
@@ -78,8 +67,7 @@ func (f *simulateFlags) options() (simulate.Options, error) {
 }
 
 func (f *simulateFlags) run(command *cobra.Command) error {
-	// There is nothing to wind down, so an interrupt can end the process even while it reads or plans.
-	signal.Reset(os.Interrupt, syscall.SIGTERM)
+	endOnInterrupt()
 	options, err := f.options()
 	if err != nil {
 		return err
@@ -96,13 +84,7 @@ func (f *simulateFlags) run(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	if f.output == "table" {
-		return result.WriteTable(command.OutOrStdout())
-	}
-	encoder := json.NewEncoder(command.OutOrStdout())
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(result)
+	return writeReport(command.OutOrStdout(), f.output, result)
 }
 
 func (f *simulateFlags) solve(scenario *simulate.Scenario) (*simulate.Result, error) {
