@@ -58,13 +58,7 @@ func (c *Cloud) newBlueprint(ctx context.Context, claim *v1.NodeClaim, class *aw
 		RAID0:           spec.InstanceStorePolicy == awsv1.InstanceStorePolicyRAID0,
 		BindsAllStorage: release == "latest" || atLeast(release, "1.46"),
 		Custom:          value(spec.UserData),
-		Kubelet: userdata.Kubelet{
-			ClusterDNS: kubelet.ClusterDNS, PodsPerCore: kubelet.PodsPerCore, CPUCFSQuota: kubelet.CPUCFSQuota,
-			SystemReserved: kubelet.SystemReserved, KubeReserved: kubelet.KubeReserved,
-			EvictionHard: kubelet.EvictionHard, EvictionSoft: kubelet.EvictionSoft,
-			EvictionSoftGracePeriod: kubelet.EvictionSoftGracePeriod, EvictionMaxPodGracePeriod: kubelet.EvictionMaxPodGracePeriod,
-			ImageGCHighThresholdPercent: kubelet.ImageGCHighThresholdPercent, ImageGCLowThresholdPercent: kubelet.ImageGCLowThresholdPercent,
-		},
+		Kubelet:         userdata.Kubelet{KubeletConfiguration: kubelet},
 	}
 	if spec.Family() == awsv1.AMIFamilyAL2023 {
 		facts, err := c.lastingFacts(ctx)

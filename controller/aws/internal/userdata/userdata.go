@@ -13,6 +13,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"joiner.dev/joiner/controller/api/awsv1"
 )
 
 // Node is what a machine needs to know in order to join.
@@ -34,20 +36,11 @@ type Node struct {
 	Custom string
 }
 
-// Kubelet holds settings under their names in the kubelet's configuration file.
+// Kubelet is a class's settings, whose JSON names are those of the kubelet's configuration file.
 type Kubelet struct {
-	ClusterDNS                  []string          `json:"clusterDNS,omitempty"`
-	MaxPods                     int               `json:"maxPods"`
-	PodsPerCore                 *int32            `json:"podsPerCore,omitempty"`
-	SystemReserved              map[string]string `json:"systemReserved,omitempty"`
-	KubeReserved                map[string]string `json:"kubeReserved,omitempty"`
-	EvictionHard                map[string]string `json:"evictionHard,omitempty"`
-	EvictionSoft                map[string]string `json:"evictionSoft,omitempty"`
-	EvictionSoftGracePeriod     map[string]string `json:"evictionSoftGracePeriod,omitempty"`
-	EvictionMaxPodGracePeriod   *int32            `json:"evictionMaxPodGracePeriod,omitempty"`
-	ImageGCHighThresholdPercent *int32            `json:"imageGCHighThresholdPercent,omitempty"`
-	ImageGCLowThresholdPercent  *int32            `json:"imageGCLowThresholdPercent,omitempty"`
-	CPUCFSQuota                 *bool             `json:"cpuCFSQuota,omitempty"`
+	awsv1.KubeletConfiguration
+	// MaxPods stands in for the class's, since it is always set and depends on the instance type.
+	MaxPods int `json:"maxPods"`
 }
 
 // table is a kubelet setting with several keys. Its flag and its Bottlerocket setting share the name.

@@ -16,6 +16,8 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
+
+	"joiner.dev/joiner/controller/api/awsv1"
 )
 
 // awkward is text that means something in shell, YAML, TOML, MIME and PowerShell.
@@ -26,11 +28,11 @@ func sample() Node {
 		ClusterName: "prod", Endpoint: "https://api.example", CABundle: "Q0E=", ServiceCIDR: "10.100.0.0/16",
 		Labels: map[string]string{"team": "true", "example.com/tier": "007"},
 		Taints: []corev1.Taint{{Key: "gpu", Value: "no", Effect: "NoSchedule"}, {Key: "gpu", Effect: "NoExecute"}},
-		Kubelet: Kubelet{
-			ClusterDNS: []string{"10.100.0.10"}, MaxPods: 29, PodsPerCore: new(int32(4)), CPUCFSQuota: new(false),
+		Kubelet: Kubelet{MaxPods: 29, KubeletConfiguration: awsv1.KubeletConfiguration{
+			ClusterDNS: []string{"10.100.0.10"}, MaxPods: new(int32(110)), PodsPerCore: new(int32(4)), CPUCFSQuota: new(false),
 			KubeReserved: map[string]string{"memory": "1Gi", "cpu": "100m"}, EvictionHard: map[string]string{"memory.available": "5%"},
 			ImageGCHighThresholdPercent: new(int32(80)),
-		},
+		}},
 	}
 }
 
