@@ -83,6 +83,11 @@ func (c *Cloud) Get(ctx context.Context, id string) (instance *Instance, err err
 	return nil, failure(NotFound, reasonInstanceNotFound, "instance %s no longer exists", id)
 }
 
+// Ended reports whether an answer of Get shows the instance to be gone. A failure to get an answer does not.
+func Ended(instance *Instance, err error) bool {
+	return IsNotFound(err) || err == nil && instance.Gone()
+}
+
 // Lead notes that no other controller is launching any more, and returns when that was first so.
 // Until a minute after that, an instance that EC2 does not list may be the last leader's.
 func (c *Cloud) Lead() time.Time {

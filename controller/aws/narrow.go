@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
-	"strings"
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
@@ -55,10 +54,7 @@ func bought(capacityType string) func(engine.Option) bool {
 	return func(o engine.Option) bool { return o.Offering.CapacityType == capacityType }
 }
 
-func isOrdinary(o engine.Option) bool {
-	labels := o.InstanceType.Labels
-	return !strings.Contains(labels[v1.LabelInstanceSize], "metal") && labels[v1.LabelInstanceGPUCount] == "" && labels[v1.LabelInstanceAcceleratorCount] == ""
-}
+func isOrdinary(o engine.Option) bool { return !o.InstanceType.Exotic() }
 
 // marketOf is empty for all but capacity blocks and interruptible reservations.
 func marketOf(offering *engine.Offering) ec2types.MarketType {

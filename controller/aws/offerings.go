@@ -16,8 +16,6 @@ import (
 	"joiner.dev/joiner/controller/engine"
 )
 
-const ebsDriver = "ebs.csi.aws.com"
-
 // reservedDiscount makes a reservation, which is paid for already, cheaper than anything else while
 // keeping reservations in the order of their worth.
 const reservedDiscount = 1e7
@@ -80,7 +78,7 @@ func (m *menu) estimates() ([]*engine.InstanceType, error) {
 		if t.EBSAttachments > 0 {
 			slots := shaper.VolumeSlots(t)
 			if limits[slots] == nil {
-				limits[slots] = map[string]int{ebsDriver: slots}
+				limits[slots] = map[string]int{engine.EBSDriver: slots}
 			}
 			instanceType.VolumeLimits = limits[slots]
 		}

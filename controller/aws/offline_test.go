@@ -170,7 +170,7 @@ func TestBadQuantitiesAreNamed(t *testing.T) {
 func TestVolumeSlotsLeaveRoomForInterfacesAndOwnDisks(t *testing.T) {
 	al2023, bottlerocket := byName(must(OfflineInstanceTypes(nil, OfflineOptions{}))), byName(must(OfflineInstanceTypes(classOf("amiFamily: Bottlerocket"), OfflineOptions{})))
 	for name, want := range map[string]int{"m5.large": 24, "m5d.large": 23, "m5.24xlarge": 25, "m7i.large": 31, "m4.large": 39} {
-		if got, second := al2023[name].VolumeLimits[ebsDriver], bottlerocket[name].VolumeLimits[ebsDriver]; got != want || second != want-1 {
+		if got, second := al2023[name].VolumeLimits[engine.EBSDriver], bottlerocket[name].VolumeLimits[engine.EBSDriver]; got != want || second != want-1 {
 			t.Errorf("%s has %d slots, and %d with a second disk; want %d and one fewer", name, got, second, want)
 		}
 	}

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +25,19 @@ func Waiting(pod *corev1.Pod) bool {
 	verdict := scheduled(pod)
 	return verdict != nil && verdict.Reason == corev1.PodReasonUnschedulable
 }
+
+// SchedulerMessage is the scheduler's own account of why the pod waits, less that of preemption. It may be empty.
+func SchedulerMessage(pod *corev1.Pod) string {
+	verdict := scheduled(pod)
+	if verdict == nil {
+		return ""
+	}
+	message, _, _ := strings.Cut(verdict.Message, " preemption:")
+	return message
+}
+
+// Imaginary recognises the pods that an extension invents, such as a capacity buffer's. No scheduler will ever bind them.
+func Imaginary(pod *corev1.Pod) bool { return pod.UID == "" }
 
 func needsNode(pod *corev1.Pod) bool {
 	return pod.Spec.NodeName == "" && pod.Status.NominatedNodeName == "" && pod.DeletionTimestamp == nil && engine.Movable(pod)
@@ -64,7 +78,7 @@ func unscheduled(pods []*corev1.Pod, now time.Time) []*corev1.Pod {
 	for _, pod := range queued {
 		highest, busy := priorities[pod.Spec.SchedulerName]
 		owner := metav1.GetControllerOfNoCopy(pod)
-		if busy && (owner != nil && owners.Has(owner.UID) || priority(pod) <= highest && !hasPreferences(pod)) {
+		if busy && (owner != nil && owners.Has(owner.UID) || priority(pod) <= highest && !engine.HasPreferences(pod)) {
 			found = append(found, pod)
 		}
 	}
@@ -72,11 +86,3 @@ func unscheduled(pods []*corev1.Pod, now time.Time) []*corev1.Pod {
 }
 
 func priority(pod *corev1.Pod) int32 { return ptr.Deref(pod.Spec.Priority, 0) }
-
-func hasPreferences(pod *corev1.Pod) bool {
-	a := ptr.Deref(pod.Spec.Affinity, corev1.Affinity{})
-	return a.NodeAffinity != nil && len(a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0 ||
-		a.PodAffinity != nil && len(a.PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0 ||
-		a.PodAntiAffinity != nil && len(a.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0 ||
-		slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.ScheduleAnyway })
-}

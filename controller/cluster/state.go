@@ -228,7 +228,7 @@ func (s *State) Listen(listener Listener) {
 }
 
 // Extend adds a function that amends every snapshot. It owns the snapshot's slices, but not the
-// objects and instance types in them. A pod that it invents must have no UID.
+// objects and instance types in them. A pod that it invents must have no UID; see Imaginary.
 func (s *State) Extend(extension func(*engine.Snapshot)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -136,7 +136,7 @@ func (p *pool) conflict(term Requirements) string {
 		if p.satisfying(Requirements{[]condition{c}}).count() > 0 {
 			continue
 		}
-		if !c.set.absent && len(c.set.sample(1)) == 0 {
+		if c.set.impossible() {
 			return fmt.Sprintf("cannot help: the pod's selectors, affinity and volumes contradict each other on %s", c.key)
 		}
 		for _, o := range p.offers {

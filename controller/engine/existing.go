@@ -149,11 +149,7 @@ func instanceTypeOf(n *Node, p *Pool) *InstanceType {
 // NodePrice is what a node costs an hour. It is unknown for a node without a pool, and for one
 // whose offering is no longer listed.
 func NodePrice(s *Snapshot, n *Node) (float64, bool) {
-	i := slices.IndexFunc(s.Pools, func(p Pool) bool { return p.NodePool.Name == n.label(v1.LabelNodePool) })
-	if i < 0 {
-		return 0, false
-	}
-	kind := instanceTypeOf(n, &s.Pools[i])
+	kind := instanceTypeOf(n, s.Pool(n.label(v1.LabelNodePool)))
 	if kind == nil {
 		return 0, false
 	}

@@ -28,7 +28,7 @@ type pool struct {
 	// offers satisfy the requirements, and are sorted by price. Bitsets index this list.
 	offers    []*offer
 	available bitset
-	// ordinary leaves out bare metal and accelerators, which launch only when nothing else fits.
+	// ordinary leaves out the exotic types, unless they are reserved.
 	ordinary bitset
 	places   []*place
 
@@ -149,7 +149,7 @@ func (m *model) listOffers(p *pool) {
 		o.id = i
 	}
 	p.available = p.where(func(o *offer) bool { return o.Available && (o.slots == nil || o.ReservationFree > 0) })
-	p.ordinary = p.where(func(o *offer) bool { return o.slots != nil || !exotic(o.kind) })
+	p.ordinary = p.where(func(o *offer) bool { return o.slots != nil || !o.kind.Exotic() })
 }
 
 // compareOptions orders by price. Among equals, what a launch would take comes first.
@@ -164,7 +164,7 @@ func compareOptions(a, b Option) int {
 			strings.Compare(a.Offering.ReservationID, b.Offering.ReservationID),
 		)
 	}
-	return cmp.Or(falseFirst(exotic(a.InstanceType), exotic(b.InstanceType)), strings.Compare(a.InstanceType.Name, b.InstanceType.Name))
+	return cmp.Or(falseFirst(a.InstanceType.Exotic(), b.InstanceType.Exotic()), strings.Compare(a.InstanceType.Name, b.InstanceType.Name))
 }
 
 func falseFirst(a, b bool) int {
@@ -175,10 +175,6 @@ func falseFirst(a, b bool) int {
 		return -1
 	}
 	return 1
-}
-
-func exotic(kind *InstanceType) bool {
-	return strings.Contains(kind.Name, ".metal") || kind.Labels[v1.LabelInstanceGPUCount] != "" || kind.Labels[v1.LabelInstanceAcceleratorCount] != ""
 }
 
 func (m *model) reservation(offering *Offering) *int {

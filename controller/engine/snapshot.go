@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -24,6 +26,16 @@ type Snapshot struct {
 	Hints map[types.NamespacedName]Hint
 }
 
+// Pool returns the named pool, or nil. The result points into the snapshot.
+func (s *Snapshot) Pool(name string) *Pool {
+	for i := range s.Pools {
+		if s.Pools[i].NodePool.Name == name {
+			return &s.Pools[i]
+		}
+	}
+	return nil
+}
+
 // Pool is a NodePool with the machines that its class can launch.
 type Pool struct {
 	NodePool *v1.NodePool
@@ -33,6 +45,12 @@ type Pool struct {
 	Choices map[string][]string
 	// Unusable says why the pool cannot launch now, and is empty when it can.
 	Unusable string
+}
+
+// HasOptions reports whether any available offering meets the pool's own requirements.
+func (p *Pool) HasOptions() bool {
+	anything := &v1.NodeClaim{Spec: v1.NodeClaimSpec{Requirements: p.NodePool.Spec.Template.Spec.Requirements}}
+	return len(LaunchOptions(anything, p.InstanceTypes)) > 0
 }
 
 // InstanceType is one machine shape as one node class would boot it.
@@ -47,6 +65,11 @@ type InstanceType struct {
 	Offerings    []Offering
 	// CapacityOverlaid is set when a NodeOverlay added resources.
 	CapacityOverlaid bool
+}
+
+// Exotic reports whether the type is bare metal or has accelerators. Such a type launches only when no other fits.
+func (t *InstanceType) Exotic() bool {
+	return strings.Contains(t.Name, ".metal") || t.Labels[v1.LabelInstanceGPUCount] != "" || t.Labels[v1.LabelInstanceAcceleratorCount] != ""
 }
 
 // Offering is one way to buy an instance type.

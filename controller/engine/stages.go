@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	v1 "joiner.dev/joiner/controller/api/v1"
 )
@@ -89,7 +90,7 @@ func (m *model) stages(pod *corev1.Pod, t *template, volumePlaces []Requirements
 // requiredTerms returns at least one alternative. Terms that no node can match are left out.
 func requiredTerms(pod *corev1.Pod) []Requirements {
 	selector := labelRequirements(pod.Spec.NodeSelector)
-	written := requiredNodeAffinity(pod)
+	written := RequiredNodeAffinity(&pod.Spec)
 	if len(written) == 0 {
 		return []Requirements{selector}
 	}
@@ -105,8 +106,9 @@ func requiredTerms(pod *corev1.Pod) []Requirements {
 	return terms
 }
 
-func requiredNodeAffinity(pod *corev1.Pod) []corev1.NodeSelectorTerm {
-	affinity := pod.Spec.Affinity
+// RequiredNodeAffinity returns the spec's own terms, of which a node must match one.
+func RequiredNodeAffinity(spec *corev1.PodSpec) []corev1.NodeSelectorTerm {
+	affinity := spec.Affinity
 	if affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
 		return nil
 	}
@@ -156,6 +158,15 @@ func (m *model) spreadRules(pod *corev1.Pod, required []Requirements, action cor
 		rules = append(rules, rule)
 	}
 	return rules
+}
+
+// HasPreferences reports whether the pod has any of the rules that a plan keeps for as long as it can.
+func HasPreferences(pod *corev1.Pod) bool {
+	a := ptr.Deref(pod.Spec.Affinity, corev1.Affinity{})
+	return a.NodeAffinity != nil && len(a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0 ||
+		a.PodAffinity != nil && len(a.PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0 ||
+		a.PodAntiAffinity != nil && len(a.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0 ||
+		slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.ScheduleAnyway })
 }
 
 func (m *model) wishes(pod *corev1.Pod, required []Requirements) wishes {
@@ -208,7 +219,7 @@ func refusal(pod *corev1.Pod, volumes podVolumes) *Reason {
 	if usesDynamicResources(pod) {
 		return &Reason{ReasonUnsupported, "the pod has resourceClaims, and Joiner does not plan for dynamic resource allocation; request the device as an extended resource, or provide nodes from a static pool"}
 	}
-	if slices.ContainsFunc(requiredNodeAffinity(pod), func(term corev1.NodeSelectorTerm) bool { return len(term.MatchFields) > 0 }) {
+	if slices.ContainsFunc(RequiredNodeAffinity(&pod.Spec), func(term corev1.NodeSelectorTerm) bool { return len(term.MatchFields) > 0 }) {
 		return &Reason{ReasonUnsupported, "the pod's node affinity uses matchFields, which no new node can satisfy; use matchExpressions"}
 	}
 	for _, term := range required {

@@ -85,6 +85,9 @@ func (s valueSet) admits(value string, present bool) bool {
 	return s.has(value)
 }
 
+// impossible reports whether the set admits no value, and no missing label either.
+func (s valueSet) impossible() bool { return !s.absent && len(s.sample(1)) == 0 }
+
 func (s valueSet) intersect(other valueSet) valueSet {
 	if s.open && !other.open {
 		s, other = other, s

@@ -11,10 +11,10 @@ import (
 	volumehelper "k8s.io/component-helpers/storage/volume"
 )
 
-const (
-	ebsDriver            = "ebs.csi.aws.com"
-	ebsInTreeProvisioner = "kubernetes.io/aws-ebs"
-)
+// EBSDriver is the CSI driver under whose name an instance type's VolumeLimits count EBS volumes.
+const EBSDriver = "ebs.csi.aws.com"
+
+const ebsInTreeProvisioner = "kubernetes.io/aws-ebs"
 
 // podVolumes is what a pod's volumes ask of its node.
 type podVolumes struct {
@@ -43,7 +43,7 @@ func newVolumeReader(s *Snapshot) *volumeReader {
 	reader := &volumeReader{Storage: s.Storage, users: map[types.NamespacedName]int{}}
 	count := func(pods []*corev1.Pod) {
 		for _, pod := range pods {
-			for claim := range claimNames(pod) {
+			for claim := range VolumeClaims(pod) {
 				reader.users[claim]++
 			}
 		}
@@ -59,7 +59,8 @@ func newVolumeReader(s *Snapshot) *volumeReader {
 	return reader
 }
 
-func claimNames(pod *corev1.Pod) iter.Seq[types.NamespacedName] {
+// VolumeClaims yields the PersistentVolumeClaims of the pod, those of its ephemeral volumes included.
+func VolumeClaims(pod *corev1.Pod) iter.Seq[types.NamespacedName] {
 	return func(yield func(types.NamespacedName) bool) {
 		for i := range pod.Spec.Volumes {
 			name := types.NamespacedName{Namespace: pod.Namespace}
@@ -81,7 +82,7 @@ func claimNames(pod *corev1.Pod) iter.Seq[types.NamespacedName] {
 func (r *volumeReader) read(pod *corev1.Pod) podVolumes {
 	var volumes podVolumes
 	var seen []types.NamespacedName
-	for name := range claimNames(pod) {
+	for name := range VolumeClaims(pod) {
 		if slices.Contains(seen, name) {
 			continue
 		}
@@ -126,7 +127,7 @@ func (r *volumeReader) resolveBound(claim *corev1.PersistentVolumeClaim) (driver
 	case volume.Spec.CSI != nil:
 		driver = volume.Spec.CSI.Driver
 	case volume.Spec.AWSElasticBlockStore != nil:
-		driver = ebsDriver
+		driver = EBSDriver
 	}
 	if volume.Spec.NodeAffinity == nil || volume.Spec.NodeAffinity.Required == nil {
 		return driver, nil, ""
@@ -161,7 +162,7 @@ func (r *volumeReader) resolveUnbound(claim *corev1.PersistentVolumeClaim) (driv
 		places = append(places, place)
 	}
 	if class.Provisioner == ebsInTreeProvisioner {
-		return ebsDriver, places, ""
+		return EBSDriver, places, ""
 	}
 	return class.Provisioner, places, ""
 }
@@ -180,7 +181,7 @@ func crossAlternatives(a, b []Requirements) []Requirements {
 	for _, x := range a {
 		for _, y := range b {
 			joint := x.and(y)
-			contradictory := slices.ContainsFunc(joint.conditions, func(c condition) bool { return !c.set.absent && len(c.set.sample(1)) == 0 })
+			contradictory := slices.ContainsFunc(joint.conditions, func(c condition) bool { return c.set.impossible() })
 			if key := joint.String(); !contradictory && !seen[key] {
 				seen[key] = true
 				both = append(both, joint)

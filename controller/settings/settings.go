@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"joiner.dev/joiner/controller/aws"
 	"joiner.dev/joiner/controller/engine"
 )
 
@@ -83,7 +84,7 @@ func Bind(flags *pflag.FlagSet) *Settings {
 	flags.Var(either(&s.Engine.IgnorePreferences, "Respect", "Ignore"), "preference-policy", "whether preferred affinities and ScheduleAnyway spreads count")
 	flags.Var(either(&s.Engine.BestEffortMinValues, "Strict", "BestEffort"), "min-values-policy", "whether a pool's minValues may be lowered to what exists")
 	flags.BoolVar(&s.ignoreDRARequests, "ignore-dra-requests", true, "launch no node for pods with resource claims; must be true")
-	flags.Float64Var(&s.VMMemoryOverheadPercent, "vm-memory-overhead-percent", 0.075, "fraction of memory assumed lost to the hypervisor until a real node is seen")
+	flags.Float64Var(&s.VMMemoryOverheadPercent, "vm-memory-overhead-percent", aws.DefaultVMMemoryOverhead, "fraction of memory assumed lost to the hypervisor until a real node is seen")
 	flags.IntVar(&s.ReservedENIs, "reserved-enis", 0, "network interfaces of each node that carry no pods")
 	flags.StringVar(&s.PriceTable, "price-table", "", "prices as JSON, for a cluster that cannot reach the pricing service")
 	flags.Float64Var(&s.MinSavingPerEviction, "min-saving-per-eviction", engine.DefaultMinSavingPerEviction, "dollars an hour that consolidation must save for each pod it evicts")

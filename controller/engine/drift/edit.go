@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine"
 )
 
 // AnnotationLabelsInPlace, set to "true" on a pool, applies edits of its template's labels to running
@@ -129,11 +130,9 @@ func nodeLabelsUsed(pod *corev1.Pod) []string {
 	if affinity == nil {
 		return keys
 	}
-	if a := affinity.NodeAffinity; a != nil && a.RequiredDuringSchedulingIgnoredDuringExecution != nil {
-		for _, term := range a.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
-			for _, expression := range term.MatchExpressions {
-				keys = append(keys, expression.Key)
-			}
+	for _, term := range engine.RequiredNodeAffinity(&pod.Spec) {
+		for _, expression := range term.MatchExpressions {
+			keys = append(keys, expression.Key)
 		}
 	}
 	var terms []corev1.PodAffinityTerm

@@ -14,7 +14,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -40,12 +39,8 @@ const (
 
 // Setup extends snapshots with the buffers' pods and adds the controller that keeps their status.
 func Setup(mgr manager.Manager, svc *services.Services) error {
-	kind := bufferv1beta1.GroupVersion.WithKind("CapacityBuffer")
-	if _, err := mgr.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version); meta.IsNoMatchError(err) {
-		mgr.GetLogger().Info("the CapacityBuffer CRD is not installed; restart the controller after installing it")
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("looking for the CapacityBuffer CRD: %w", err)
+	if installed, err := services.Installed(mgr, bufferv1beta1.GroupVersion.WithKind("CapacityBuffer")); !installed {
+		return err
 	}
 	// Buffers compete for the same room, so every change maps to the same request.
 	all := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return []reconcile.Request{{}} })

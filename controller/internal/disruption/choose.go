@@ -1,7 +1,6 @@
 package disruption
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -10,12 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/cluster"
 	"joiner.dev/joiner/controller/engine"
 	"joiner.dev/joiner/controller/engine/permit"
 	"joiner.dev/joiner/controller/internal/events"
+	"joiner.dev/joiner/controller/internal/machine"
 )
 
 // Reasons for keeping a node that only a running controller can know.
@@ -129,21 +129,8 @@ func (c *chooser) unconsolidatable(node *engine.Node, reason engine.Reason) {
 	c.events = append(c.events, onMachine(node, events.Event{Reason: "Unconsolidatable", Key: string(reason.Code), Every: 15 * time.Minute, Message: reason.Message})...)
 }
 
-// onMachine addresses an event to both the claim and the Node.
 func onMachine(node *engine.Node, event events.Event) []events.Event {
-	objects := []client.Object{node.Claim}
-	if node.Node != nil {
-		objects = append(objects, node.Node)
-	}
-	addressed := make([]events.Event, len(objects))
-	for i, object := range objects {
-		addressed[i] = event
-		addressed[i].Object = object
-		if event.Key != "" {
-			addressed[i].Key = fmt.Sprint(node.Name, " ", i, " ", event.Key)
-		}
-	}
-	return addressed
+	return machine.Address(node.Claim, node.Node, event)
 }
 
 // allowance is called for a pool that has a use for one, and so reports when there is none.
@@ -221,7 +208,7 @@ func (c *chooser) wantedNodes() sets.Set[string] {
 	for _, pod := range c.snapshot.Pending {
 		node := c.snapshot.Hints[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}].Node
 		wanted.Insert(node)
-		unplanned = unplanned || node == "" && pod.UID == ""
+		unplanned = unplanned || node == "" && cluster.Imaginary(pod)
 	}
 	if unplanned {
 		// The provisioner has yet to speak, as after a restart.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/cluster"
 	"joiner.dev/joiner/controller/engine"
 	"joiner.dev/joiner/controller/engine/permit"
 	"joiner.dev/joiner/controller/settings"
@@ -63,7 +64,7 @@ func NewForecast(snapshot *engine.Snapshot, pdbs []*policyv1.PodDisruptionBudget
 	for _, placement := range f.Plan.Placements {
 		pod := placement.Pod
 		v.snapshot.Hints[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}] = engine.Hint{Node: placement.Node}
-		if pod.UID != "" {
+		if !cluster.Imaginary(pod) {
 			nominated[placement.Node] = now.Add(calm)
 		}
 	}

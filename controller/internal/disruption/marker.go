@@ -175,7 +175,7 @@ func (m *marker) instance(ctx context.Context, claim *v1.NodeClaim) (*drift.Inst
 		return nil, err
 	}
 	instance, err := m.svc.Cloud.Get(ctx, id)
-	if aws.IsNotFound(err) || err == nil && instance.Gone() {
+	if aws.Ended(instance, err) {
 		return nil, nil
 	}
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"joiner.dev/joiner/controller/api/condition"
 	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/cluster"
 	"joiner.dev/joiner/controller/engine"
 	"joiner.dev/joiner/controller/engine/permit"
 	"joiner.dev/joiner/controller/settings"
@@ -38,14 +39,7 @@ func (v *view) node(name string) *engine.Node {
 	return v.byName[name]
 }
 
-func (v *view) pool(name string) *engine.Pool {
-	for i := range v.snapshot.Pools {
-		if v.snapshot.Pools[i].NodePool.Name == name {
-			return &v.snapshot.Pools[i]
-		}
-	}
-	return nil
-}
+func (v *view) pool(name string) *engine.Pool { return v.snapshot.Pool(name) }
 
 func (v *view) rules() *permit.Rules { return permit.New(v.snapshot, v.pdbs, v.now) }
 
@@ -106,7 +100,7 @@ func movablePods(node *engine.Node) []*corev1.Pod {
 
 // unbound tells the pending pods that wait for the scheduler from those that still run on a leaving
 // node, and from a buffer's imaginary ones.
-func unbound(pod *corev1.Pod) bool { return pod.UID != "" && pod.Spec.NodeName == "" }
+func unbound(pod *corev1.Pod) bool { return !cluster.Imaginary(pod) && pod.Spec.NodeName == "" }
 
 // replicas counts the pods of each workload, placed or not.
 func (v *view) replicas() map[permit.Workload]int {

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"sort"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -48,7 +47,7 @@ func (w *workbench) limitChanges() (changes []change) {
 				cluster.Add(usage, corev1.ResourceList{v1.ResourceNodes: *resource.NewQuantity(1, resource.DecimalSI)})
 			}
 			from, to := pool.Spec.Limits[name], usage[name]
-			if inBytes(name) {
+			if engine.InBytes(name) {
 				const gibibyte = 1 << 30
 				to = *resource.NewQuantity((to.Value()+gibibyte-1)/gibibyte*gibibyte, resource.BinarySI)
 			}
@@ -57,10 +56,6 @@ func (w *workbench) limitChanges() (changes []change) {
 		changes = append(changes, c)
 	}
 	return changes
-}
-
-func inBytes(name corev1.ResourceName) bool {
-	return name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
 }
 
 func (w *workbench) requirementChanges() (changes []change) {
@@ -108,13 +103,6 @@ func (w *workbench) tolerationChanges() (changes []change) {
 	return changes
 }
 
-func requiredTerms(pod *corev1.PodSpec) []corev1.NodeSelectorTerm {
-	if pod.Affinity == nil || pod.Affinity.NodeAffinity == nil || pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
-		return nil
-	}
-	return pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
-}
-
 func (w *workbench) selectorChanges() (changes []change) {
 	spec := &w.pod.Spec
 	for _, key := range slices.Sorted(maps.Keys(spec.NodeSelector)) {
@@ -122,7 +110,7 @@ func (w *workbench) selectorChanges() (changes []change) {
 			func(pod *corev1.PodSpec) { delete(pod.NodeSelector, key) }))
 	}
 	var keys []string
-	for _, term := range requiredTerms(spec) {
+	for _, term := range engine.RequiredNodeAffinity(spec) {
 		for _, expression := range term.MatchExpressions {
 			keys = append(keys, expression.Key)
 		}
@@ -130,7 +118,7 @@ func (w *workbench) selectorChanges() (changes []change) {
 	slices.Sort(keys)
 	for _, key := range slices.Compact(keys) {
 		changes = append(changes, ofPod("remove "+key+" from the pod's required node affinity", func(pod *corev1.PodSpec) {
-			terms := requiredTerms(pod)
+			terms := engine.RequiredNodeAffinity(pod)
 			for i := range terms {
 				before := len(terms[i].MatchExpressions)
 				terms[i].MatchExpressions = slices.DeleteFunc(terms[i].MatchExpressions, func(e corev1.NodeSelectorRequirement) bool { return e.Key == key })
@@ -191,7 +179,7 @@ func (w *workbench) requestChanges() (changes []change) {
 			amount = func(steps int) *resource.Quantity {
 				return resource.NewMilliQuantity(10*int64(steps), resource.DecimalSI)
 			}
-		} else if inBytes(name) {
+		} else if engine.InBytes(name) {
 			amount = func(steps int) *resource.Quantity { return resource.NewQuantity(int64(steps)<<20, resource.BinarySI) }
 		}
 		most := int(min(asked.AsApproximateFloat64()/amount(1).AsApproximateFloat64(), 1<<30))

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"joiner.dev/joiner/controller/cluster"
 	"joiner.dev/joiner/controller/engine"
 	"joiner.dev/joiner/controller/engine/permit"
 )
@@ -125,8 +126,8 @@ func verdicts(nodes []NodeSummary) []Verdict {
 func stuckWorkloads(plan engine.Plan) []Stuck {
 	all, index := []Stuck{}, map[[2]string]int{}
 	for _, left := range plan.Unschedulable {
-		// A buffer's pods have no UID, and its status tells of them.
-		if left.Pod.UID == "" {
+		// A buffer's status tells of its pods.
+		if cluster.Imaginary(left.Pod) {
 			continue
 		}
 		key := [2]string{permit.WorkloadOf(left.Pod).String(), string(left.Reason.Code)}

@@ -97,7 +97,7 @@ func (c *Cluster) Node(name string) (*Node, error) {
 		report.Move = c.move(MoveNow, *prospect.Move)
 	case prospect.Move != nil:
 		report.Move = c.move(MoveUnblocked, *prospect.Move)
-	case c.pool(report.NodePool).NodePool.IsStatic():
+	case c.snapshot.Pool(report.NodePool).NodePool.IsStatic():
 		// A static pool would launch the same node again.
 	default:
 		if move, reason := engine.Replace(c.snapshot, c.survey.Settings.Engine, []string{node.Name}); reason == nil {

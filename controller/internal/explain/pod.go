@@ -62,12 +62,7 @@ func (c *Cluster) Pod(namespace, name string) (*Pod, error) {
 		c.bound(p, pod)
 		return p, nil
 	}
-	for _, found := range pod.Status.Conditions {
-		if found.Type == corev1.PodScheduled {
-			p.Scheduler, _, _ = strings.Cut(found.Message, " preemption:")
-			p.Scheduler = strings.TrimSuffix(p.Scheduler, " no new claims to deallocate,")
-		}
-	}
+	p.Scheduler = strings.TrimSuffix(cluster.SchedulerMessage(pod), " no new claims to deallocate,")
 	if cluster.Waiting(pod) {
 		c.waiting(p, pod)
 	} else {

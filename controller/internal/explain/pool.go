@@ -63,18 +63,9 @@ type Span struct {
 
 const week = 7 * 24 * time.Hour
 
-func (c *Cluster) pool(name string) *engine.Pool {
-	for i := range c.snapshot.Pools {
-		if c.snapshot.Pools[i].NodePool.Name == name {
-			return &c.snapshot.Pools[i]
-		}
-	}
-	return nil
-}
-
 // Pool explains the named pool.
 func (c *Cluster) Pool(name string) (*Pool, error) {
-	pool := c.pool(name)
+	pool := c.snapshot.Pool(name)
 	if pool == nil {
 		var known []string
 		for _, other := range c.survey.Pools {
@@ -97,8 +88,7 @@ func (c *Cluster) Pool(name string) (*Pool, error) {
 
 func (c *Cluster) summarizePool(pool *engine.Pool) PoolSummary {
 	s := PoolSummary{Name: pool.NodePool.Name, Problem: pool.Unusable}
-	anything := &v1.NodeClaim{Spec: v1.NodeClaimSpec{Requirements: pool.NodePool.Spec.Template.Spec.Requirements}}
-	if s.Problem == "" && len(engine.LaunchOptions(anything, pool.InstanceTypes)) == 0 {
+	if s.Problem == "" && !pool.HasOptions() {
 		s.Problem = "no instance type meets its requirements; widen them, or the zones of its class's subnets"
 	}
 	for i := range c.snapshot.Nodes {

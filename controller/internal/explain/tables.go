@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"joiner.dev/joiner/controller/engine"
 	"joiner.dev/joiner/controller/engine/permit"
 )
 
@@ -171,7 +172,7 @@ func (r *Pool) WriteTable(w io.Writer) error {
 	p.row("RESOURCE", "USED", "LIMIT", "SHARE")
 	for _, l := range r.Limits {
 		used := l.Used.String()
-		if inBytes(l.Resource) {
+		if engine.InBytes(l.Resource) {
 			used = fmt.Sprintf("%.1fGi", l.Used.AsApproximateFloat64()/(1<<30))
 		}
 		if l.Limit == nil {

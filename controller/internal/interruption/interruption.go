@@ -14,6 +14,7 @@ import (
 
 	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/controller/aws"
+	"joiner.dev/joiner/controller/cluster"
 	"joiner.dev/joiner/controller/internal/events"
 	"joiner.dev/joiner/controller/internal/machine"
 	"joiner.dev/joiner/controller/internal/services"
@@ -101,10 +102,10 @@ func (r responder) respond(ctx context.Context, claim *v1.NodeClaim, what kind, 
 	}
 	switch what {
 	case kindSpotInterrupted, kindReservationInterrupted, kindRebalance:
-		claim, err = machine.Advance(ctx, r.svc, claim, machine.AnnotationReclaimTime, at.Add(noticePeriod))
+		claim, err = machine.Advance(ctx, r.svc, claim, cluster.AnnotationReclaimTime, at.Add(noticePeriod))
 	case kindStopped, kindTerminated:
-		if !machine.Time(claim, machine.AnnotationReclaimTime).IsZero() {
-			claim, err = machine.Advance(ctx, r.svc, claim, machine.AnnotationReclaimTime, at)
+		if !machine.Time(claim, cluster.AnnotationReclaimTime).IsZero() {
+			claim, err = machine.Advance(ctx, r.svc, claim, cluster.AnnotationReclaimTime, at)
 		}
 	case kindInstanceStatus, kindSystemStatus:
 		claim, err = machine.Advance(ctx, r.svc, claim, v1.AnnotationTerminationTimestamp, at)

@@ -17,6 +17,7 @@ import (
 
 	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/controller/aws"
+	"joiner.dev/joiner/controller/cluster"
 	"joiner.dev/joiner/controller/internal/machine"
 	"joiner.dev/joiner/controller/internal/machine/machinetest"
 )
@@ -86,8 +87,8 @@ func TestRepeatedAndReorderedNoticesNeverPutTheDeadlineOff(t *testing.T) {
 	for _, body := range []string{warningAt(issued.Add(30 * time.Second)), warningAt(issued), warningAt(issued.Add(time.Hour)), stateOf("i-a", "pending")} {
 		r.Must(r.deliver(body))
 	}
-	if r.Exists(claim); !machine.Time(claim, machine.AnnotationReclaimTime).Equal(issued.Add(2 * time.Minute)) {
-		t.Errorf("the instance is expected to go at %s, after a notice at %s", claim.Annotations[machine.AnnotationReclaimTime], issued)
+	if r.Exists(claim); !machine.Time(claim, cluster.AnnotationReclaimTime).Equal(issued.Add(2 * time.Minute)) {
+		t.Errorf("the instance is expected to go at %s, after a notice at %s", claim.Annotations[cluster.AnnotationReclaimTime], issued)
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"joiner.dev/joiner/controller/aws"
 )
 
 // kind classifies a notice. The values are metric labels that dashboards know.
@@ -19,9 +21,9 @@ const (
 	kindRebalance              kind = "rebalance_recommendation"
 	kindNoOp                   kind = "no_op"
 
-	kindInstanceStatus kind = "instance_status"
-	kindSystemStatus   kind = "system_status"
-	kindEventStatus    kind = "event_status"
+	kindInstanceStatus kind = aws.CategoryInstance
+	kindSystemStatus   kind = aws.CategorySystem
+	kindEventStatus    kind = aws.CategoryEvent
 )
 
 // notice is something that AWS says about instances.

@@ -84,10 +84,9 @@ func (p *pass) callCloud(ctx context.Context, class *awsv1.EC2NodeClass) (*aws.L
 
 // instanceTypes prefers the pool's, which have its overlays.
 func (p *pass) instanceTypes(ctx context.Context, class *awsv1.EC2NodeClass) ([]*engine.InstanceType, error) {
-	for _, pool := range p.svc.Cluster.Fleet().Pools {
-		if pool.NodePool.Name == p.claim.Labels[v1.LabelNodePool] && pool.NodePool.Spec.Template.Spec.NodeClassRef.Name == class.Name && len(pool.InstanceTypes) > 0 {
-			return pool.InstanceTypes, nil
-		}
+	pool := p.svc.Cluster.Fleet().Pool(p.claim.Labels[v1.LabelNodePool])
+	if pool != nil && pool.NodePool.Spec.Template.Spec.NodeClassRef.Name == class.Name && len(pool.InstanceTypes) > 0 {
+		return pool.InstanceTypes, nil
 	}
 	return p.cloud.InstanceTypes(ctx, class)
 }

@@ -50,7 +50,7 @@ func (p *pass) checkAlive(ctx context.Context, node *corev1.Node) (time.Duration
 	p.nextLook = now.Truncate(lookInterval).Add(lookInterval)
 
 	instance, err := p.instance(ctx, p.claim)
-	gone := aws.IsNotFound(err) || err == nil && instance.Gone()
+	gone := aws.Ended(instance, err)
 	switch {
 	case gone && registered:
 		return 0, machine.Remove(ctx, p.svc, p.claim, "garbage_collected")

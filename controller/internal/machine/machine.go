@@ -1,5 +1,5 @@
-// Package machine holds the writes and last looks that disruption, interruption and termination
-// share. A machine is a claim together with its Node; either may be missing.
+// Package machine holds the writes, events and last looks that the reconcilers share. A machine is a
+// claim together with its Node; either may be missing.
 package machine
 
 import (
@@ -16,14 +16,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "joiner.dev/joiner/controller/api/v1"
-	"joiner.dev/joiner/controller/cluster"
 	"joiner.dev/joiner/controller/internal/events"
 	"joiner.dev/joiner/controller/internal/metrics"
 	"joiner.dev/joiner/controller/internal/services"
 )
-
-// AnnotationReclaimTime says on a claim when EC2 will take its instance back.
-const AnnotationReclaimTime = cluster.AnnotationReclaimTime
 
 // Edit applies change to a copy of object and writes the difference, if there is one. Taints,
 // finalizers and conditions are lists that others write too, so the write is conditional, and after a
@@ -137,18 +133,26 @@ func Remove(ctx context.Context, svc *services.Services, claim *v1.NodeClaim, re
 	return nil
 }
 
-// Announce publishes an event on both the claim and its Node, since people look at either.
-func Announce(svc *services.Services, claim *v1.NodeClaim, event events.Event) {
+// Address returns the event for both the claim and its Node, since people look at either. The Node may be nil.
+func Address(claim *v1.NodeClaim, node *corev1.Node, event events.Event) []events.Event {
 	objects := []client.Object{claim}
-	if node := svc.Cluster.NodeOf(claim); node != nil {
+	if node != nil {
 		objects = append(objects, node)
 	}
+	addressed := make([]events.Event, len(objects))
 	for i, object := range objects {
-		on := event
-		on.Object = object
+		addressed[i] = event
+		addressed[i].Object = object
 		if event.Key != "" {
-			on.Key = fmt.Sprintf("%s %d %s", claim.Name, i, event.Key)
+			addressed[i].Key = fmt.Sprintf("%s %d %s", claim.Name, i, event.Key)
 		}
-		svc.Events.Publish(on)
+	}
+	return addressed
+}
+
+// Announce publishes an event on both the claim and its Node.
+func Announce(svc *services.Services, claim *v1.NodeClaim, event events.Event) {
+	for _, addressed := range Address(claim, svc.Cluster.NodeOf(claim), event) {
+		svc.Events.Publish(addressed)
 	}
 }

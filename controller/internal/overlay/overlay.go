@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -36,12 +35,8 @@ const (
 
 // Setup extends snapshots with overlays and adds the controller that keeps their status.
 func Setup(mgr manager.Manager, svc *services.Services) error {
-	kind := v1alpha1.GroupVersion.WithKind("NodeOverlay")
-	if _, err := mgr.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version); meta.IsNoMatchError(err) {
-		mgr.GetLogger().Info("the NodeOverlay CRD is not installed; restart the controller after installing it")
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("looking for the NodeOverlay CRD: %w", err)
+	if installed, err := services.Installed(mgr, v1alpha1.GroupVersion.WithKind("NodeOverlay")); !installed {
+		return err
 	}
 	r := newReconciler(svc)
 	all := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request {

@@ -1,9 +1,9 @@
 package provisioning
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +11,7 @@ import (
 
 	"joiner.dev/joiner/controller/api/condition"
 	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/cluster"
 	"joiner.dev/joiner/controller/engine"
 )
 
@@ -126,7 +127,7 @@ func (j *judge) examine(pod *corev1.Pod, r *record) string {
 		r.launches++
 		r.pause(j.now, launchPause, r.launches-freeLaunches)
 	}
-	if bought != nil && imaginary(pod) && r.strikes == 0 && slices.ContainsFunc(bought.Pods, engine.Movable) {
+	if bought != nil && cluster.Imaginary(pod) && r.strikes == 0 && slices.ContainsFunc(bought.Pods, engine.Movable) {
 		// Giving its place to real pods is what a buffer is for.
 		r.launches, r.pausedUntil = 0, time.Time{}
 	}
@@ -148,14 +149,14 @@ func (j *judge) examine(pod *corev1.Pod, r *record) string {
 		r.avoidTypes = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.avoidTypes, unfit.types))))
 	case expected != nil && slices.Contains(j.stalled, r.node):
 		r.cause = stall(expected)
-	case r.moving || imaginary(pod):
+	case r.moving || cluster.Imaginary(pod):
 		// The scheduler has no say about these, so a node that holds them has done its job.
 		if expected != nil && expected == bought && isUp(expected) && j.now.Sub(r.fitsSince) > schedulerPatience {
 			r.bought, r.setbacks = "", setbacks{}
 		}
 		return ""
 	case expected != nil && j.spurned(r):
-		r.cause = fmt.Sprintf("the scheduler did not use node %s, where the pod seems to fit (it says: %s)", expected.Node.Name, verdict(pod))
+		r.cause = fmt.Sprintf("the scheduler did not use node %s, where the pod seems to fit (it says: %s)", expected.Node.Name, schedulerSays(pod))
 		// It had every other node to choose from too.
 		r.avoidNodes = j.up
 	default:
@@ -206,7 +207,7 @@ func (j *judge) findMisfit(pod *corev1.Pod, node *engine.Node) *misfit {
 	asPredicted := *node.Node
 	asPredicted.Status.Allocatable = node.Claim.Status.Allocatable
 	if short == "" || !j.fitsAlone(pod, node, &asPredicted) {
-		return &misfit{cause: fmt.Sprintf("node %s came up with taints, labels or daemons that leave no place for the pod (the scheduler says: %s)", node.Node.Name, verdict(pod))}
+		return &misfit{cause: fmt.Sprintf("node %s came up with taints, labels or daemons that leave no place for the pod (the scheduler says: %s)", node.Node.Name, schedulerSays(pod))}
 	}
 
 	actual, predicted := node.Node.Status.Allocatable[short], node.Claim.Status.Allocatable[short]
@@ -214,10 +215,7 @@ func (j *judge) findMisfit(pod *corev1.Pod, node *engine.Node) *misfit {
 		node.Node.Name, node.Claim.Labels[corev1.LabelInstanceTypeStable], actual.String(), short, predicted.String())}
 	// Types of the same size would fall short in the same way.
 	size, listed := node.Claim.Status.Capacity[short], engine.NewRequirements(node.Claim.Spec.Requirements...)
-	for _, pool := range j.snapshot.Pools {
-		if pool.NodePool.Name != node.Claim.Labels[v1.LabelNodePool] {
-			continue
-		}
+	if pool := j.snapshot.Pool(node.Claim.Labels[v1.LabelNodePool]); pool != nil {
 		for _, instanceType := range pool.InstanceTypes {
 			other := instanceType.Capacity[short]
 			if listed.Allows(corev1.LabelInstanceTypeStable, instanceType.Name) && other.AsApproximateFloat64() < size.AsApproximateFloat64()*largerBy {
@@ -246,16 +244,7 @@ func (j *judge) fitsAlone(pod *corev1.Pod, node *engine.Node, as *corev1.Node) b
 	return len(plan.Placements) == 1
 }
 
-// verdict is the scheduler's own account of why the pod waits.
-func verdict(pod *corev1.Pod) string {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodScheduled && c.Message != "" {
-			message, _, _ := strings.Cut(c.Message, " preemption:")
-			return message
-		}
-	}
-	return "nothing"
-}
+func schedulerSays(pod *corev1.Pod) string { return cmp.Or(cluster.SchedulerMessage(pod), "nothing") }
 
 func stall(node *engine.Node) string {
 	if node.Node == nil {

@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/cluster"
 	"joiner.dev/joiner/controller/engine"
 	"joiner.dev/joiner/controller/engine/drift"
 	"joiner.dev/joiner/controller/internal/metrics"
@@ -69,7 +70,7 @@ func Launch(ctx context.Context, svc *services.Services, reason string, plan eng
 	var nominated []string
 	for _, placement := range placements(plan, claims) {
 		destinations[client.ObjectKeyFromObject(placement.Pod)] = placement.Node
-		if !imaginary(placement.Pod) {
+		if !cluster.Imaginary(placement.Pod) {
 			nominated = append(nominated, placement.Node)
 		}
 	}

@@ -26,11 +26,10 @@ func newHeadroom(fleet *engine.Snapshot) *headroom {
 // take charges a node to its pool, unless the largest of its options would overshoot a limit.
 func (h *headroom) take(node *engine.NewNode) error {
 	name := node.Pool.Name
-	i := slices.IndexFunc(h.fleet.Pools, func(pool engine.Pool) bool { return pool.NodePool.Name == name })
-	if i < 0 || h.fleet.Pools[i].NodePool.UID != node.Pool.UID || h.fleet.Pools[i].NodePool.DeletionTimestamp != nil {
+	pool := h.fleet.Pool(name)
+	if pool == nil || pool.NodePool.UID != node.Pool.UID || pool.NodePool.DeletionTimestamp != nil {
 		return fmt.Errorf("pool %s has been deleted", name)
 	}
-	pool := h.fleet.Pools[i]
 	limits := pool.NodePool.Spec.Limits
 	if len(limits) == 0 {
 		return nil
@@ -52,7 +51,7 @@ func (h *headroom) take(node *engine.NewNode) error {
 }
 
 // committed is the pool's usage if each claim that has yet to launch gets its largest option.
-func (h *headroom) committed(pool engine.Pool) corev1.ResourceList {
+func (h *headroom) committed(pool *engine.Pool) corev1.ResourceList {
 	used := cluster.Usage(h.fleet, pool.NodePool.Name)
 	for _, node := range h.fleet.Nodes {
 		claim := node.Claim

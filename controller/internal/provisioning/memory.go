@@ -120,7 +120,7 @@ func (m *memory) review(snapshot *engine.Snapshot, now time.Time) review {
 			r.unassign()
 			result.paused = append(result.paused, engine.Unschedulable{Pod: pod, Reason: r.pauseReason()})
 		}
-		if r.node != "" && !imaginary(pod) {
+		if r.node != "" && !cluster.Imaginary(pod) {
 			result.awaited.Insert(r.node)
 		}
 		if avoid := j.avoided(r); r.node != "" || len(avoid)+len(r.avoidTypes) > 0 {
@@ -231,6 +231,3 @@ func (m *memory) resume(snapshot *engine.Snapshot) {
 		}
 	}
 }
-
-// imaginary recognises the pods that stand for a capacity buffer, which no scheduler will ever bind.
-func imaginary(pod *corev1.Pod) bool { return pod.UID == "" }

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/cluster"
 	"joiner.dev/joiner/controller/engine"
 	"joiner.dev/joiner/controller/engine/permit"
 	"joiner.dev/joiner/controller/internal/events"
@@ -44,7 +44,7 @@ func newReporter(svc *services.Services) *reporter {
 
 func (r *reporter) planned(ctx context.Context, snapshot *engine.Snapshot, plan engine.Plan, paused []engine.Unschedulable, took time.Duration) {
 	left := slices.DeleteFunc(slices.Concat(plan.Unschedulable, paused), func(pod engine.Unschedulable) bool {
-		return imaginary(pod.Pod) || pod.Reason.Code == engine.ReasonOptedOut
+		return cluster.Imaginary(pod.Pod) || pod.Reason.Code == engine.ReasonOptedOut
 	})
 	unschedulablePods.WithLabelValues(name).Set(float64(len(left)))
 	pausedPods.WithLabelValues().Set(float64(len(paused)))
@@ -82,8 +82,7 @@ func (r *reporter) emptyPools(snapshot *engine.Snapshot) {
 		if pool.Unusable != "" || pool.NodePool.IsStatic() {
 			continue
 		}
-		anything := &v1.NodeClaim{Spec: v1.NodeClaimSpec{Requirements: pool.NodePool.Spec.Template.Spec.Requirements}}
-		if len(engine.LaunchOptions(anything, pool.InstanceTypes)) == 0 {
+		if !pool.HasOptions() {
 			r.svc.Events.Publish(events.Event{
 				Object: pool.NodePool, Warning: true, Reason: "NoCompatibleInstanceTypes", Every: time.Minute,
 				Message: "No available instance type meets the pool's requirements; widen them, or the zones of its node class's subnets",
@@ -113,7 +112,7 @@ func (r *reporter) byWorkload(ctx context.Context, pods []engine.Unschedulable, 
 	for _, pod := range pods {
 		key := group{permit.WorkloadOf(pod.Pod), pod.Reason.Code}
 		count := counts[key]
-		if count == 0 || imaginary(pod.Pod) {
+		if count == 0 || cluster.Imaginary(pod.Pod) {
 			continue
 		}
 		delete(counts, key)
@@ -138,7 +137,7 @@ func (r *reporter) nominated(snapshot *engine.Snapshot, placements []engine.Plac
 	const maxWorkloads = 100
 	told := sets.New[permit.Workload]()
 	for _, placement := range placements {
-		if imaginary(placement.Pod) || snapshot.Hints[client.ObjectKeyFromObject(placement.Pod)].Node == placement.Node {
+		if cluster.Imaginary(placement.Pod) || snapshot.Hints[client.ObjectKeyFromObject(placement.Pod)].Node == placement.Node {
 			continue
 		}
 		if workload := permit.WorkloadOf(placement.Pod); !told.Has(workload) && told.Len() < maxWorkloads {

@@ -57,44 +57,47 @@ func setupStatic(mgr manager.Manager, svc *services.Services) error {
 }
 
 func (s *staticPools) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	var result reconcile.Result
-	err := s.svc.Cluster.Decide(func() error {
-		snapshot := s.svc.Cluster.Snapshot()
-		i := slices.IndexFunc(snapshot.Pools, func(pool engine.Pool) bool { return pool.NodePool.Name == request.Name })
-		if i < 0 || !snapshot.Pools[i].NodePool.IsStatic() || snapshot.Pools[i].NodePool.DeletionTimestamp != nil {
-			return nil
-		}
-		pool := &snapshot.Pools[i]
-		var active []*engine.Node
-		leaving := 0
-		for i := range snapshot.Nodes {
-			switch node := &snapshot.Nodes[i]; {
-			case node.Claim == nil || node.Claim.Labels[v1.LabelNodePool] != request.Name:
-			case node.Removing:
-				leaving++
-			default:
-				active = append(active, node)
-			}
-		}
-		missing := int(*pool.NodePool.Spec.Replicas) - len(active)
-		result.RequeueAfter = staticInterval
-		if missing <= 0 {
-			return s.shrink(ctx, active, -missing)
-		}
-		result.RequeueAfter = retryInterval
-		// A static pool's limit bounds its surge, so nodes on their way out count.
-		if limit, ok := pool.NodePool.Spec.Limits[v1.ResourceNodes]; ok {
-			missing = min(missing, int(limit.Value())-len(active)-leaving)
-			if missing <= 0 {
-				s.svc.Events.Warning(pool.NodePool, "FailedScaling", "The pool is short of its replicas, but at its limit of %s nodes", limit.String())
-			}
-		}
-		return s.grow(ctx, snapshot, pool, min(missing, staticStep))
+	var again time.Duration
+	err := s.svc.Cluster.Decide(func() (err error) {
+		again, err = s.resize(ctx, request.Name)
+		return err
 	})
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	return result, nil
+	return reconcile.Result{RequeueAfter: again}, nil
+}
+
+// resize takes the pool a step towards its replicas, and says when to come back.
+func (s *staticPools) resize(ctx context.Context, name string) (time.Duration, error) {
+	snapshot := s.svc.Cluster.Snapshot()
+	pool := snapshot.Pool(name)
+	if pool == nil || !pool.NodePool.IsStatic() || pool.NodePool.DeletionTimestamp != nil {
+		return 0, nil
+	}
+	var active []*engine.Node
+	leaving := 0
+	for i := range snapshot.Nodes {
+		switch node := &snapshot.Nodes[i]; {
+		case permit.PoolName(node) != name:
+		case node.Removing:
+			leaving++
+		default:
+			active = append(active, node)
+		}
+	}
+	missing := int(*pool.NodePool.Spec.Replicas) - len(active)
+	if missing <= 0 {
+		return staticInterval, s.shrink(ctx, active, -missing)
+	}
+	// A static pool's limit bounds its surge, so nodes on their way out count.
+	if limit, ok := pool.NodePool.Spec.Limits[v1.ResourceNodes]; ok {
+		missing = min(missing, int(limit.Value())-len(active)-leaving)
+		if missing <= 0 {
+			s.svc.Events.Warning(pool.NodePool, "FailedScaling", "The pool is short of its replicas, but at its limit of %s nodes", limit.String())
+		}
+	}
+	return retryInterval, s.grow(ctx, snapshot, pool, min(missing, staticStep))
 }
 
 func (s *staticPools) grow(ctx context.Context, snapshot *engine.Snapshot, pool *engine.Pool, count int) error {

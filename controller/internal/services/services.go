@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
@@ -106,4 +108,17 @@ func (s *Services) Controller(mgr manager.Manager, name string, workers int) *bu
 		NewQueue:    s.newQueue,
 		RateLimiter: jittered{workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Second, 40*time.Second)},
 	})
+}
+
+// Installed reports whether the cluster has the CRD of an optional kind, and logs it if not.
+func Installed(mgr manager.Manager, kind schema.GroupVersionKind) (bool, error) {
+	_, err := mgr.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
+	switch {
+	case meta.IsNoMatchError(err):
+		mgr.GetLogger().Info("the " + kind.Kind + " CRD is not installed; restart the controller after installing it")
+		return false, nil
+	case err != nil:
+		return false, fmt.Errorf("looking for the %s CRD: %w", kind.Kind, err)
+	}
+	return true, nil
 }

@@ -15,6 +15,7 @@ import (
 
 	"joiner.dev/joiner/controller/api/condition"
 	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/cluster"
 	"joiner.dev/joiner/controller/engine/permit"
 	"joiner.dev/joiner/controller/internal/events"
 	"joiner.dev/joiner/controller/internal/machine"
@@ -40,7 +41,7 @@ func (t *termination) evictPods(ctx context.Context, pods []*corev1.Pod) (remain
 		pods:     pods,
 		now:      t.svc.Clock.Now(),
 		deadline: t.deadline(),
-		reclaim:  machine.Time(t.claim, machine.AnnotationReclaimTime),
+		reclaim:  machine.Time(t.claim, cluster.AnnotationReclaimTime),
 		hasRoom:  t.hasRoom,
 	}
 	step := d.next()

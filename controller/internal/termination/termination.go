@@ -181,7 +181,7 @@ func (t *termination) instanceDied(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	instance, err := t.cloud.Get(ctx, id)
-	if aws.IsNotFound(err) || err == nil && instance.Gone() {
+	if aws.Ended(instance, err) {
 		return true, nil
 	}
 	t.nextLook = now.Add(instancePoll)

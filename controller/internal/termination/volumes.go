@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/component-helpers/storage/ephemeral"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"joiner.dev/joiner/controller/engine"
 	"joiner.dev/joiner/controller/engine/permit"
 )
 
@@ -38,26 +38,13 @@ func (t *termination) attachedVolumes(ctx context.Context) ([]string, error) {
 	}
 	// A pod that the drain left behind will never let go of its volumes.
 	for _, pod := range slices.DeleteFunc(t.svc.Cluster.PodsOn(t.node.Name), permit.Finished) {
-		for _, name := range volumeClaims(pod) {
+		for key := range engine.VolumeClaims(pod) {
 			var claim corev1.PersistentVolumeClaim
-			if err := t.svc.Client.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: name}, &claim); client.IgnoreNotFound(err) != nil {
-				return nil, fmt.Errorf("reading volume claim %s/%s: %w", pod.Namespace, name, err)
+			if err := t.svc.Client.Get(ctx, key, &claim); client.IgnoreNotFound(err) != nil {
+				return nil, fmt.Errorf("reading volume claim %s: %w", key, err)
 			}
 			volumes.Delete(claim.Spec.VolumeName)
 		}
 	}
 	return sets.List(volumes), nil
-}
-
-func volumeClaims(pod *corev1.Pod) []string {
-	var names []string
-	for i, volume := range pod.Spec.Volumes {
-		switch {
-		case volume.PersistentVolumeClaim != nil:
-			names = append(names, volume.PersistentVolumeClaim.ClaimName)
-		case volume.Ephemeral != nil:
-			names = append(names, ephemeral.VolumeClaimName(pod, &pod.Spec.Volumes[i]))
-		}
-	}
-	return names
 }
