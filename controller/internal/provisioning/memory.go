@@ -193,6 +193,9 @@ func (m *memory) assign(r *record, node *engine.Node, fresh map[string]*wave, no
 	if m.known != nil && !m.known.Has(node.Name) {
 		r.bought, r.counted, r.pool = node.Name, false, pool
 	}
+	if !isUp(node) {
+		r.fitsSince = time.Time{} // The scheduler cannot have spurned it yet, even if others of its wave are up.
+	}
 	if (!isUp(node) || r.bought == node.Name) && !r.wave.has(node.Name) {
 		if fresh[pool] == nil {
 			fresh[pool] = newWave(now)

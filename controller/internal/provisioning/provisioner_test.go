@@ -108,6 +108,34 @@ func TestStragglerDelaysLeftoversBriefly(t *testing.T) {
 	w.requireClaims(3, "with one node taken and the other never coming")
 }
 
+func TestAPodSentOnToAStragglerWaitsForIt(t *testing.T) {
+	w := newWorld(t)
+	w.Pool("any")
+	large := w.pending("large", 2, "3", "1Gi")
+	small := client.ObjectKeyFromObject(w.pending("small", 1, "1", "1Gi")[0])
+	w.round(0)
+	w.round(time.Second)
+	up := w.Cluster.Claim(w.Cluster.Hint(small).Node).DeepCopy()
+	w.boot(up)
+	w.round(time.Second)
+
+	// The small pod loses its place, and the other node of the wave has room for it.
+	for _, pod := range large {
+		if w.Cluster.Hint(client.ObjectKeyFromObject(pod)).Node == up.Name {
+			w.bind(up.Name, pod)
+		}
+	}
+	w.bind(up.Name, w.pending("intruder", 1, "1", "1Gi")...)
+	w.rounds(3*schedulerPatience, retryInterval, nil)
+	if node := w.Cluster.Hint(small).Node; node == "" || node == up.Name {
+		t.Errorf("the pod is expected on %q, want the node that has yet to join", node)
+	}
+	if complaints := w.Published("NominationFailed"); len(complaints) > 0 {
+		t.Errorf("the scheduler was blamed for a node that has not joined: %q", complaints)
+	}
+	w.requireClaims(2, "while the straggler may still come")
+}
+
 func TestLongSchedulerQueueIsNoDisagreement(t *testing.T) {
 	w := newWorld(t)
 	w.Pool("any")
