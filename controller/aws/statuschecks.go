@@ -25,8 +25,7 @@ type StatusCheck struct {
 	InstanceID string
 	Category   string
 	// Since is when the check began to fail. It is now when EC2 does not say, and for events.
-	Since  time.Time
-	Detail string
+	Since time.Time
 }
 
 // StatusChecks returns what is wrong with any running instance of the region, ours or not.
@@ -40,7 +39,7 @@ func (c *Cloud) StatusChecks(ctx context.Context) ([]StatusCheck, error) {
 			add := func(category string, summary ec2types.InstanceStatusSummary) {
 				for _, detail := range summary.Details {
 					if detail.Status == ec2types.StatusTypeFailed {
-						checks = append(checks, StatusCheck{id, category, *cmp.Or(detail.ImpairedSince, &now), string(detail.Name) + " failed"})
+						checks = append(checks, StatusCheck{id, category, *cmp.Or(detail.ImpairedSince, &now)})
 					}
 				}
 			}
@@ -51,7 +50,7 @@ func (c *Cloud) StatusChecks(ctx context.Context) ([]StatusCheck, error) {
 				description := value(event.Description)
 				over := strings.HasPrefix(description, "[Completed]") || strings.HasPrefix(description, "[Canceled]")
 				if !over && slices.Contains([]ec2types.EventCode{"instance-reboot", "system-reboot", "system-maintenance", "instance-retirement", "instance-stop"}, event.Code) {
-					checks = append(checks, StatusCheck{id, CategoryEvent, now, string(event.Code) + ": " + description})
+					checks = append(checks, StatusCheck{id, CategoryEvent, now})
 				}
 			}
 		}

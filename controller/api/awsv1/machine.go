@@ -80,11 +80,8 @@ type BlockDevice struct {
 // InstanceStorePolicyRAID0 stripes the local disks.
 const InstanceStorePolicyRAID0 = "RAID0"
 
-// The kinds of network interface.
-const (
-	InterfaceTypeInterface = "interface"
-	InterfaceTypeEFAOnly   = "efa-only"
-)
+// InterfaceTypeEFAOnly is the kind of network interface that has no address.
+const InterfaceTypeEFAOnly = "efa-only"
 
 // NetworkInterface is one interface that an instance starts with.
 type NetworkInterface struct {

@@ -5,9 +5,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// StrategyActiveCapacity keeps a buffer's room on running nodes. It is the default.
-const StrategyActiveCapacity = "buffer.x-k8s.io/active-capacity"
-
 // ConditionReadyForProvisioning says whether the buffer's shape and size are known. Its reasons follow.
 const (
 	ConditionReadyForProvisioning = "ReadyForProvisioning"

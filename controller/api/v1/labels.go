@@ -145,6 +145,3 @@ func NormalizeLabel(key string) string {
 	}
 	return key
 }
-
-// LabelAliases maps each alias to the label that it stands for.
-func LabelAliases() map[string]string { return maps.Clone(labelAliases) }

@@ -34,7 +34,7 @@ type Zone struct {
 var table string
 
 var builtin = sync.OnceValue(func() *Catalog {
-	catalog, err := ReadTable(strings.NewReader(table))
+	catalog, err := readTable(strings.NewReader(table))
 	if err != nil {
 		panic("the built-in instance type table is damaged: " + err.Error())
 	}

@@ -47,8 +47,8 @@ func columnNames() []string {
 	return names
 }
 
-// ReadTable reads what WriteTable wrote.
-func ReadTable(r io.Reader) (*Catalog, error) {
+// readTable reads what WriteTable wrote.
+func readTable(r io.Reader) (*Catalog, error) {
 	reader := csv.NewReader(r)
 	reader.FieldsPerRecord = -1
 	rows, err := reader.ReadAll()
