@@ -101,18 +101,3 @@ func dnsAddressIn(serviceCIDR string) string {
 	}
 	return address.String()
 }
-
-func value[T any](pointer *T) (v T) {
-	if pointer != nil {
-		v = *pointer
-	}
-	return v
-}
-
-// optional is nil for the zero value, which the SDK then leaves out of the request.
-func optional[T comparable](v T) *T {
-	if v == *new(T) {
-		return nil
-	}
-	return &v
-}

@@ -13,6 +13,7 @@ import (
 	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/controller/aws/internal/batch"
 	"joiner.dev/joiner/controller/aws/internal/discover"
+	"joiner.dev/joiner/controller/engine/drift"
 )
 
 const (
@@ -247,4 +248,14 @@ func (c *Cloud) instanceFrom(from *ec2types.Instance) *Instance {
 		}
 	}
 	return instance
+}
+
+// DriftFacts returns what is compared with the class of the instance's claim.
+func (i *Instance) DriftFacts(claim *v1.NodeClaim) *drift.Instance {
+	facts := &drift.Instance{SubnetID: i.SubnetID, SecurityGroupIDs: i.SecurityGroupIDs}
+	// An open reservation may take in an instance that never asked for it.
+	if claim.Labels[v1.LabelCapacityType] == v1.CapacityTypeReserved {
+		facts.ReservationID = i.ReservationID
+	}
+	return facts
 }

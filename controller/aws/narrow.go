@@ -3,7 +3,6 @@ package aws
 import (
 	"cmp"
 	"slices"
-	"strconv"
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
@@ -135,39 +134,4 @@ func cheapestTypes(claim *v1.NodeClaim, options []engine.Option) []engine.Option
 		}
 	}
 	return only(options, func(o engine.Option) bool { return kept[o.InstanceType.Name] })
-}
-
-// allows reports whether a claim's labels and requirements leave a value open.
-func allows(claim *v1.NodeClaim, key, text string) bool {
-	if fixed, ok := claim.Labels[key]; ok {
-		return fixed == text
-	}
-	relevant := slices.DeleteFunc(slices.Clone(claim.Spec.Requirements), func(r v1.Requirement) bool { return r.Key != key })
-	return engine.NewRequirements(relevant...).Allows(key, text)
-}
-
-func tenancyOf(claim *v1.NodeClaim) string {
-	if !allows(claim, v1.LabelInstanceTenancy, v1.TenancyDefault) && allows(claim, v1.LabelInstanceTenancy, v1.TenancyDedicated) {
-		return v1.TenancyDedicated
-	}
-	return v1.TenancyDefault
-}
-
-// partitionOf is 0 when the claim takes any partition, so that EC2 picks. A fleet cannot be given
-// several, so among some but not all, the claim's name picks.
-func partitionOf(claim *v1.NodeClaim, group placementGroup) int {
-	var allowed []int
-	for partition := 1; partition <= group.Partitions; partition++ {
-		if allows(claim, v1.LabelPlacementGroupPartition, strconv.Itoa(partition)) {
-			allowed = append(allowed, partition)
-		}
-	}
-	if len(allowed) == 0 || len(allowed) == group.Partitions {
-		return 0
-	}
-	sum := 0
-	for _, letter := range claim.Name {
-		sum += int(letter)
-	}
-	return allowed[sum%len(allowed)]
 }

@@ -2,8 +2,6 @@ package aws
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -131,18 +129,4 @@ func Observe(class *awsv1.EC2NodeClass, nodes []JoinedNode, now time.Time) (valu
 func nodeSettings(class *awsv1.EC2NodeClass) string {
 	spec := &class.Spec
 	return digest(spec.Family(), spec.Kubelet, spec.UserData, spec.BlockDeviceMappings, spec.InstanceStorePolicy, spec.NetworkInterfaces)[:12]
-}
-
-// encode is for plain data, which always has a JSON form.
-func encode(value any) string {
-	text, err := json.Marshal(value)
-	if err != nil {
-		panic(err)
-	}
-	return string(text)
-}
-
-func digest(values ...any) string {
-	sum := sha256.Sum256([]byte(encode(values)))
-	return hex.EncodeToString(sum[:16])
 }

@@ -184,27 +184,3 @@ func subnetZones(subnets []awsv1.Subnet) []catalog.Zone {
 	slices.SortFunc(zones, func(a, b catalog.Zone) int { return cmp.Compare(a.Name, b.Name) })
 	return zones
 }
-
-// ImageFor returns the image that a node with these labels would be launched from now.
-func ImageFor(class *awsv1.EC2NodeClass, labels map[string]string) (id string, ok bool) {
-	for _, image := range class.Status.AMIs {
-		if !slices.ContainsFunc(image.Requirements, func(r corev1.NodeSelectorRequirement) bool { return !meets(labels, r) }) {
-			return image.ID, true
-		}
-	}
-	return "", false
-}
-
-// meets knows the operators that image requirements use.
-func meets(labels map[string]string, requirement corev1.NodeSelectorRequirement) bool {
-	value, present := labels[requirement.Key]
-	switch requirement.Operator {
-	case corev1.NodeSelectorOpIn:
-		return present && slices.Contains(requirement.Values, value)
-	case corev1.NodeSelectorOpExists:
-		return present
-	case corev1.NodeSelectorOpDoesNotExist:
-		return !present
-	}
-	return false
-}

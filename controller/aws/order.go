@@ -127,6 +127,12 @@ func (c *Cloud) fillFleet(ctx context.Context, o *order) error {
 	if len(configs) == 0 {
 		return failure(Capacity, reasonNoCapacity, "no offering that fits the claim has both an image and a subnet with free addresses")
 	}
+	c.setPurchase(o, overlaid)
+	return nil
+}
+
+// setPurchase says in which market the fleet buys, and how EC2 chooses among its offerings.
+func (c *Cloud) setPurchase(o *order, overlaid bool) {
 	o.fleet.Type = ec2types.FleetTypeInstant
 	if o.request.Claim.Annotations[v1.AnnotationMinValuesRelaxed] != "true" {
 		o.fleet.Context = optional(o.class.Spec.Context)
@@ -152,7 +158,6 @@ func (c *Cloud) fillFleet(ctx context.Context, o *order) error {
 		}
 	}
 	o.fleet.TargetCapacitySpecification = &ec2types.TargetCapacitySpecificationRequest{DefaultTargetCapacityType: target}
-	return nil
 }
 
 // batchKey is the same for orders that can take each other's instances. That must still hold when one

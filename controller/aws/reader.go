@@ -6,12 +6,10 @@ import (
 	"slices"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
-	corev1 "k8s.io/api/core/v1"
 
 	"joiner.dev/joiner/controller/api/awsv1"
 	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/controller/aws/internal/discover"
-	"joiner.dev/joiner/controller/engine"
 	"joiner.dev/joiner/controller/engine/drift"
 )
 
@@ -64,24 +62,4 @@ func (r *Reader) Instances(ctx context.Context, claims []*v1.NodeClaim) (map[str
 		}
 	}
 	return found, nil
-}
-
-// DriftFacts returns what is compared with the class of the instance's claim.
-func (i *Instance) DriftFacts(claim *v1.NodeClaim) *drift.Instance {
-	facts := &drift.Instance{SubnetID: i.SubnetID, SecurityGroupIDs: i.SecurityGroupIDs}
-	// An open reservation may take in an instance that never asked for it.
-	if claim.Labels[v1.LabelCapacityType] == v1.CapacityTypeReserved {
-		facts.ReservationID = i.ReservationID
-	}
-	return facts
-}
-
-// ImageForClaim returns the image that the claim's type, which may be among the given ones, would get now, or "".
-func ImageForClaim(class *awsv1.EC2NodeClass, claim *v1.NodeClaim, types []*engine.InstanceType) string {
-	labels := claim.Labels
-	if i := slices.IndexFunc(types, func(t *engine.InstanceType) bool { return t.Name == labels[corev1.LabelInstanceTypeStable] }); i >= 0 {
-		labels = types[i].Labels
-	}
-	id, _ := ImageFor(class, labels)
-	return id
 }

@@ -8,30 +8,10 @@ import (
 	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"joiner.dev/joiner/controller/api/awsv1"
 	"joiner.dev/joiner/controller/aws/internal/discover"
 )
-
-// termFilters turns a selector term into filters. Pairs of a name and an empty value are left out.
-// Filters serve for ids too, because an id parameter fails the call when the thing does not exist.
-func termFilters(tags map[string]string, pairs ...string) []ec2types.Filter {
-	var filters []ec2types.Filter
-	for pair := range slices.Chunk(pairs, 2) {
-		if pair[1] != "" {
-			filters = append(filters, discover.Filter(pair[0], pair[1]))
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		if tags[key] == "*" {
-			filters = append(filters, discover.Filter("tag-key", key))
-		} else {
-			filters = append(filters, discover.Filter("tag:"+key, tags[key]))
-		}
-	}
-	return filters
-}
 
 // ResolveSubnets returns the subnets that a class selects, those with the most free addresses first.
 func (c *Cloud) ResolveSubnets(ctx context.Context, class *awsv1.EC2NodeClass) ([]awsv1.Subnet, error) {
@@ -64,30 +44,6 @@ func (c *Cloud) ResolveSubnets(ctx context.Context, class *awsv1.EC2NodeClass) (
 	c.subnets.update(free)
 	c.shifts.learn(subnetZones(subnets)...)
 	return subnets, nil
-}
-
-// ResolveSecurityGroups returns the groups that a class selects, sorted by id.
-func (c *Cloud) ResolveSecurityGroups(ctx context.Context, class *awsv1.EC2NodeClass) ([]awsv1.SecurityGroup, error) {
-	var groups []awsv1.SecurityGroup
-	for _, term := range class.Spec.SecurityGroupSelectorTerms {
-		input := &ec2.DescribeSecurityGroupsInput{Filters: termFilters(term.Tags, "group-id", term.ID, "group-name", term.Name), MaxResults: new(int32(500))}
-		if len(input.Filters) == 0 {
-			continue
-		}
-		err := discover.Pages(ctx, ec2.NewDescribeSecurityGroupsPaginator(c.ec2, input), func(page *ec2.DescribeSecurityGroupsOutput) {
-			for _, group := range page.SecurityGroups {
-				groups = append(groups, awsv1.SecurityGroup{ID: value(group.GroupId), Name: value(group.GroupName)})
-			}
-		})
-		if err != nil {
-			return nil, called("ec2:DescribeSecurityGroups", err)
-		}
-	}
-	if len(groups) == 0 {
-		return nil, failure(NotFound, "SecurityGroupsNotFound", "no security group in %s matches securityGroupSelectorTerms %s; tag the groups or change the terms", c.Region(), encode(class.Spec.SecurityGroupSelectorTerms))
-	}
-	slices.SortFunc(groups, func(a, b awsv1.SecurityGroup) int { return cmp.Compare(a.ID, b.ID) })
-	return slices.Compact(groups), nil
 }
 
 // subnetBook estimates the free addresses of each subnet between readings.

@@ -2,35 +2,16 @@ package aws
 
 import (
 	"cmp"
-	"context"
 	"encoding/base64"
-	"fmt"
 	"math"
-	"slices"
 	"strings"
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	corev1 "k8s.io/api/core/v1"
 
 	"joiner.dev/joiner/controller/api/awsv1"
 	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/controller/aws/internal/shape"
-	"joiner.dev/joiner/controller/aws/internal/userdata"
 )
-
-const mostUserDataBytes = 16384
-
-// blueprint is what all the launch templates of one launch have in common.
-type blueprint struct {
-	class        *awsv1.EC2NodeClass
-	node         userdata.Node
-	tags         map[string]string
-	capacityType string
-	tenancy      string
-	group        placementGroup
-	partition    int
-	efa, enclave bool
-}
 
 // machine is what sets one launch template of a launch apart.
 type machine struct {
@@ -38,103 +19,6 @@ type machine struct {
 	maxPods, efas int
 	reservation   string
 	market        ec2types.MarketType
-}
-
-func (c *Cloud) newBlueprint(ctx context.Context, claim *v1.NodeClaim, class *awsv1.EC2NodeClass, capacityType string) (*blueprint, error) {
-	group, err := c.knownGroup(ctx, class)
-	if err != nil {
-		return nil, &Error{Kind: Transient, Reason: ReasonOf(err), Err: err}
-	}
-	b := &blueprint{
-		class: class, tags: c.ownedTags(class, claim.Labels[v1.LabelNodePool]), capacityType: capacityType,
-		tenancy: tenancyOf(claim), group: group, partition: partitionOf(claim, group),
-		efa: requests(claim, v1.ResourceEFA), enclave: requests(claim, v1.ResourceNIPSlots),
-	}
-	spec, kubelet := &class.Spec, value(class.Spec.Kubelet)
-	_, release, _ := spec.Alias()
-	b.node = userdata.Node{
-		ClusterName: c.options.ClusterName, Endpoint: c.options.ClusterEndpoint, CABundle: c.options.ClusterCABundle,
-		Labels: bootLabels(claim, capacityType), Taints: bootTaints(claim),
-		RAID0:           spec.InstanceStorePolicy == awsv1.InstanceStorePolicyRAID0,
-		BindsAllStorage: release == "latest" || atLeast(release, "1.46"),
-		Custom:          value(spec.UserData),
-		Kubelet:         userdata.Kubelet{KubeletConfiguration: kubelet},
-	}
-	if spec.Family() == awsv1.AMIFamilyAL2023 {
-		facts, err := c.lastingFacts(ctx)
-		if err != nil {
-			return nil, failure(KindOf(err), "ClusterCIDRResolutionFailed", "AL2023 nodes need the cluster's service range: %w", err)
-		}
-		b.node.ServiceCIDR = facts.serviceCIDR
-	}
-	dns := c.dnsAddress(ctx)
-	if dns == "" {
-		facts, err := c.lastingFacts(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("without the Service kube-dns, only EKS can tell the cluster's DNS address: %w", err)
-		}
-		// Told nothing, AL2's script guesses one of two IPv4 addresses, and stops in an IPv6 cluster.
-		dns, b.node.IPv6 = dnsAddressIn(facts.serviceCIDR), facts.ipv6
-	} else {
-		b.node.IPv6 = strings.Contains(dns, ":")
-	}
-	if dns != "" && len(kubelet.ClusterDNS) == 0 {
-		b.node.Kubelet.ClusterDNS = []string{dns}
-	}
-	return b, nil
-}
-
-func requests(claim *v1.NodeClaim, name corev1.ResourceName) bool {
-	quantity := claim.Spec.Resources.Requests[name]
-	return quantity.Sign() > 0
-}
-
-// bootLabels leaves out the domains that a kubelet may not set; registration adds those.
-func bootLabels(claim *v1.NodeClaim, capacityType string) map[string]string {
-	labels := map[string]string{}
-	for key, text := range claim.Labels {
-		domain, _, qualified := strings.Cut(key, "/")
-		if domain = "." + domain; !qualified || !strings.HasSuffix(domain, ".kubernetes.io") && !strings.HasSuffix(domain, ".k8s.io") {
-			labels[key] = text
-		}
-	}
-	labels[v1.LabelCapacityType], labels[v1.LabelDoNotSyncTaints] = capacityType, "true"
-	return labels
-}
-
-func bootTaints(claim *v1.NodeClaim) []corev1.Taint {
-	var taints []corev1.Taint
-	for _, taint := range slices.Concat(claim.Spec.Taints, claim.Spec.StartupTaints, []corev1.Taint{v1.UnregisteredTaint()}) {
-		if !slices.ContainsFunc(taints, func(other corev1.Taint) bool { return other.MatchTaint(&taint) }) {
-			taints = append(taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
-		}
-	}
-	return taints
-}
-
-func (b *blueprint) userData(maxPods int) (text string, err error) {
-	node := b.node
-	node.Kubelet.MaxPods = maxPods
-	switch b.class.Spec.Family() {
-	case awsv1.AMIFamilyCustom:
-		text = node.Custom
-	case awsv1.AMIFamilyAL2023:
-		text, err = userdata.AL2023(node)
-	case awsv1.AMIFamilyAL2:
-		text, err = userdata.AL2(node)
-	case awsv1.AMIFamilyBottlerocket:
-		text, err = userdata.Bottlerocket(node)
-	default:
-		text, err = userdata.Windows(node)
-	}
-	if err != nil {
-		return "", &Error{Kind: Configuration, Reason: "UserDataInvalid", Err: err}
-	}
-	if len(text) > mostUserDataBytes {
-		return "", failure(Configuration, reasonUserDataSize, "user data comes to %d bytes, of which %d are spec.userData, and EC2 takes %d; shorten it, or have it download the rest",
-			len(text), len(node.Custom), mostUserDataBytes)
-	}
-	return text, nil
 }
 
 func (c *Cloud) templateData(b *blueprint, m machine) (*ec2types.RequestLaunchTemplateData, error) {

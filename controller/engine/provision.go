@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// styles are tried in order for as long as planWork lasts.
+// styles are tried in order for as long as the allowance of work lasts.
 var styles = []style{
 	{sharpness: 8, trials: 12, evenness: 1.3},
 	{sharpness: 4, trials: 40},

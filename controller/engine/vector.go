@@ -95,7 +95,7 @@ func (d *dimensions) vector(list corev1.ResourceList) vector {
 	return v
 }
 
-// supply is a node's allocatable. A driver with no known limit has none.
+// supply is a node's allocatable. A driver with no known limit is unlimited.
 func (d *dimensions) supply(allocatable corev1.ResourceList, volumeLimits map[string]int) vector {
 	v := d.vector(allocatable)
 	for i, name := range d.names {

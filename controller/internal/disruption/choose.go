@@ -1,12 +1,10 @@
 package disruption
 
 import (
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -169,38 +167,6 @@ func (c *chooser) mayLaunch(pool *engine.Pool) bool {
 	return true
 }
 
-// empty takes as many empty nodes as the budgets allow, each in a move of its own so that a pod which
-// arrives on one saves only that one.
-func (c *chooser) empty() {
-	toll := c.rules.Toll()
-	left := map[string]int{}
-	c.eligible[permit.Empty] = 0
-	for i := range c.snapshot.Nodes {
-		node := &c.snapshot.Nodes[i]
-		if node.Claim == nil || !c.isEmpty(node) || c.refusal(node, permit.Empty) != nil || c.wanted().Has(node.Name) {
-			continue
-		}
-		c.eligible[permit.Empty]++
-		pool := permit.PoolName(node)
-		if _, asked := left[pool]; !asked {
-			left[pool] = c.allowance(pool, permit.Empty).Nodes
-		}
-		if left[pool] > 0 && toll.Take(permit.Empty, node) == nil {
-			left[pool]--
-			price, _ := engine.NodePrice(c.snapshot, node)
-			c.moves = append(c.moves, &move{method: permit.Empty, Move: engine.Move{Remove: []string{node.Name}, HourlySaving: price}})
-		}
-	}
-}
-
-// isEmpty does not take a node for empty if its pods would only be given another, again and again.
-func (c *chooser) isEmpty(node *engine.Node) bool {
-	return permit.IsEmpty(node) && !slices.ContainsFunc(movablePods(node), func(pod *corev1.Pod) bool {
-		_, returning := c.memory.returning[permit.WorkloadOf(pod)]
-		return returning || slices.ContainsFunc(c.memory.moves, func(m *move) bool { return m.method == permit.Empty && m.successor(pod) })
-	})
-}
-
 // wantedNodes are those whose room is held for pods that are not on them, a capacity buffer's above all.
 func (c *chooser) wantedNodes() sets.Set[string] {
 	wanted := sets.New[string]()
@@ -233,4 +199,23 @@ func (c *chooser) reportMistakes() {
 			}
 		}
 	}
+}
+
+// passing reports whether the refusal is none, or of a kind that comes and goes while pods move.
+func passing(refusal *permit.Refusal) bool {
+	return refusal == nil || refusal.Code == permit.ReasonPDB || refusal.Code == reasonNominated
+}
+
+// destinations returns the view with the nodes marked that should be given no pods.
+func (c *chooser) destinations() *view {
+	v := c.clone()
+	for i := range v.snapshot.Nodes {
+		node := &v.snapshot.Nodes[i]
+		refusal := c.rules.Destination(node)
+		if refusal != nil {
+			c.wakeAt(refusal.Until)
+		}
+		node.Unsettled = refusal != nil || c.retiring.Has(node.Name)
+	}
+	return v
 }

@@ -7,6 +7,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"joiner.dev/joiner/controller/internal/services"
 )
@@ -69,4 +70,11 @@ func sleep(ctx context.Context, svc *services.Services, span time.Duration, inte
 	case <-timer.C():
 	case <-interrupt:
 	}
+}
+
+// reconciler lets a function reconcile objects of one type.
+type reconciler[T client.Object] func(context.Context, T) (reconcile.Result, error)
+
+func (r reconciler[T]) Reconcile(ctx context.Context, object T) (reconcile.Result, error) {
+	return r(ctx, object)
 }

@@ -15,8 +15,8 @@ import (
 type move struct {
 	engine.Move
 	method permit.Method
-	// static moves remove their node whether or not its pods have a place.
-	static bool
+	// regardless is set when the node goes whether or not its pods have a place.
+	regardless bool
 	// replacements name the claims of Plan.NewNodes, once they exist.
 	replacements []string
 
@@ -173,6 +173,25 @@ func (m *memory) forget(v *view) {
 			delete(m.evictions, workload)
 		} else {
 			m.evictions[workload] = times[recent:]
+		}
+	}
+}
+
+// giveUp records an abandoned move, so that it is not tried again at once.
+func (m *memory) giveUp(v *view, mv *move, why verdict) {
+	m.drop(mv)
+	struck := map[string]bool{}
+	for _, node := range v.staying(mv) {
+		pool := v.pool(permit.PoolName(node))
+		if pool == nil {
+			continue
+		}
+		name, generation := pool.NodePool.Name, pool.NodePool.Generation
+		m.failedNodes.strike(node.Name, generation, v.now, 15*time.Second, 30*time.Minute, "the last attempt to remove the node was abandoned: "+why.reason)
+		// Moves that fail together are one failure of the pool.
+		if _, held := m.failedPools.active(name, generation, v.now); why.outcome == unlaunched && !held && !struck[name] {
+			m.failedPools.strike(name, generation, v.now, 10*time.Second, 30*time.Minute, why.reason)
+			struck[name] = true
 		}
 	}
 }

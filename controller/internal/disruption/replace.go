@@ -102,11 +102,6 @@ func (c *chooser) staleNodes() map[string][]stale {
 	return byPool
 }
 
-// passing reports whether the refusal is none, or of a kind that comes and goes while pods move.
-func passing(refusal *permit.Refusal) bool {
-	return refusal == nil || refusal.Code == permit.ReasonPDB || refusal.Code == reasonNominated
-}
-
 func firstIf(a, b bool) int {
 	switch {
 	case a == b:
@@ -199,20 +194,6 @@ func (c *chooser) cannotReplace(pool *engine.Pool, node *engine.Node, why string
 	c.report(node, refuse(reasonBackoff, c.memory.failedNodes[node.Name].until, why))
 }
 
-// destinations returns the view with the nodes marked that should be given no pods.
-func (c *chooser) destinations() *view {
-	v := c.clone()
-	for i := range v.snapshot.Nodes {
-		node := &v.snapshot.Nodes[i]
-		refusal := c.rules.Destination(node)
-		if refusal != nil {
-			c.wakeAt(refusal.Until)
-		}
-		node.Unsettled = refusal != nil || c.retiring.Has(node.Name)
-	}
-	return v
-}
-
 // replaceStatic swaps nodes of a static pool one for one.
 func (c *chooser) replaceStatic(pool *engine.Pool, nodes []stale, allowance int) {
 	if !c.canReplace(pool) {
@@ -241,7 +222,7 @@ func (c *chooser) replaceStatic(pool *engine.Pool, nodes []stale, allowance int)
 	if reason == nil {
 		// One at a time: the next may need the next slot of a reservation, or be over the limit.
 		plan := engine.Plan{NewNodes: []*engine.NewNode{fresh}}
-		c.moves = append(c.moves, &move{method: nodes[0].method, static: true, Move: engine.Move{Remove: []string{nodes[0].Name}, Plan: plan}})
+		c.moves = append(c.moves, &move{method: nodes[0].method, regardless: true, Move: engine.Move{Remove: []string{nodes[0].Name}, Plan: plan}})
 		return
 	}
 	full := reason.Code == engine.ReasonLimits || reason.Code == engine.ReasonCapacity
@@ -257,6 +238,6 @@ func (c *chooser) replaceStatic(pool *engine.Pool, nodes []stale, allowance int)
 	// would be emptied one batch after another.
 	limit := int64(c.rules.Allowance(pool.NodePool.Name, permit.Drifted).Limit)
 	for _, s := range nodes[:max(0, min(int64(len(nodes)), int64(allowance), limit-(replicas-ready)))] {
-		c.moves = append(c.moves, &move{method: s.method, static: true, Move: engine.Move{Remove: []string{s.Name}}})
+		c.moves = append(c.moves, &move{method: s.method, regardless: true, Move: engine.Move{Remove: []string{s.Name}}})
 	}
 }

@@ -142,17 +142,6 @@ func (r *reviewer) review(m *move) verdict {
 	return verdict{}
 }
 
-// staying returns the move's nodes that nothing else has deleted in the meantime.
-func (v *view) staying(m *move) []*engine.Node {
-	var nodes []*engine.Node
-	for _, name := range m.Remove {
-		if node := v.node(name); !deleted(node) {
-			nodes = append(nodes, node)
-		}
-	}
-	return nodes
-}
-
 func (r *reviewer) reviewNode(node *engine.Node, m *move) verdict {
 	refusal := r.rules.Node(node, m.method)
 	switch {
@@ -202,7 +191,7 @@ func launchedSaving(v *view, m *move) float64 {
 // fits returns nil if the pods now on the moves' nodes all have room on nodes that are Ready.
 func fits(v *view, moves []*move) *engine.Reason {
 	var all engine.Move
-	moves = slices.DeleteFunc(slices.Clone(moves), func(m *move) bool { return m.static || m.method == permit.Empty })
+	moves = slices.DeleteFunc(slices.Clone(moves), func(m *move) bool { return m.regardless || m.method == permit.Empty })
 	for _, m := range moves {
 		for _, node := range v.staying(m) {
 			if slices.ContainsFunc(node.Pods, engine.Movable) {
@@ -227,23 +216,4 @@ func fits(v *view, moves []*move) *engine.Reason {
 		}
 	}
 	return engine.Recheck(snapshot, v.settings.Engine, all)
-}
-
-// giveUp records an abandoned move, so that it is not tried again at once.
-func (m *memory) giveUp(v *view, mv *move, why verdict) {
-	m.drop(mv)
-	struck := map[string]bool{}
-	for _, node := range v.staying(mv) {
-		pool := v.pool(permit.PoolName(node))
-		if pool == nil {
-			continue
-		}
-		name, generation := pool.NodePool.Name, pool.NodePool.Generation
-		m.failedNodes.strike(node.Name, generation, v.now, 15*time.Second, 30*time.Minute, "the last attempt to remove the node was abandoned: "+why.reason)
-		// Moves that fail together are one failure of the pool.
-		if _, held := m.failedPools.active(name, generation, v.now); why.outcome == unlaunched && !held && !struck[name] {
-			m.failedPools.strike(name, generation, v.now, 10*time.Second, 30*time.Minute, why.reason)
-			struck[name] = true
-		}
-	}
 }

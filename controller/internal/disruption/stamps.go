@@ -15,13 +15,6 @@ import (
 	"joiner.dev/joiner/controller/internal/services"
 )
 
-// reconciler lets a function reconcile objects of one type.
-type reconciler[T client.Object] func(context.Context, T) (reconcile.Result, error)
-
-func (r reconciler[T]) Reconcile(ctx context.Context, object T) (reconcile.Result, error) {
-	return r(ctx, object)
-}
-
 // setupStamps keeps our hash on pools and classes. Joiner itself compares claims with the live spec;
 // the stamp is for Karpenter, which re-stamps claims only when their parent's version is not its own.
 func setupStamps(mgr manager.Manager, svc *services.Services) error {

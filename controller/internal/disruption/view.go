@@ -119,3 +119,14 @@ func (v *view) replicas() map[permit.Workload]int {
 	}
 	return counts
 }
+
+// staying returns the move's nodes that nothing else has deleted in the meantime.
+func (v *view) staying(m *move) []*engine.Node {
+	var nodes []*engine.Node
+	for _, name := range m.Remove {
+		if node := v.node(name); !deleted(node) {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}

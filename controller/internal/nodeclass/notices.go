@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,7 +11,6 @@ import (
 
 	"joiner.dev/joiner/controller/api/condition"
 	"joiner.dev/joiner/controller/aws"
-	"joiner.dev/joiner/controller/engine"
 	"joiner.dev/joiner/controller/internal/services"
 )
 
@@ -61,44 +59,4 @@ func staleness(sources []aws.PriceSource, now time.Time) string {
 		}
 	}
 	return ""
-}
-
-// changeWatcher wakes the deciders when what a class can launch changes with no object changing, as
-// when a shortage or a rest ends.
-type changeWatcher struct {
-	svc  *services.Services
-	seen map[string]supply
-}
-
-type supply struct {
-	// list is the address of the first type, which only a change moves.
-	list     **engine.InstanceType
-	unusable string
-}
-
-func (w *changeWatcher) round(ctx context.Context) error {
-	current := map[string]supply{}
-	for _, class := range w.svc.Cluster.Classes() {
-		state := supply{unusable: w.svc.Cloud.Unusable(class)}
-		// The class's conditions report any error.
-		if types, _ := w.svc.Cloud.InstanceTypes(ctx, class); len(types) > 0 {
-			state.list = &types[0]
-		}
-		current[class.Name] = state
-	}
-	if !maps.Equal(current, w.seen) {
-		w.seen = current
-		w.svc.Cluster.Touch()
-	}
-	return nil
-}
-
-// rereadCapacity keeps current, in observe mode, what a class's status does not hold.
-func rereadCapacity(ctx context.Context, svc *services.Services) error {
-	var errs []error
-	for _, class := range svc.Cluster.Classes() {
-		_, err := svc.Cloud.ResolveReservations(ctx, class)
-		errs = append(errs, err, svc.Cloud.ResolvePlacementGroup(ctx, class))
-	}
-	return errors.Join(errs...)
 }

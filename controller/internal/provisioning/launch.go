@@ -36,8 +36,6 @@ const (
 	concurrentCreates = 32
 	// createTimeout keeps one slow write from holding up every other decision.
 	createTimeout = 30 * time.Second
-	// unconfirmedAfter is when a claim that no informer has shown is looked up.
-	unconfirmedAfter = createTimeout + 15*time.Second
 	// maxNamePrefix keeps a claim's name short enough to be a label value.
 	maxNamePrefix = 58
 )
@@ -152,55 +150,4 @@ func distinct(failures []error) error {
 		seen[err.Error()] = true
 		return false
 	})...)
-}
-
-func instanceTypes(node *engine.NewNode) string {
-	return sample(node.Options, func(option engine.Option) string { return option.InstanceType.Name })
-}
-
-// sample names the first few items and counts the rest.
-func sample[T any](items []T, name func(T) string) string {
-	const shown = 5
-	var names []string
-	for _, item := range items[:min(len(items), shown)] {
-		names = append(names, name(item))
-	}
-	if len(items) > shown {
-		return fmt.Sprintf("%s and %d other(s)", strings.Join(names, ", "), len(items)-shown)
-	}
-	return strings.Join(names, ", ")
-}
-
-// CatchUp shows the claims that an earlier leader created and that the informer has yet to deliver.
-// A new leader calls it before it decides anything, or it could overshoot a limit.
-func CatchUp(ctx context.Context, svc *services.Services) error {
-	var claims v1.NodeClaimList
-	for {
-		page := claims.Continue
-		claims = v1.NodeClaimList{}
-		if err := svc.Reader.List(ctx, &claims, client.Limit(200), client.Continue(page)); err != nil {
-			return fmt.Errorf("listing claims: %w", err)
-		}
-		for i := range claims.Items {
-			if claim := &claims.Items[i]; claim.DeletionTimestamp == nil && svc.Cluster.Claim(claim.Name) == nil {
-				svc.Cluster.Assume(claim.DeepCopy())
-			}
-		}
-		if claims.Continue == "" {
-			return nil
-		}
-	}
-}
-
-// confirmClaims withdraws assumed claims that do not exist, so that none can hold pods for good.
-func confirmClaims(ctx context.Context, svc *services.Services) error {
-	for _, name := range svc.Cluster.Unconfirmed(unconfirmedAfter) {
-		err := svc.Reader.Get(ctx, client.ObjectKey{Name: name}, &v1.NodeClaim{})
-		if apierrors.IsNotFound(err) {
-			svc.Cluster.Retract(name)
-		} else if err != nil {
-			return fmt.Errorf("looking up claim %s: %w", name, err)
-		}
-	}
-	return nil
 }

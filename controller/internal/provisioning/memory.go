@@ -76,25 +76,7 @@ func (m *memory) review(snapshot *engine.Snapshot, now time.Time) review {
 		nodes[snapshot.Nodes[i].Name] = &snapshot.Nodes[i]
 	}
 	m.noteDepartures(snapshot.Pending, now)
-	configurations := map[string]string{}
-	for _, pool := range snapshot.Pools {
-		configurations[pool.NodePool.Name] = m.state.Configuration(pool.NodePool)
-	}
-	fresh := map[string]*wave{}
-	for _, pod := range snapshot.Pending {
-		r := m.recordOf(pod)
-		if r.pool != "" && r.configuration != configurations[r.pool] {
-			r.setbacks = setbacks{} // The edit may have cured them.
-		}
-		if planned := snapshot.Hints[client.ObjectKeyFromObject(pod)].Node; planned != "" && planned != r.node {
-			m.assign(r, nodes[planned], fresh, now)
-		}
-		r.configuration = configurations[r.pool]
-	}
-	if m.known == nil {
-		m.resume(snapshot)
-	}
-	m.known = sets.KeySet(nodes)
+	m.notePlans(snapshot, nodes, now)
 
 	result := review{hints: map[types.NamespacedName]engine.Hint{}, held: sets.New[*corev1.Pod](), awaited: sets.New[string]()}
 	j := newJudge(snapshot, nodes, m.settings, now, m.lastBind)
@@ -159,6 +141,29 @@ func (m *memory) noteDepartures(pending []*corev1.Pod, now time.Time) {
 		m.heirs[owner] = slices.DeleteFunc(records, func(r *record) bool { return now.Sub(r.left) > inheritanceWindow })
 	}
 	maps.DeleteFunc(m.heirs, func(_ types.UID, records []*record) bool { return len(records) == 0 })
+}
+
+// notePlans gives each pending pod a record, with the node on which the last plan put it.
+func (m *memory) notePlans(snapshot *engine.Snapshot, nodes map[string]*engine.Node, now time.Time) {
+	configurations := map[string]string{}
+	for _, pool := range snapshot.Pools {
+		configurations[pool.NodePool.Name] = m.state.Configuration(pool.NodePool)
+	}
+	fresh := map[string]*wave{}
+	for _, pod := range snapshot.Pending {
+		r := m.recordOf(pod)
+		if r.pool != "" && r.configuration != configurations[r.pool] {
+			r.setbacks = setbacks{} // The edit may have cured them.
+		}
+		if planned := snapshot.Hints[client.ObjectKeyFromObject(pod)].Node; planned != "" && planned != r.node {
+			m.assign(r, nodes[planned], fresh, now)
+		}
+		r.configuration = configurations[r.pool]
+	}
+	if m.known == nil {
+		m.resume(snapshot)
+	}
+	m.known = sets.KeySet(nodes)
 }
 
 func (m *memory) recordOf(pod *corev1.Pod) *record {

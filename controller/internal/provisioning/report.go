@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -154,4 +155,21 @@ func (r *reporter) nominated(snapshot *engine.Snapshot, placements []engine.Plac
 		}
 		r.svc.Events.Normal(placement.Pod, "Nominated", "The pod is expected on %s", destination)
 	}
+}
+
+func instanceTypes(node *engine.NewNode) string {
+	return sample(node.Options, func(option engine.Option) string { return option.InstanceType.Name })
+}
+
+// sample names the first few items and counts the rest.
+func sample[T any](items []T, name func(T) string) string {
+	const shown = 5
+	var names []string
+	for _, item := range items[:min(len(items), shown)] {
+		names = append(names, name(item))
+	}
+	if len(items) > shown {
+		return fmt.Sprintf("%s and %d other(s)", strings.Join(names, ", "), len(items)-shown)
+	}
+	return strings.Join(names, ", ")
 }

@@ -33,6 +33,6 @@ func (c *chooser) abandonPods(pool *engine.Pool, snapshot *engine.Snapshot, node
 		return false
 	}
 	plan.Unschedulable = nil
-	c.moves = append(c.moves, &move{method: permit.PoolDeleted, static: true, Move: engine.Move{Remove: []string{node.Name}, Plan: plan, Evictions: len(alone.Pending)}})
+	c.moves = append(c.moves, &move{method: permit.PoolDeleted, regardless: true, Move: engine.Move{Remove: []string{node.Name}, Plan: plan, Evictions: len(alone.Pending)}})
 	return true
 }
