@@ -114,6 +114,9 @@ func TestOperating(t *testing.T) {
 	static.explains(`^Stays Drifted \[\{NoReplacement .*terminate-first`, "node", fixed)
 	starting.explains(`^Starting .*NotInitialized .*example.com/agent`, "node", starting.claims()[0].Name)
 	starting.explains(`^Planned \{NodeStarting .*example.com/agent`, "pod", starting.pods()[0].Name)
+	abandoned := starting.claims()[0]
+	must(t, c.kube.Delete(t.Context(), &abandoned))
+	starting.explains(`^Leaving +\[\{AlreadyRemoving `, "node", abandoned.Name)
 	static.explains(`^Unmanaged `, "node", strings.TrimSpace(c.Kubectl(t, "", "get", "nodes", "-l", "!"+v1.LabelNodePool, "-o", "jsonpath={.items[0].metadata.name}")))
 	spot.patch(spot.pool, `{"spec":{"disruption":{"consolidateAfter":"0s"}}}`)
 	spot.nodeIs(`^Stays Underutilized \[\{SpotToSpotNotAllowed .*\{IfDeleted 0.288\}`)
@@ -252,6 +255,15 @@ func (o *oversized) explainsEachBlocker() {
 	o.nodeIs(`^Stays Empty \[\{HeldForBuffer `)
 	must(o.t, o.kube.Delete(o.t.Context(), buffer))
 	o.nodeIs(`^Goes Empty \[\] \{Now 0.384\}`)
+
+	// No scheduler runs under this name, so the pod waits although the node has room.
+	late := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: o.name, Name: "late"}, Spec: o.template("late", "500m", "1Gi").Spec}
+	late.Spec.SchedulerName = "absent"
+	o.create(late)
+	late.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable}}
+	must(o.t, o.kube.Status().Update(o.t.Context(), late))
+	o.nodeIs(`^Stays Empty \[\{PodsExpected `)
+	must(o.t, o.kube.Delete(o.t.Context(), late))
 }
 
 func explainsEachWaitingPod(s *scenario) {
