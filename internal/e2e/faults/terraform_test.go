@@ -44,6 +44,14 @@ func TestTerraformSurvivesKills(t *testing.T) {
 		w.create(web)
 		w.eventually("the pods to run", w.allRunning)
 
+		// Every other seed changes its mind about a destroy.
+		if r.seed%2 == 0 {
+			w.kill("destroy", 1+dice.IntN(destroyWrites))
+			w.terraform("apply", "-auto-approve")
+			w.terraform("plan", "-detailed-exitcode")
+			w.eventually("the pods to run again", w.allRunning)
+		}
+
 		killTwice("destroy", destroyWrites)
 		w.terraform("destroy", "-auto-approve")
 		w.must(w.kube.Delete(w.t.Context(), web))
