@@ -11,11 +11,15 @@ linters:
     - depguard
     - durationcheck
     - errorlint
+    - forbidigo
     - misspell
     - nolintlint
     - unconvert
     - usestdlibvars
   settings:
+    forbidigo:
+      forbid:
+        - { pattern: '^time\.(Now|Since|Until|Sleep|After|Tick)$', msg: a decision takes the time from its input }
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -36,15 +40,50 @@ linters:
             - { pkg: github.com/aws/, desc: decisions do not talk to AWS }
             - { pkg: k8s.io/client-go, desc: decisions do not talk to Kubernetes }
             - { pkg: sigs.k8s.io/controller-runtime, desc: decisions do not talk to Kubernetes }
-            - { pkg: joiner.dev/joiner/controller/aws, desc: imports point towards the engine }
-            - { pkg: joiner.dev/joiner/controller/cluster, desc: imports point towards the engine }
-            - { pkg: joiner.dev/joiner/controller/internal, desc: imports point towards the engine }
+        # In a lax rule, what is allowed makes an exception to what is denied.
+        api:
+          files: ["**/controller/api/**", "!$test"]
+          list-mode: lax
+          allow: [joiner.dev/joiner/controller/api]
+          deny:
+            - { pkg: joiner.dev/joiner, desc: the API types import nothing else of ours }
+        compat:
+          files: ["**/internal/compat/**", "!$test"]
+          list-mode: lax
+          allow: [joiner.dev/joiner/internal/version]
+          deny:
+            - { pkg: joiner.dev/joiner, desc: the version facts import only the release number }
+        engine:
+          files: ["**/controller/engine/**", "!$test"]
+          list-mode: lax
+          allow: [joiner.dev/joiner/controller/api, joiner.dev/joiner/controller/engine]
+          deny:
+            - { pkg: joiner.dev/joiner, desc: the engine imports only the API types }
+        sources:
+          files: ["**/controller/aws/**", "**/controller/cluster/**", "!$test"]
+          list-mode: lax
+          allow:
+            - joiner.dev/joiner/controller/api
+            - joiner.dev/joiner/controller/aws
+            - joiner.dev/joiner/controller/engine
+            - joiner.dev/joiner/internal/awsrenew
+          deny:
+            - { pkg: joiner.dev/joiner, desc: what feeds the engine knows nothing of the reconcilers or the installer }
+        controller:
+          files: ["**/controller/internal/**", "**/controller/cmd/**", "**/controller/settings/**", "!$test"]
+          deny:
+            - { pkg: joiner.dev/joiner/internal/infra, desc: the controller does not install itself }
+            - { pkg: joiner.dev/joiner/internal/install, desc: the controller does not install itself }
+            - { pkg: github.com/hashicorp/terraform-plugin, desc: only the provider speaks Terraform }
         below-the-provider:
           files: ["**/controller/**", "**/internal/**", "!$test", "!**/provider/**"]
           deny:
             - { pkg: joiner.dev/joiner/provider, desc: nothing imports the provider }
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - { linters: [forbidigo], path-except: '^(controller/engine|internal/compat)/' }
+      - { linters: [forbidigo], path: '_test\.go$' }
 
 formatters:
   enable: [gofmt, goimports]
