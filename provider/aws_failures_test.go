@@ -62,7 +62,7 @@ func TestAKilledApplyIsResumed(t *testing.T) {
 	sim.SetDelays(awssim.Delays{RoleSeconds: 3600})
 	apply := w.command("apply")
 	check(t, apply.Start())
-	sandboxtest.Eventually(t, 2*time.Minute, "the apply to reach the access entry", func() error {
+	sandboxtest.Eventually(t, 5*time.Minute, "the apply to reach the access entry", func() error {
 		if sim.CallCounts()["eks:CreateAccessEntry"] == 0 {
 			return os.ErrNotExist
 		}

@@ -60,10 +60,16 @@ const monitorCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDe
 func TestAnObserverRunsBesideKarpenter(t *testing.T) {
 	env := ownSandbox(t, sandbox.Options{Audit: true})
 	box, root := env.sandbox(t), sandboxtest.Root(t)
+	awaitCRDs := func() {
+		// kubectl gives up at once on a CRD that has no conditions yet.
+		sandboxtest.Eventually(t, 5*time.Minute, "the CRDs to be established", func() error {
+			return box.Command(t, "", "kubectl", "wait", "--for=condition=Established", "crd", "--all").Run()
+		})
+	}
 	for _, file := range []string{"karpenter.sh_nodepools.yaml", "karpenter.sh_nodeclaims.yaml", "karpenter.k8s.aws_ec2nodeclasses.yaml"} {
 		box.Kubectl(t, "", "create", "-f", filepath.Join(root, "controller", "api", "crds", file))
 	}
-	box.Kubectl(t, "", "wait", "--for=condition=Established", "--timeout=5m", "crd", "--all")
+	awaitCRDs()
 	box.Kubectl(t, karpenterAtWork, "create", "-f", "-")
 	box.Kubectl(t, "", "patch", "ec2nodeclass", "default", "--subresource=status", "--type=merge", "-p", resolvedByKarpenter)
 	theirs := func() string {
@@ -89,7 +95,7 @@ func TestAnObserverRunsBesideKarpenter(t *testing.T) {
 	w.write(monitored)
 	w.fail("apply").says("install the Prometheus Operator first")
 	box.Kubectl(t, monitorCRD, "create", "-f", "-")
-	box.Kubectl(t, "", "wait", "--for=condition=Established", "--timeout=5m", "crd", "--all")
+	awaitCRDs()
 	w.run("apply")
 	monitor := env.object(t, "servicemonitors.v1.monitoring.coreos.com", "kube-system", "joiner")
 	monitor.has(map[string]string{

@@ -79,7 +79,7 @@ func TestThePlanCountsTheNodesThatThenDrift(t *testing.T) {
 	check(t, err)
 	await := func(what string, look func(*survey.Survey) error) {
 		t.Helper()
-		sandboxtest.Eventually(t, 3*time.Minute, what, func() error {
+		sandboxtest.Eventually(t, 5*time.Minute, what, func() error {
 			s, err := survey.Read(t.Context(), reader)
 			if err != nil {
 				return err

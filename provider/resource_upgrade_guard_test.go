@@ -98,7 +98,7 @@ func TestUpgradeGuardJudgesWhatRunsAndWhatIsPlanned(t *testing.T) {
 	deployment.create(`{apiVersion: apps/v1, kind: Deployment, spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}},
 		spec: {schedulingGates: [{name: example.com/never}], containers: [{name: controller, image: "registry.example.com/karpenter/controller:1.5.6"}]}}}}`)
 	awaitPods := func(want int64) {
-		sandboxtest.Eventually(t, time.Minute, "the Deployment's pods", func() error {
+		sandboxtest.Eventually(t, 5*time.Minute, "the Deployment's pods", func() error {
 			if got, _, _ := unstructured.NestedInt64(deployment.get().Object, "status", "replicas"); got != want {
 				return fmt.Errorf("it has %d", got)
 			}

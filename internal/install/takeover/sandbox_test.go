@@ -1,6 +1,7 @@
 package takeover_test
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -15,10 +16,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"joiner.dev/joiner/controller/engine/drift"
 	"joiner.dev/joiner/internal/install"
@@ -124,10 +128,16 @@ func (w *world) storesV1() error {
 // runPod returns the node of a pod that takes most of one.
 func (c *running) runPod(pool, name string) (node string) {
 	c.t.Helper()
-	pod := c.create(`{apiVersion: v1, kind: Pod, metadata: {name: %s-%s, namespace: default, labels: {pool: %[1]s}},
+	pod := parse(`{apiVersion: v1, kind: Pod, metadata: {name: %s-%s, namespace: default, labels: {pool: %[1]s}},
 		spec: {nodeSelector: {karpenter.sh/nodepool: %[1]s}, containers: [{name: app, image: app, resources: {requests: {cpu: 1200m}}}]}}`, pool, name)
 	sandboxtest.Eventually(c.t, patience, install.Title(pod)+" to run", func() error {
-		live := c.get(podKind, "default", pod.GetName())
+		live, err := c.client(podKind, "default").Get(c.t.Context(), pod.GetName(), metav1.GetOptions{})
+		// Kubernetes may delete a pod on a new node, for a taint that it has not yet seen lifted.
+		if apierrors.IsNotFound(err) {
+			live = c.createObject(pod.DeepCopy())
+		} else if err != nil {
+			return err
+		}
 		if node = field(live, "spec nodeName"); field(live, "status phase") != "Running" {
 			return errors.New(field(live, "status conditions"))
 		}
@@ -147,8 +157,14 @@ func (c *running) watchControllers() (stop func()) {
 		return nil
 	})
 	theirs := map[string]bool{pods.Items[0].Name: true, pods.Items[1].Name: true}
-	selector.ResourceVersion = pods.ResourceVersion
-	events, done := must(c.plane.Client.CoreV1().Pods("").Watch(c.t.Context(), selector)), make(chan bool)
+	// A busy API server ends watches.
+	events := must(watchtools.NewRetryWatcherWithContext(c.t.Context(), pods.ResourceVersion, &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.LabelSelector = selector.LabelSelector
+			return c.plane.Client.CoreV1().Pods("").Watch(ctx, options)
+		},
+	}))
+	done := make(chan bool)
 	go func() {
 		sawOurs := false
 		for event := range events.ResultChan() {
