@@ -189,7 +189,7 @@ func (r *awsResource[M, P]) Create(ctx context.Context, req resource.CreateReque
 			return
 		}
 	} else if outcome.Found {
-		resp.Diagnostics.AddWarning("Resumed an existing "+r.noun, fmt.Sprintf("%s was already there, tagged as Joiner's for the cluster %s, "+
+		resp.Diagnostics.AddWarning("Resumed an existing "+r.noun, fmt.Sprintf("%s, or a part of it, was already there, tagged as Joiner's for the cluster %s, "+
 			"as it is after an interrupted apply. This resource manages it from now on. If another Terraform state does too, remove it from one of them.",
 			plan.Base().Name.ValueString(), plan.Base().ClusterName.ValueString()))
 	}

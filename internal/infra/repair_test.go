@@ -155,6 +155,23 @@ func TestASuppliedRoleAndItsAccessEntryAreOnlyUsed(t *testing.T) {
 	f.wantInventory(before)
 }
 
+func TestASuppliedRoleWithOurTagsIsNeitherResumedNorMissed(t *testing.T) {
+	t.Parallel()
+	f := start(t, awssim.Config{})
+	leftBehind, user := nodeRole(f.cluster), nodeRole(f.cluster)
+	leftBehind.AccessEntry = false
+	user.ExistingARN = f.apply(leftBehind).ARN
+	before := f.inventory()
+	if f.apply(user).Found {
+		t.Error("the apply took the role for that of an interrupted one")
+	}
+	if f.remove(user).ClaimedByAnother {
+		t.Error("the removal reported a role that it was never to delete")
+	}
+	f.wantInventory(before)
+	f.wantNoDrift(leftBehind)
+}
+
 func TestAnIPv6ClusterGetsItsOwnCNIPolicy(t *testing.T) {
 	t.Parallel()
 	f := start(t, awssim.Config{}, awssim.Cluster{Name: "six", ServiceCIDR: "fd00:1::/108"})

@@ -106,7 +106,10 @@ func (v roleView) status() Status {
 	if v.ours() || (v.supplied() && v.live != nil) {
 		status.UniqueID = aws.ToString(v.live.RoleId)
 	}
-	v.note(&status, v.tags)
+	// A supplied role may bear Joiner's tags from an earlier installation, and is no more ours for that.
+	if !v.supplied() {
+		v.note(&status, v.tags)
+	}
 	return status
 }
 
