@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -85,6 +86,8 @@ resource "joiner_node_pool" "web" {
 	w.run("plan").says("must be replaced", "Replacing NodePool web drains 1 node and 1 pod")
 	w.write(base + pool("replicas = 1\nmax_replaced_nodes = 0"))
 	w.fail("plan", "-refresh=false").says("Replacing NodePool web replaces 1 node", "more than max_replaced_nodes, which is 0")
+	w.write(installation("") + strings.Replace(nodeClass("local.cluster", "role = joiner_node_role.this.name\nmax_replaced_nodes = 0"), `= "web"`, `= "renamed"`, 1) + pool(""))
+	w.fail("plan", "-refresh=false").says("Replacing EC2NodeClass web replaces 1 node", "add the new class beside this one")
 	w.write("")
 	w.run("plan").says("drains 2 nodes and 2 pods", "cannot bring back: NodePool manual, EC2NodeClass manual")
 	if now := instances(""); len(fleet) != 2 || !slices.Equal(now, fleet) {

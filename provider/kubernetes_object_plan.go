@@ -37,7 +37,7 @@ func (r *objectResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 	if r.kind == nodePoolKind {
 		r.previewRemoval(ctx, action, prior, planned, &resp.Diagnostics)
 	} else if r.kind.fleet != nil {
-		r.provider.warnOfDrain(ctx, action+install.Title(r.kind.object(prior)), r.kind.scope(prior), prior, &resp.Diagnostics)
+		r.previewClassRemoval(ctx, action, prior, planned, &resp.Diagnostics)
 	}
 }
 

@@ -46,34 +46,21 @@ func refuseRemoval(name string, impact *preview.Impact, err error, diags *diag.D
 	return true
 }
 
-// refuseReplacement holds a change that replaces the pool itself, and so all its nodes, to max_replaced_nodes.
-func refuseReplacement(action string, planned tftypes.Value, impact *preview.Impact, err error, diags *diag.Diagnostics) (refused bool) {
-	switch limit, limited := replacementLimit(planned); {
-	case !limited, errors.Is(err, install.ErrNoCluster), errors.Is(err, errConfigurationUnknown):
-		return false
-	case err != nil:
-		diags.AddError(action+" may replace nodes", "They could not be counted. "+explained(err)+"\n\n"+limitUnchecked)
-	case int64(len(impact.Nodes)) > limit:
-		diags.AddError(action+" replaces "+phrase.Counted(len(impact.Nodes), "node"), fmt.Sprintf(limitExceeded, limit, impact.Describe(nil)))
-	default:
-		return false
-	}
-	return true
-}
-
 // previewRemoval says what an action, "Removing " or "Replacing ", does to a pool's nodes.
 func (r *objectResource) previewRemoval(ctx context.Context, action string, prior, planned tftypes.Value, diags *diag.Diagnostics) {
 	scope := r.kind.scope(prior)
 	action += install.Title(r.kind.object(prior))
 	var impact *preview.Impact
 	cluster, err := r.provider.previewCluster(ctx, scope.Cluster)
+	var lost loss
 	if err == nil {
 		impact = cluster.RemovePool(scope.NodePool)
+		lost = loss{len(impact.Nodes), impact.Describe(nil)}
 	}
 	if isProtected(prior) && !r.provider.unknown() && refuseRemoval(scope.NodePool, impact, err, diags) {
 		return
 	}
-	if !planned.IsNull() && refuseReplacement(action, planned, impact, err, diags) {
+	if !planned.IsNull() && refuseReplacement(action, planned, lost, err, diags) {
 		return
 	}
 	// A destroy takes the other pools too, so a word on where the pods would go would mislead.
@@ -84,7 +71,7 @@ func (r *objectResource) previewRemoval(ctx context.Context, action string, prio
 	diags.AddWarning(fmt.Sprintf("%s drains %s and %s", action, phrase.Counted(len(impact.Nodes), "node"), phrase.Counted(impact.Pods, "pod")),
 		fmt.Sprintf("The nodes go within the pool's budgets, each after other pools have made room for its pods. Once no pod has left for %s (drain_timeout), "+
 			"schedules and hourly limits stop counting. If something else holds the nodes, the rest are drained at once, "+
-			"and terminated with their pods if that stalls too.\n\n%s", drainTimeout(prior), impact.Describe(nil)))
+			"and terminated with their pods if that stalls too.\n\n%s", drainTimeout(prior), lost.detail))
 }
 
 // beginRemoval checks the protection against the cluster as it is now, since a plan may be old or may have seen only a

@@ -45,13 +45,17 @@ func (d *providerData) clearFleet(ctx context.Context, cluster *install.Cluster,
 	}
 }
 
+func (d *providerData) fleetOf(ctx context.Context, scope infra.Scope) (install.Fleet, error) {
+	cluster, err := d.cluster(ctx, scope.Cluster)
+	if err != nil {
+		return install.Fleet{}, err
+	}
+	return cluster.Survey(ctx, scope)
+}
+
 // warnOfDrain says at plan what an action, such as "Removing NodePool web", costs. It never stops the plan.
 func (d *providerData) warnOfDrain(ctx context.Context, action string, scope infra.Scope, state tftypes.Value, diags *diag.Diagnostics) {
-	var fleet install.Fleet
-	cluster, err := d.cluster(ctx, scope.Cluster)
-	if err == nil {
-		fleet, err = cluster.Survey(ctx, scope)
-	}
+	fleet, err := d.fleetOf(ctx, scope)
 	if err != nil {
 		if !errors.Is(err, install.ErrNoCluster) {
 			diags.AddWarning(action+" drains its nodes", fmt.Sprintf("They could not be counted: %v.", err))
@@ -59,7 +63,7 @@ func (d *providerData) warnOfDrain(ctx context.Context, action string, scope inf
 		return
 	}
 	var detail []string
-	nodes := max(len(fleet.Nodes), len(fleet.Claims))
+	nodes := fleet.Size()
 	if nodes > 0 {
 		detail = append(detail, fmt.Sprintf("Their pods are evicted and the instances terminated. Once no pod has left for %s (drain_timeout), "+
 			"the rest are terminated whatever their disruption budgets say.", drainTimeout(state)))

@@ -86,6 +86,9 @@ func (f Fleet) within(scope infra.Scope) Fleet {
 	return part
 }
 
+// Size counts the machines, of which some may have only a claim or only a Node.
+func (f Fleet) Size() int { return max(len(f.Nodes), len(f.Claims)) }
+
 // objects are in the order in which they can be let go.
 func (f Fleet) objects() []*Object { return slices.Concat(f.Nodes, f.Claims, f.Pools, f.Classes) }
 

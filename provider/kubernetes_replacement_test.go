@@ -8,7 +8,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"joiner.dev/joiner/internal/install"
-	"joiner.dev/joiner/internal/preview"
 )
 
 func TestReplacingAPoolIsHeldToItsLimit(t *testing.T) {
@@ -28,7 +27,7 @@ func TestReplacingAPoolIsHeldToItsLimit(t *testing.T) {
 		planned := tftypes.NewValue(tftypes.Object{AttributeTypes: map[string]tftypes.Type{maxReplacedNodes: tftypes.Number}},
 			map[string]tftypes.Value{maxReplacedNodes: tftypes.NewValue(tftypes.Number, test.limit)})
 		var diags diag.Diagnostics
-		refused := refuseReplacement("Replacing NodePool web", planned, &preview.Impact{Nodes: []string{"a", "b"}}, test.err, &diags)
+		refused := refuseReplacement("Replacing NodePool web", planned, loss{nodes: 2}, test.err, &diags)
 		var got string
 		if diags.HasError() {
 			got = diags[0].Summary()
