@@ -84,7 +84,7 @@ func (m *model) newCrew(aboard []byte) *crew {
 func (m *model) awaitDaemons(n *node) {
 	var arrived []types.NamespacedName
 	for _, pod := range n.source.Pods {
-		if name := ownerName(pod, "DaemonSet"); name != "" && !finished(pod) {
+		if name := ownerName(pod, "DaemonSet"); name != "" && !Finished(pod) {
 			arrived = append(arrived, types.NamespacedName{Namespace: pod.Namespace, Name: name})
 		}
 	}

@@ -183,7 +183,7 @@ func (m *model) loadNode(source *Node, movers map[*corev1.Pod]*template) {
 		n.domains = append(n.domains, key.domain(value, present))
 	}
 	for _, pod := range source.Pods {
-		if movers[pod] == nil && !finished(pod) {
+		if movers[pod] == nil && !Finished(pod) {
 			m.loadResident(n, pod)
 		}
 	}

@@ -69,7 +69,7 @@ func newModel(s *Snapshot, settings Settings, mayGo map[string]bool) *model {
 		for _, pod := range n.Pods {
 			if mayGo[n.Name] && Movable(pod) {
 				movers[pod] = m.templateOf(pod)
-			} else if !finished(pod) {
+			} else if !Finished(pod) {
 				m.topology.repelled(pod)
 			}
 		}

@@ -29,7 +29,7 @@ func podRequests(pod *corev1.Pod, reuse corev1.ResourceList) corev1.ResourceList
 // Movable reports whether the pod needs a place elsewhere when its node goes. A StatefulSet's pod
 // still does while it terminates, because its successor is not created until it is gone.
 func Movable(pod *corev1.Pod) bool {
-	if finished(pod) || ownerName(pod, "DaemonSet") != "" || ownerName(pod, "Node") != "" {
+	if Finished(pod) || ownerName(pod, "DaemonSet") != "" || ownerName(pod, "Node") != "" {
 		return false
 	}
 	return pod.DeletionTimestamp == nil || ownerName(pod, "StatefulSet") != ""
@@ -72,7 +72,8 @@ func DaemonPod(set *appsv1.DaemonSet, live *corev1.Pod) *corev1.Pod {
 	return pod
 }
 
-func finished(pod *corev1.Pod) bool {
+// Finished reports whether the pod's containers have ended for good.
+func Finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 

@@ -47,11 +47,10 @@ func (im *Impact) foresee(before, after *survey.Survey) {
 
 	var replacements []engine.Node
 	for _, name := range slices.Sorted(maps.Keys(byPool)) {
-		i := slices.IndexFunc(snapshot.Pools, func(pool engine.Pool) bool { return pool.NodePool.Name == name })
-		if i < 0 {
+		pool := snapshot.Pool(name)
+		if pool == nil {
 			continue
 		}
-		pool := &snapshot.Pools[i]
 		im.Paces = append(im.Paces, paceOf(pool.NodePool, len(byPool[name]), rules.Usage(name).Nodes, after.Now))
 		switch {
 		case im.method == permit.PoolDeleted:

@@ -14,12 +14,13 @@ import (
 	"k8s.io/klog/v2"
 
 	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine"
 )
 
 // DoNotDisrupt returns a refusal while the pod's annotation protects it.
 func DoNotDisrupt(pod *corev1.Pod, now time.Time) *Refusal {
 	value, annotated := pod.Annotations[v1.AnnotationDoNotDisrupt]
-	if !annotated || Finished(pod) || pod.DeletionTimestamp != nil || CheckDoNotDisrupt(pod) != nil {
+	if !annotated || engine.Finished(pod) || pod.DeletionTimestamp != nil || CheckDoNotDisrupt(pod) != nil {
 		return nil
 	}
 	if value == "true" {
@@ -45,11 +46,6 @@ func CheckDoNotDisrupt(pod *corev1.Pod) error {
 		return nil
 	}
 	return fmt.Errorf("%s=%q does not protect the pod; use \"true\" or a positive duration such as \"30m\"", v1.AnnotationDoNotDisrupt, value)
-}
-
-// Finished reports whether the pod's containers have ended for good.
-func Finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 // LeftByDrain reports whether a drain never touches the pod: its node owns it, or it would come
@@ -126,7 +122,7 @@ func (p *PDBs) matching(pod *corev1.Pod) []pdb {
 
 // Blocks returns a refusal if a drain would try to evict the pod and the API server would say no.
 func (p *PDBs) Blocks(pod *corev1.Pod) *Refusal {
-	if Finished(pod) || pod.DeletionTimestamp != nil {
+	if engine.Finished(pod) || pod.DeletionTimestamp != nil {
 		return nil
 	}
 	budgets := p.matching(pod)

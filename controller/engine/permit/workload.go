@@ -72,7 +72,7 @@ func findRollouts(snapshot *engine.Snapshot, now time.Time) map[Workload]time.Ti
 	visit := func(pods []*corev1.Pod) {
 		for _, pod := range pods {
 			workload, revision := revisionOf(pod)
-			if revision == "" || workload.Kind == "DaemonSet" || Finished(pod) {
+			if revision == "" || workload.Kind == "DaemonSet" || engine.Finished(pod) {
 				continue
 			}
 			p := seen[workload]

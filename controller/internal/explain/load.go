@@ -4,7 +4,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"joiner.dev/joiner/controller/engine"
-	"joiner.dev/joiner/controller/engine/permit"
 )
 
 // Load is what pods ask of one node or of several, DaemonSet pods included.
@@ -29,7 +28,7 @@ func (l *Load) add(node *engine.Node) {
 	l.CPU.Allocatable = plus(l.CPU.Allocatable, node.Node.Status.Allocatable, corev1.ResourceCPU)
 	l.Memory.Allocatable = plus(l.Memory.Allocatable, node.Node.Status.Allocatable, corev1.ResourceMemory)
 	for _, pod := range node.Pods {
-		if !permit.Finished(pod) {
+		if !engine.Finished(pod) {
 			requests := engine.PodRequests(pod)
 			l.Pods++
 			l.CPU.Requested = plus(l.CPU.Requested, requests, corev1.ResourceCPU)

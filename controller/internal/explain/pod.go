@@ -103,7 +103,7 @@ func whyIgnored(pod *corev1.Pod) Reason {
 		gates = append(gates, gate.Name)
 	}
 	switch {
-	case pod.DeletionTimestamp != nil || permit.Finished(pod):
+	case pod.DeletionTimestamp != nil || engine.Finished(pod):
 		return Reason{Code: "Ended", Message: "it has ended, or is being deleted"}
 	case len(gates) > 0:
 		return Reason{Code: "SchedulingGated", Message: "it is held by the scheduling gates " + strings.Join(gates, ", ") + "; whatever set them must remove them"}

@@ -14,6 +14,7 @@ import (
 
 	"joiner.dev/joiner/controller/api/condition"
 	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine"
 	"joiner.dev/joiner/controller/engine/permit"
 	"joiner.dev/joiner/controller/internal/machine"
 	"joiner.dev/joiner/controller/internal/services"
@@ -70,7 +71,7 @@ func (s *settling) affected(before, after client.Object) []string {
 // occupies is true from a pod's binding until it finishes or starts to terminate.
 func occupies(object client.Object) bool {
 	pod, _ := object.(*corev1.Pod)
-	return pod != nil && pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && !permit.Finished(pod)
+	return pod != nil && pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && !engine.Finished(pod)
 }
 
 func (s *settling) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {

@@ -72,7 +72,7 @@ func (c *collector) collectNodes(s *scrape, fleet *engine.Snapshot) {
 			totals[overhead][name] = reserved
 		}
 		for _, pod := range c.svc.Cluster.PodsOn(node.Name) {
-			if permit.Finished(pod) {
+			if engine.Finished(pod) {
 				continue
 			}
 			requests, limits := engine.PodRequests(pod), resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{})

@@ -76,7 +76,7 @@ func (d drain) next() step {
 }
 
 func (d drain) awaits(pod *corev1.Pod) bool {
-	if permit.Finished(pod) || permit.LeftByDrain(pod) {
+	if engine.Finished(pod) || permit.LeftByDrain(pod) {
 		return false
 	}
 	if pod.DeletionTimestamp == nil {

@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"joiner.dev/joiner/controller/engine"
-	"joiner.dev/joiner/controller/engine/permit"
 )
 
 const attachmentsByNode = "spec.nodeName"
@@ -37,7 +36,7 @@ func (t *termination) attachedVolumes(ctx context.Context) ([]string, error) {
 		return nil, nil
 	}
 	// A pod that the drain left behind will never let go of its volumes.
-	for _, pod := range slices.DeleteFunc(t.svc.Cluster.PodsOn(t.node.Name), permit.Finished) {
+	for _, pod := range slices.DeleteFunc(t.svc.Cluster.PodsOn(t.node.Name), engine.Finished) {
 		for key := range engine.VolumeClaims(pod) {
 			var claim corev1.PersistentVolumeClaim
 			if err := t.svc.Client.Get(ctx, key, &claim); client.IgnoreNotFound(err) != nil {
