@@ -23,6 +23,7 @@ func TestControllerSurvivesFaults(t *testing.T) {
 		s := &storm{load: startLoad(r, rules), rules: rules}
 		defer s.report()
 		s.eventually("the first pods to run", s.allRunning)
+		s.fillSmallPool()
 
 		dice := s.dice(0)
 		s.drift(spotPool, dice)

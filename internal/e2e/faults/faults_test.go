@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"joiner.dev/joiner/controller/api/condition"
 	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/internal/sandbox/awssim"
 	"joiner.dev/joiner/internal/sandbox/podrunner"
@@ -55,22 +57,25 @@ func (s *storm) awaitLeader() (leader podrunner.Process) {
 	return leader
 }
 
-// kill is content with a controller that has just ended by itself, as one does that loses its lease.
-func (s *storm) kill(pod string) {
-	s.logf("fault: killed %s (error: %v)", pod, s.Controllers.Kill(pod))
+// kill chooses again if the controller has just ended by itself, as one does that loses its lease.
+func (s *storm) kill(dice *rand.Rand, choose func() podrunner.Process) {
+	s.eventually("a kill to land", func() error {
+		pod := choose().Pod
+		s.midWork(dice)
+		s.logf("fault: %s is killed", pod)
+		return s.Controllers.Kill(pod)
+	})
 }
 
-func (s *storm) killLeader(dice *rand.Rand) {
-	leader := s.awaitLeader()
-	s.midWork(dice)
-	s.kill(leader.Pod)
-}
+func (s *storm) killLeader(dice *rand.Rand) { s.kill(dice, s.awaitLeader) }
 
 func (s *storm) killController(dice *rand.Rand) {
-	s.midWork(dice)
-	if processes := s.Controllers.Processes(); len(processes) > 0 {
-		s.kill(pick(dice, processes...).Pod)
-	}
+	s.kill(dice, func() podrunner.Process {
+		if processes := s.Controllers.Processes(); len(processes) > 0 {
+			return pick(dice, processes...)
+		}
+		return s.awaitLeader()
+	})
 }
 
 func (s *storm) restartAPIServer(dice *rand.Rand) {
@@ -118,12 +123,27 @@ func (s *storm) exhaustCapacity(dice *rand.Rand) {
 	s.newJob(1 + dice.Int32N(2))
 }
 
+// withholdJoins makes instances join late, and one never. The run deletes that one's claim, as the controller
+// would a quarter of an hour later.
 func (s *storm) withholdJoins(dice *rand.Rand) {
+	s.Nodes.WithholdJoins(true)
+	s.newJob(1 + dice.Int32N(2))
+	s.eventually("an instance that waits to join", func() error {
+		var claims v1.NodeClaimList
+		if err := s.kube.List(s.t.Context(), &claims); err != nil {
+			return err
+		}
+		for _, claim := range claims.Items {
+			if InstanceOf(&claim) != "" && claim.DeletionTimestamp == nil && !condition.IsTrue(&claim, v1.ConditionRegistered) {
+				s.logf("fault: %s never joins", claim.Name)
+				return s.kube.Delete(s.t.Context(), &claim, client.Preconditions{ResourceVersion: &claim.ResourceVersion})
+			}
+		}
+		return errors.New("there is none")
+	})
 	duration := time.Duration(8+dice.IntN(20)) * time.Second
 	s.logf("fault: no instance joins for %s", duration)
-	s.Nodes.WithholdJoins(true)
 	time.AfterFunc(duration, func() { s.Nodes.WithholdJoins(false) })
-	s.newJob(1 + dice.Int32N(2))
 }
 
 // repeatMessages warns of the end of the spot pool's oldest and newest instances. Each notice is sent

@@ -1,9 +1,11 @@
 package faults
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -24,6 +26,8 @@ const (
 	// The load often asks for more than the small pool may have. The spot pool has room for every job.
 	smallPool = "small"
 	spotPool  = "spot"
+	// mostWebPods is more than fit in the small pool.
+	mostWebPods = 11
 	// jobLabel has a new value for each job, which therefore needs new nodes.
 	jobLabel = "example.com/job"
 )
@@ -107,6 +111,19 @@ func (l *load) scale(workload *appsv1.Deployment, replicas int) {
 	l.patch(workload, `{"spec":{"replicas":%d}}`, replicas)
 }
 
+// fillSmallPool asks for more than the pool may have, and waits until the controller has met the limit.
+func (l *load) fillSmallPool() {
+	l.scale(l.web, mostWebPods)
+	l.eventually("a pod to be refused for the pool's limit", func() error {
+		var events corev1.EventList
+		err := l.kube.List(l.t.Context(), &events, client.InNamespace(metav1.NamespaceDefault))
+		if !slices.ContainsFunc(events.Items, func(event corev1.Event) bool { return strings.Contains(event.Message, "limit of") }) {
+			return cmp.Or(err, errors.New("no event says so"))
+		}
+		return nil
+	})
+}
+
 // newJob ends the last job, which empties its nodes, and starts one that needs a new node for each pod.
 func (l *load) newJob(replicas int32) {
 	if len(l.jobs) > 0 {
@@ -129,7 +146,7 @@ func (l *load) change(dice *rand.Rand) {
 	if dice.IntN(4) == 0 {
 		l.drift(pick(dice, smallPool, spotPool), dice)
 	} else {
-		l.scale(l.web, dice.IntN(12))
+		l.scale(l.web, dice.IntN(mostWebPods+1))
 	}
 }
 

@@ -32,7 +32,10 @@ func TestTerraformSurvivesKills(t *testing.T) {
 		// Each kill is of the run that resumes the last, so that together they cover all of it.
 		killTwice := func(verb string, writes int) {
 			first := 1 + dice.IntN(writes)
-			w.kill(verb, first)
+			// Only a kill near the end may come too late, or the counts above are wrong.
+			if !w.kill(verb, first) && first <= writes/2 {
+				w.t.Errorf("the %s ended before a kill at write %d of about %d", verb, first, writes)
+			}
 			w.kill(verb, 1+dice.IntN(writes-first+1))
 		}
 		before := w.inventory()
@@ -45,7 +48,7 @@ func TestTerraformSurvivesKills(t *testing.T) {
 		w.eventually("the pods to run", w.allRunning)
 
 		// Every other seed changes its mind about a destroy.
-		if r.seed%2 == 0 {
+		if r.seed%2 == 1 {
 			w.kill("destroy", 1+dice.IntN(destroyWrites))
 			w.terraform("apply", "-auto-approve")
 			w.terraform("plan", "-detailed-exitcode")
@@ -81,7 +84,7 @@ func (w *workspace) terraform(verb string, flags ...string) {
 }
 
 // kill sends SIGKILL to Terraform and its provider just after so many writes, unless they finish first.
-func (w *workspace) kill(verb string, writes int) {
+func (w *workspace) kill(verb string, writes int) (landed bool) {
 	log, err := os.Create(filepath.Join(w.Dir, "terraform.log"))
 	w.must(err)
 	defer log.Close()
@@ -118,7 +121,9 @@ func (w *workspace) kill(verb string, writes int) {
 	default:
 		lines := strings.Split(output(), "\n")
 		w.logf("%s was killed after %d writes, at: %s", verb, w.writes()-start, lines[len(lines)-1])
+		landed = true
 	}
+	return landed
 }
 
 func (w *workspace) stateIsWhole() bool {
