@@ -118,15 +118,16 @@ func (o *observer) controller() (active, standby usage) {
 	return active, standby
 }
 
-// leader scrapes the leader, as Prometheus would, and returns its use.
-func (o *observer) leader(ctx context.Context) (usage, error) {
+// leader returns the leader's process and its use. Finding it takes one scrape, and a second makes the load
+// that of a pair of Prometheus servers.
+func (o *observer) leader(ctx context.Context) (pid int, use usage, err error) {
 	process, err := o.sandbox.Controllers.Leader(ctx)
 	if err != nil {
-		return usage{}, err
+		return 0, usage{}, err
 	}
 	_, err = o.sandbox.Controllers.Scrape(ctx, process.Pod)
 	o.measureControllers()
-	return o.usage[process.PID], err
+	return process.PID, o.usage[process.PID], err
 }
 
 func (o *observer) fleet() string {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -67,7 +68,7 @@ func (b *bench) scalePhases(ctx context.Context) error {
 			return err
 		}
 	}
-	grown, err := b.leader(ctx)
+	_, grown, err := b.leader(ctx)
 	if err != nil {
 		return err
 	}
@@ -100,9 +101,13 @@ func (b *bench) awsCalls() (total float64) {
 
 func (b *bench) idle(ctx context.Context) error {
 	b.heading("Waiting for the cluster to stand still")
-	rest, _, err := b.watch(ctx, startPatience, func(s sample, still time.Duration) bool { return s.running == b.replicas && still >= stillBeforeIdle })
-	if err != nil {
-		return err
+	atRest := false
+	rest, _, err := b.watch(ctx, startPatience, func(s sample, still time.Duration) bool {
+		atRest = s.running == b.replicas && still >= stillBeforeIdle
+		return atRest
+	})
+	if err != nil || !atRest {
+		return cmp.Or(err, fmt.Errorf("the cluster did not stand still within %s", startPatience))
 	}
 	fmt.Fprintf(b.out, "\nAt rest: watching for %s\n", idleTime)
 	b.sandbox.AWS.ResetCalls()
@@ -140,10 +145,14 @@ func (b *bench) idle(ctx context.Context) error {
 func (b *bench) follow(ctx context.Context, length time.Duration, step func() error) ([]usage, error) {
 	var readings []usage
 	ticks := time.Tick(scrapeEvery)
+	followed := 0
 	for began := time.Now(); ; {
-		reading, err := b.leader(ctx)
+		pid, reading, err := b.leader(ctx)
 		if err != nil {
 			return nil, err
+		}
+		if followed = cmp.Or(followed, pid); pid != followed {
+			return nil, errors.New("the leader changed, so its readings cannot be compared; run again on a quieter machine")
 		}
 		if readings = append(readings, reading); time.Since(began) >= length {
 			return readings, nil
@@ -223,5 +232,11 @@ func (b *bench) keepChanging(ctx context.Context, services int) error {
 	b.add("  AWS calls a minute", rate, b.awsCalls()/b.churn.Minutes(), noTarget)
 	b.add("  mean memory, second quarter", mib, quarter(2), noTarget)
 	b.add("  mean memory, last quarter", mib, quarter(4), 1.1*quarter(2))
-	return nil
+
+	// A controller that is stuck has flat memory too.
+	if err := b.resize(ctx, func(replicas int32) int32 { return replicas }); err != nil {
+		return err
+	}
+	_, err = b.awaitRunning(ctx)
+	return err
 }
