@@ -34,6 +34,7 @@ linters:
           files: ["!$test", "!**/internal/sandbox/**", "!**/internal/e2e/**"]
           deny:
             - { pkg: joiner.dev/joiner/internal/sandbox, desc: no released binary links the sandbox }
+            - { pkg: joiner.dev/joiner/internal/e2e, desc: no released binary links the sandbox }
         pure:
           files: ["**/controller/engine/**", "**/controller/api/**", "**/internal/compat/**", "!$test"]
           deny:
@@ -74,11 +75,12 @@ linters:
           deny:
             - { pkg: joiner.dev/joiner/internal/infra, desc: the controller does not install itself }
             - { pkg: joiner.dev/joiner/internal/install, desc: the controller does not install itself }
-            - { pkg: github.com/hashicorp/terraform-plugin, desc: only the provider speaks Terraform }
         below-the-provider:
           files: ["**/controller/**", "**/internal/**", "!$test", "!**/provider/**"]
           deny:
             - { pkg: joiner.dev/joiner/provider, desc: nothing imports the provider }
+            - { pkg: github.com/hashicorp/terraform-plugin-framework, desc: only the provider speaks Terraform }
+            - { pkg: github.com/hashicorp/terraform-plugin-go, desc: only the provider speaks Terraform }
   exclusions:
     presets: [std-error-handling]
     rules:

@@ -257,9 +257,7 @@ func (o *oversized) explainsEachBlocker() {
 	o.nodeIs(`^Goes Empty \[\] \{Now 0.384\}`)
 
 	// No scheduler runs under this name, so the pod waits although the node has room.
-	late := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: o.name, Name: "late"}, Spec: o.template("late", "500m", "1Gi").Spec}
-	late.Spec.SchedulerName = "absent"
-	o.create(late)
+	late := o.barePod("late", "500m", "1Gi", func(pod *corev1.PodSpec) { pod.SchedulerName = "absent" })
 	late.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable}}
 	must(o.t, o.kube.Status().Update(o.t.Context(), late))
 	o.nodeIs(`^Stays Empty \[\{PodsExpected `)

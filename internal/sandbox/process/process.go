@@ -20,6 +20,11 @@ type Process struct {
 
 // Start runs cmd in the group, and appends its output to the file at log.
 func (g *Group) Start(cmd *exec.Cmd, log string) (*Process, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closed {
+		return nil, errors.New("the sandbox has stopped")
+	}
 	output, err := os.OpenFile(log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
@@ -32,11 +37,6 @@ func (g *Group) Start(cmd *exec.Cmd, log string) (*Process, error) {
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = output, output, []*os.File{g.sweeper.pipe}
 	g.leash.Attach(cmd)
 
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.closed {
-		return nil, errors.New("the sandbox has stopped")
-	}
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
