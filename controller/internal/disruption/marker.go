@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -12,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -40,11 +40,18 @@ type marker struct {
 	svc *services.Services
 	// instances holds a seen by claim name, so that a busy claim does not cost a call to EC2 per update.
 	instances sync.Map
+	// phase keeps the clusters of one account from all asking EC2 at once.
+	phase time.Duration
 }
 
 type seen struct {
 	instance *drift.Instance
-	at       time.Time
+	until    time.Time
+}
+
+// nextLook is the same instant for every claim, so that their questions to EC2 share calls.
+func (m *marker) nextLook() time.Time {
+	return m.svc.Clock.Now().Add(-m.phase).Truncate(driftInterval).Add(m.phase + driftInterval)
 }
 
 func setupMarker(mgr manager.Manager, svc *services.Services) error {
@@ -69,7 +76,7 @@ func setupMarker(mgr manager.Manager, svc *services.Services) error {
 			builder.WithPredicates(edited)).
 		Watches(&awsv1.EC2NodeClass{}, claimsWhere(func(claim *v1.NodeClaim, class string) bool { return claim.Spec.NodeClassRef.Name == class }),
 			builder.WithPredicates(predicate.Or(edited, resolved))).
-		Complete(&marker{svc: svc})
+		Complete(&marker{svc: svc, phase: rand.N(driftInterval)})
 }
 
 func (m *marker) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -85,7 +92,7 @@ func (m *marker) Reconcile(ctx context.Context, request reconcile.Request) (reco
 	if err := m.mark(ctx, claim); client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, err
 	}
-	return reconcile.Result{RequeueAfter: wait.Jitter(driftInterval, 0.1)}, nil
+	return reconcile.Result{RequeueAfter: max(time.Second, m.nextLook().Sub(m.svc.Clock.Now()))}, nil
 }
 
 func (m *marker) mark(ctx context.Context, claim *v1.NodeClaim) error {
@@ -167,7 +174,7 @@ func (m *marker) lookUp(ctx context.Context, claim *v1.NodeClaim, subject *drift
 
 func (m *marker) instance(ctx context.Context, claim *v1.NodeClaim) (*drift.Instance, error) {
 	// A drifted claim is read afresh, so that a repair made by hand is seen before the node is replaced.
-	if last, ok := m.instances.Load(claim.Name); ok && m.svc.Clock.Since(last.(seen).at) < driftInterval && !condition.IsTrue(claim, v1.ConditionDrifted) {
+	if last, ok := m.instances.Load(claim.Name); ok && m.svc.Clock.Now().Before(last.(seen).until) && !condition.IsTrue(claim, v1.ConditionDrifted) {
 		return last.(seen).instance, nil
 	}
 	id, err := aws.InstanceID(claim.Status.ProviderID)
@@ -182,6 +189,6 @@ func (m *marker) instance(ctx context.Context, claim *v1.NodeClaim) (*drift.Inst
 		return nil, err
 	}
 	facts := instance.DriftFacts(claim)
-	m.instances.Store(claim.Name, seen{facts, m.svc.Clock.Now()})
+	m.instances.Store(claim.Name, seen{facts, m.nextLook()})
 	return facts, nil
 }
