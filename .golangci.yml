@@ -51,9 +51,9 @@ linters:
         compat:
           files: ["**/internal/compat/**", "!$test"]
           list-mode: lax
-          allow: [joiner.dev/joiner/internal/version]
+          allow: [joiner.dev/joiner/internal/phrase, joiner.dev/joiner/internal/version]
           deny:
-            - { pkg: joiner.dev/joiner, desc: the version facts import only the release number }
+            - { pkg: joiner.dev/joiner, desc: the version facts import only wording and the release number }
         engine:
           files: ["**/controller/engine/**", "!$test"]
           list-mode: lax
