@@ -118,16 +118,14 @@ func (o *observer) controller() (active, standby usage) {
 	return active, standby
 }
 
-// leader returns the leader's process and its use. Finding it takes one scrape, and a second makes the load
-// that of a pair of Prometheus servers.
+// leader returns the leader's process and its use. Finding it scrapes it, as Prometheus would.
 func (o *observer) leader(ctx context.Context) (pid int, use usage, err error) {
 	process, err := o.sandbox.Controllers.Leader(ctx)
 	if err != nil {
 		return 0, usage{}, err
 	}
-	_, err = o.sandbox.Controllers.Scrape(ctx, process.Pod)
 	o.measureControllers()
-	return process.PID, o.usage[process.PID], err
+	return process.PID, o.usage[process.PID], nil
 }
 
 func (o *observer) fleet() string {
