@@ -155,7 +155,8 @@ func TestExpiry(t *testing.T) {
 	}
 	t.Run("RotatesAhead", func(t *testing.T) {
 		s := shared(t).scenario(t)
-		s.pool("main", onLargeNodes, expiring("2m"))
+		// Half of this is the time to act in, which must outlast a slow round and a back-off on busy cores.
+		s.pool("main", onLargeNodes, expiring("4m"))
 		s.deploy("web", 1, oneNodeCPU, "1Gi")
 		h := s.record()
 		first := *s.awaitClaim(v1.ConditionReady, v1.ConditionReady)

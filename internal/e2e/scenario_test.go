@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -43,7 +44,11 @@ func (c *cluster) scenario(t *testing.T) *scenario {
 		if t.Failed() {
 			out, _ := c.Command(t, "", "kubectl", "get", "nodepools,nodeclaims,nodes,pods", "-o", "wide", "-n", s.name, "-l", scenarioKey+"="+s.name).CombinedOutput()
 			warnings, _ := c.Command(t, "", "kubectl", "get", "events", "-n", s.name, "--field-selector", "type=Warning,source=karpenter").CombinedOutput()
-			t.Logf("the scenario ended with:\n%s\n%s\n%s", out, warnings, strings.Join(c.logLines(s.name), ""))
+			var blocked strings.Builder
+			for _, event := range s.events("DisruptionBlocked") {
+				fmt.Fprintf(&blocked, "%s %s was blocked: %s\n", event.LastTimestamp.UTC().Format(time.TimeOnly), event.InvolvedObject.Name, event.Message)
+			}
+			t.Logf("the scenario ended with:\n%s\n%s\n%s%s", out, warnings, &blocked, strings.Join(c.logLines(s.name), ""))
 		}
 		// Nothing waits for this: it only spares later tests the load.
 		_ = c.kube.Delete(context.Background(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.name}})

@@ -40,6 +40,8 @@ type choice struct {
 	events   []events.Event
 	// wake is when time alone may change the choice.
 	wake time.Time
+	// pressing is when resting any longer would use up time that a node has to be replaced in.
+	pressing time.Time
 }
 
 type chooser struct {

@@ -12,14 +12,6 @@ import (
 	"joiner.dev/joiner/controller/internal/services"
 )
 
-// restRatio is how many times longer than it last computed the loop rests, which bounds its share of
-// a core however large and restless the cluster. Moves under way are attended to sooner.
-const (
-	restRatio       = 20
-	movingRestRatio = 2
-	maxRest         = time.Minute
-)
-
 // Setup adds to the manager the loop that makes moves, and the controllers that mark drift and delete
 // expired claims.
 func Setup(mgr manager.Manager, svc *services.Services) error {
@@ -52,12 +44,7 @@ func run(ctx context.Context, svc *services.Services, changes <-chan struct{}) {
 			wake, err = d.round(ctx)
 			return err
 		})
-		worked := world.looked + d.report.thought
-		rest := restRatio * worked
-		if len(d.memory.moves) > 0 {
-			rest = movingRestRatio * worked
-		}
-		sleep(ctx, svc, min(max(movePoll, rest), maxRest), nil)
+		sleep(ctx, svc, d.rest(world.looked+d.report.thought), nil)
 		sleep(ctx, svc, wake.Sub(svc.Clock.Now()), changes)
 	}
 }

@@ -59,6 +59,8 @@ type driver struct {
 	world  world
 	memory *memory
 	report reporter
+	// pressing is that of the last choice.
+	pressing time.Time
 }
 
 // round does all that can be done now. It returns when time alone will next call for a round.
@@ -77,6 +79,7 @@ func (d *driver) round(ctx context.Context) (time.Time, error) {
 	for start := v.now; ; v = d.world.look() {
 		c := d.report.timed(func() choice { return choose(v, d.memory) })
 		d.report.chose(c)
+		d.pressing = c.pressing
 		if len(c.moves) == 0 {
 			wake = permit.Earliest(wake, c.wake)
 			errs = append(errs, d.tidy(ctx, v, c.retiring))

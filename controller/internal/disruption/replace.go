@@ -133,8 +133,12 @@ func (c *chooser) staleness(node *engine.Node) (stale, bool) {
 	if s.method == "" {
 		s.method, s.since = permit.Expiring, c.rules.Rotation(node)
 		if c.wakeAt(s.since); s.since.IsZero() || c.now.Before(s.since) {
+			c.pressing = permit.Earliest(c.pressing, s.since)
 			return stale{}, false
 		}
+	}
+	if deadline := permit.Expiry(node.Claim); deadline.After(c.now) {
+		c.pressing = permit.Earliest(c.pressing, c.now.Add(deadline.Sub(c.now)/expiryShare))
 	}
 	s.idle = !slices.ContainsFunc(node.Pods, engine.Movable) && !c.wanted().Has(node.Name)
 	return s, true
