@@ -118,7 +118,7 @@ func (r *awsResource[M, P]) ModifyPlan(ctx context.Context, req resource.ModifyP
 func (r *awsResource[M, P]) planKept(req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	at := path.Root("keep_as_imported")
 	if req.State.Raw.IsNull() {
-		addErrorOrWarning(&resp.Diagnostics, refusesPlan(true), "There is no imported "+r.noun+" to keep", "Import it first, or remove keep_as_imported to have Joiner create it.")
+		resp.Diagnostics.AddError("There is no imported "+r.noun+" to keep", "Import it first, or remove keep_as_imported to have Joiner create it.")
 		return
 	}
 	planned, prior := topLevel(resp.Plan.Raw), topLevel(req.State.Raw)
@@ -165,7 +165,7 @@ func (r *awsResource[M, P]) foresee(ctx context.Context, clients *infra.Clients,
 		diags.AddAttributeWarning(path.Root("cluster_name"), "The cluster does not exist yet",
 			explained(err)+"\n\nIf this apply creates the cluster, all is well: the checks run then, before anything is written.")
 	case infra.FromAWS(err):
-		addErrorOrWarning(&diags, refusesPlan(true), "Cannot plan the "+r.noun, explained(err))
+		diags.AddError("Cannot plan the "+r.noun, explained(err))
 	default:
 		diags.AddWarning("The "+r.noun+" cannot be created as things stand", explained(err)+"\n\nUnless this apply changes that first, it stops here.")
 	}

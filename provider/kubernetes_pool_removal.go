@@ -64,7 +64,7 @@ func (r *objectResource) previewRemoval(ctx context.Context, action string, prio
 		return
 	}
 	// A destroy takes the other pools too, so a word on where the pods would go would mislead.
-	if err != nil || len(impact.Nodes) == 0 || terraformIntent() == intentDestroy {
+	if err != nil || len(impact.Nodes) == 0 {
 		r.provider.warnOfDrain(ctx, action, scope, prior, diags)
 		return
 	}
@@ -87,10 +87,6 @@ func (r *objectResource) beginRemoval(ctx context.Context, cluster *install.Clus
 		if refuseRemoval(name, impact, err, diags) {
 			return false
 		}
-	}
-	if terraformIntent() == intentDestroy {
-		// The teardown that follows does the same more slowly, and reports whatever went wrong here.
-		_ = cluster.DeletePoolInHaste(ctx, name)
 	}
 	return true
 }

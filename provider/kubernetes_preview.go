@@ -100,7 +100,7 @@ type nodeChange struct {
 // replacementLimit returns max_replaced_nodes, if it is set and may fail this plan.
 func replacementLimit(planned tftypes.Value) (limit int64, limited bool) {
 	limit, set := shape.Plain(rawAttribute(planned, maxReplacedNodes)).(int64)
-	return limit, set && refusesPlan(true)
+	return limit, set
 }
 
 // previewChange reports the nodes that a change replaces, and holds it to max_replaced_nodes. Terraform plans each

@@ -56,7 +56,7 @@ func (r *controllerResource) planRelease(ctx context.Context, config controllerC
 	if decidable && rawAttribute(req.Plan.Raw, "version").IsKnown() {
 		var err error
 		if version, err = r.resolve(config, installed, cluster); err != nil {
-			addErrorOrWarning(&resp.Diagnostics, refusesPlan(true), "No release meets the version constraint", err.Error())
+			resp.Diagnostics.AddError("No release meets the version constraint", err.Error())
 		}
 	}
 	planned := map[string]any{"drift": []string{}, "resolved_version": types.StringUnknown(), "image": types.StringUnknown()}
@@ -73,7 +73,7 @@ func (r *controllerResource) planRelease(ctx context.Context, config controllerC
 func (r *controllerResource) checkPlan(ctx context.Context, config controllerConfig, cluster *install.Cluster, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	changes := !resp.Plan.Raw.Equal(req.State.Raw)
 	known := func(names ...string) bool { return fullyKnown(req.Plan.Raw, names...) }
-	check := controllerCheck{provider: r.provider, cluster: cluster, config: config, diags: &resp.Diagnostics, refuses: known("allow_findings") && refusesPlan(changes)}
+	check := controllerCheck{provider: r.provider, cluster: cluster, config: config, diags: &resp.Diagnostics, refuses: known("allow_findings") && changes}
 	check.kubernetes()
 	if known("crds_version") {
 		check.crds(ctx, config.CRDsVersion)
@@ -87,11 +87,11 @@ func (r *controllerResource) checkPlan(ctx context.Context, config controllerCon
 		r.previewSettings(ctx, req.State.Raw, req.Plan.Raw, &resp.Diagnostics)
 		check.monitor(ctx, false)
 		if config.observes() {
-			check.besideKarpenter(ctx, refusesPlan(true))
+			check.besideKarpenter(ctx, true)
 		} else if mayTakeOver(req.Plan.Raw) {
 			check.settingsLost(ctx, req.Plan.Raw)
 		} else if known("mode") {
-			refuseKarpenter(ctx, cluster, nil, refusesPlan(true), &resp.Diagnostics)
+			refuseKarpenter(ctx, cluster, nil, true, &resp.Diagnostics)
 		}
 		if known("namespace", "identity", "labels", "pod_labels", "replicas", "node_selector", "tolerations", "affinity") {
 			check.placement(ctx)

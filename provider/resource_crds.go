@@ -79,7 +79,7 @@ func (r *crdsResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 		if state, err := cluster.ReadCRDs(ctx); err == nil {
 			planned["version"] = crdsAfterApply(state.Release).String()
 			if !mayTakeOver(req.Plan.Raw) {
-				refuseKarpenter(ctx, cluster, state.Foreign, refusesPlan(true), &resp.Diagnostics)
+				refuseKarpenter(ctx, cluster, state.Foreign, true, &resp.Diagnostics)
 			}
 		}
 	}

@@ -38,7 +38,7 @@ func (r *guardResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	}
 	// What is not known yet may be the fix or the override. The checks run again at apply.
 	decidable := known(ctx, plan.AutoUpgrade, plan.HorizonDays, plan.AllowFindings, plan.Takeover) && !plan.NodeClasses.IsUnknown()
-	refuses := decidable && plan.Enforce.ValueBool() && refusesPlan(!req.Plan.Raw.Equal(req.State.Raw))
+	refuses := decidable && plan.Enforce.ValueBool() && !req.Plan.Raw.Equal(req.State.Raw)
 	const later = "Checks on the cluster will run at apply"
 	if r.provider.unknown() || !known(ctx, plan.ClusterName, plan.KubernetesVersion) {
 		resp.Diagnostics.AddWarning(later, "The guard's cluster, its version or the provider's configuration is not known yet. "+

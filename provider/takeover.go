@@ -42,12 +42,12 @@ func (d *providerData) planTakeover(ctx context.Context, plan tftypes.Value, dia
 	report, err := takeoverFor(cluster, plan).Review(ctx)
 	switch {
 	case err != nil:
-		addErrorOrWarning(diags, refusesPlan(true), "Cannot review the takeover of cluster "+name, explained(err))
+		diags.AddError("Cannot review the takeover of cluster "+name, explained(err))
 	case report != nil:
 		diags.AddWarning("This plan takes over Karpenter in cluster "+name, bullets(report.Changes)+"\n\nNo CRD is deleted. An apply that is interrupted can be run again.")
 		reportConsequences(name, report, diags)
 		if len(report.Blockers) > 0 {
-			addErrorOrWarning(diags, refusesPlan(true), "The takeover of cluster "+name+" is blocked", bullets(report.Blockers))
+			diags.AddError("The takeover of cluster "+name+" is blocked", bullets(report.Blockers))
 		}
 	}
 }

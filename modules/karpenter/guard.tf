@@ -1,13 +1,13 @@
 # The guard takes the variables, not the other resources' attributes: were it to depend on them,
 # their failed plan would keep it from explaining why.
 resource "joiner_upgrade_guard" "this" {
-  count = var.cluster_config == null ? 0 : 1
+  count = local.cluster_config == null ? 0 : 1
 
   cluster_name       = var.cluster_name
-  kubernetes_version = var.cluster_config.version
-  auto_upgrade       = var.cluster_config.auto_upgrade
-  horizon_days       = var.cluster_config.horizon_days
-  allow_findings     = var.cluster_config.allow_findings
+  kubernetes_version = local.cluster_config.version
+  auto_upgrade       = local.cluster_config.auto_upgrade
+  horizon_days       = local.cluster_config.horizon_days
+  allow_findings     = local.cluster_config.allow_findings
 
   enforce            = var.enable_karpenter
   controller_version = var.enable_karpenter ? (var.controller_version == null ? "" : var.controller_version) : null

@@ -1,7 +1,4 @@
 locals {
-  node_classes = { for name, class in var.node_classes : name => class if var.enable_karpenter }
-  node_pools   = { for name, pool in var.node_pools : name => pool if var.enable_karpenter }
-
   discovery = { "karpenter.sh/discovery" = var.cluster_name }
 }
 
@@ -18,7 +15,7 @@ resource "joiner_node_class" "this" {
 
   # A class that names neither gets the module's instance profile, or its role if there is no profile.
   instance_profile = each.value.role != null || each.value.instance_profile != null ? each.value.instance_profile : joiner_node_role.this[0].instance_profile_name
-  role             = each.value.role != null || each.value.instance_profile != null || var.node_role.create_instance_profile ? each.value.role : joiner_node_role.this[0].name
+  role             = each.value.role != null || each.value.instance_profile != null || local.node_role.create_instance_profile ? each.value.role : joiner_node_role.this[0].name
 
   ami_selector_terms            = each.value.ami_selector_terms
   subnet_selector_terms         = each.value.subnet_selector_terms != null ? each.value.subnet_selector_terms : [{ id = null, tags = local.discovery }]
@@ -47,7 +44,7 @@ resource "joiner_node_class" "this" {
 
   lifecycle {
     precondition {
-      condition     = var.controller_role.manage_instance_profiles || (each.value.role == null && (each.value.instance_profile != null || var.node_role.create_instance_profile))
+      condition     = local.controller_role.manage_instance_profiles || (each.value.role == null && (each.value.instance_profile != null || local.node_role.create_instance_profile))
       error_message = "The node class ${each.key} needs an instance profile, and controller_role.manage_instance_profiles = false keeps the controller from making one. Give the class an instance_profile."
     }
   }
