@@ -8,7 +8,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/function"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
-	"github.com/hashicorp/terraform-plugin-framework/resource"
 
 	"joiner.dev/joiner/internal/version"
 )
@@ -37,21 +36,6 @@ func (*joinerProvider) Configure(ctx context.Context, req provider.ConfigureRequ
 	resp.Diagnostics.Append(diags...)
 	resp.ResourceData = data
 	resp.DataSourceData = data
-}
-
-func (*joinerProvider) Resources(context.Context) []func() resource.Resource {
-	return []func() resource.Resource{
-		newNodeRoleResource,
-		newControllerRoleResource,
-		newInterruptionQueueResource,
-		newUpgradeGuardResource,
-		func() resource.Resource { return &crdsResource{} },
-		func() resource.Resource { return &controllerResource{} },
-		nodeClassKind.resource,
-		nodePoolKind.resource,
-		nodeOverlayKind.resource,
-		capacityBufferKind.resource,
-	}
 }
 
 func (*joinerProvider) DataSources(context.Context) []func() datasource.DataSource {

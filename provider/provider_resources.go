@@ -1,0 +1,22 @@
+package provider
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+)
+
+func (*joinerProvider) Resources(context.Context) []func() resource.Resource {
+	return []func() resource.Resource{
+		newNodeRoleResource,
+		newControllerRoleResource,
+		newInterruptionQueueResource,
+		newUpgradeGuardResource,
+		func() resource.Resource { return &crdsResource{} },
+		func() resource.Resource { return &controllerResource{} },
+		nodeClassKind.resource,
+		nodePoolKind.resource,
+		nodeOverlayKind.resource,
+		capacityBufferKind.resource,
+	}
+}
