@@ -51,6 +51,8 @@ type clusterMemory struct {
 	read   time.Time
 	// classes holds a preview.Edit for each class that this run has planned to create or change.
 	classes sync.Map
+	// notes has a runNote for each key.
+	notes sync.Map
 }
 
 func (m *previewMemory) of(cluster string) *clusterMemory {
