@@ -61,7 +61,10 @@ variable "allow_findings" {
 }
 
 variable "drain_timeout" {
-  description = "How long a destroy lets a drain stall, on a disruption budget for instance, before it terminates the nodes. Defaults to 5m."
+  description = <<-EOT
+    How long a drain may stall, on a disruption budget for instance, before its nodes are terminated. Set, it forces the removal of a pool, of a class
+    and of Joiner itself. Unset, removing a pool or class forces nothing, and removing Joiner terminates nodes once the drain has stalled for 5m.
+  EOT
   type        = string
   default     = null
 
@@ -106,6 +109,7 @@ variable "controller" {
     dns_policy                  = optional(string)
     host_network                = optional(bool)
     env                         = optional(map(string))
+    secret_env                  = optional(map(object({ name = string, key = string })))
     labels                      = optional(map(string))
     pod_labels                  = optional(map(string))
     pod_annotations             = optional(map(string))

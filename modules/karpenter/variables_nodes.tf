@@ -5,6 +5,7 @@ variable "node_classes" {
   EOT
   type = map(object({
     max_replaced_nodes = optional(number)
+    hand_over          = optional(bool)
 
     labels           = optional(map(string))
     annotations      = optional(map(string))
@@ -110,6 +111,7 @@ variable "node_pools" {
   type = map(object({
     max_replaced_nodes  = optional(number)
     deletion_protection = optional(bool)
+    hand_over           = optional(bool)
 
     labels      = optional(map(string))
     annotations = optional(map(string))
@@ -159,13 +161,19 @@ variable "node_pools" {
 }
 
 variable "max_replaced_nodes" {
-  description = "The most nodes that one change of a pool, a class or the controller may replace before the plan fails. A pool or class may have its own. Unset, the plan only warns."
+  description = <<-EOT
+    The most nodes that one change may replace before the plan fails. It counts an edit, rename or removal of a pool or class, a change of
+    the controller, and the roll that a Kubernetes upgrade causes. A pool or class may have its own. Unset, the plan only warns.
+  EOT
   type        = number
   default     = null
 }
 
 variable "deletion_protection" {
-  description = "Whether to refuse the removal of a pool that runs workloads, by a destroy or enable_karpenter = false too. A pool may have its own setting."
+  description = <<-EOT
+    Whether to refuse the removal of a pool that runs workloads. It binds every path: removing the pool, its class or the CRDs, a destroy,
+    enable_karpenter = false, and another state. A pool may have its own setting.
+  EOT
   type        = bool
   default     = null
 }
