@@ -34,6 +34,8 @@ func clusterRules() []rbacv1.PolicyRule {
 		read("policy", "poddisruptionbudgets"),
 
 		rule(NodeClaim.Group, []string{"nodeclaims"}, "create", "delete", "update", "patch"),
+		rule(NodePool.Group, []string{"nodepools"}, "delete"),
+		rule(NodeClass.Group, []string{"ec2nodeclasses"}, "delete"),
 		edit(NodePool.Group, "nodepools", "nodepools/status", "nodepools/finalizers", "nodeclaims/status", "nodeclaims/finalizers", "nodeoverlays/status"),
 		edit(NodeClass.Group, "ec2nodeclasses", "ec2nodeclasses/status"),
 		edit(CapacityBuffer.Group, "capacitybuffers/status"),
@@ -56,12 +58,12 @@ func (c Controller) rbac() []typedObject {
 		}
 	}
 
+	// Whoever may write a class can run code on nodes, so this role does not aggregate into Kubernetes' admin.
 	everything := []string{"get", "list", "watch", "create", "update", "patch", "delete"}
 	admin := &rbacv1.ClusterRole{ObjectMeta: c.meta("", appName+"-admin"), Rules: []rbacv1.PolicyRule{
 		rule(NodePool.Group, []string{"nodepools", "nodeclaims"}, everything...),
 		rule(NodeClass.Group, []string{"ec2nodeclasses"}, everything...),
 	}}
-	admin.Labels["rbac.authorization.k8s.io/aggregate-to-admin"] = "true"
 
 	rules := clusterRules()
 	if c.Observes() {
