@@ -13,12 +13,16 @@ import (
 const (
 	condaDefault = "1.34.3"
 	condaEtcd    = "3.4.16"
-	// sourceRelease is the release that tools/kubernetes pins.
-	sourceRelease = "1.36.3"
+	// sourceDefault stands in for condaDefault where there is no conda client.
+	sourceDefault = "1.37.2"
 )
 
-// releases has one patch release for each minor version that can be installed.
-var releases = []string{"1.30.3", "1.31.4", "1.32.3", "1.33.4", condaDefault, sourceRelease}
+var (
+	// sourceReleases are built from the modules that tools/kubernetes pins, in a folder for each minor version.
+	sourceReleases = []string{"1.35.4", "1.36.3", sourceDefault}
+	// releases has one patch release for each minor version that can be installed.
+	releases = append([]string{"1.30.3", "1.31.4", "1.32.3", "1.33.4", condaDefault}, sourceReleases...)
+)
 
 // Kubernetes is an installed control plane.
 type Kubernetes struct {
@@ -44,8 +48,8 @@ func (i *Installer) Kubernetes(ctx context.Context, version string) (Kubernetes,
 		return Kubernetes{}, err
 	}
 	bin, err := i.ensure(ctx, "kubernetes-"+release, func(prefix string) error {
-		if release == sourceRelease {
-			return i.buildKubernetes(ctx, prefix)
+		if slices.Contains(sourceReleases, release) {
+			return i.buildKubernetes(ctx, release, prefix)
 		}
 		return i.condaCreate(ctx, prefix, "kubernetes-server="+release, "kubernetes-client="+release, "etcd="+condaEtcd)
 	})
@@ -54,13 +58,13 @@ func (i *Installer) Kubernetes(ctx context.Context, version string) (Kubernetes,
 
 func (i *Installer) chooseRelease(version string) (string, error) {
 	obtainable := func(release string) bool {
-		return release == sourceRelease || i.installed("kubernetes-"+release) || condaClient() != ""
+		return slices.Contains(sourceReleases, release) || i.installed("kubernetes-"+release) || condaClient() != ""
 	}
 	if version == "" {
 		if obtainable(condaDefault) {
 			return condaDefault, nil
 		}
-		return sourceRelease, nil
+		return sourceDefault, nil
 	}
 	wanted := strings.TrimPrefix(version, "v")
 	at := slices.IndexFunc(releases, func(release string) bool { return wanted == release || wanted == minor(release) })
@@ -68,8 +72,8 @@ func (i *Installer) chooseRelease(version string) (string, error) {
 		return "", fmt.Errorf("the sandbox has no Kubernetes %q; choose one of %s, or leave out the patch number", version, strings.Join(releases, ", "))
 	}
 	if !obtainable(releases[at]) {
-		return "", fmt.Errorf("the sandbox gets Kubernetes %s from conda-forge; put micromamba, mamba or conda on PATH, or choose %s, which it builds from source",
-			version, minor(sourceRelease))
+		return "", fmt.Errorf("the sandbox gets Kubernetes %s from conda-forge; put micromamba, mamba or conda on PATH, or choose one that it builds from source: %s",
+			version, strings.Join(sourceReleases, ", "))
 	}
 	return releases[at], nil
 }

@@ -29,7 +29,8 @@ func TestChoiceOfKubernetes(t *testing.T) {
 		{client: "mamba", want: "1.34.3"},
 		{client: "conda", version: "v1.30", want: "1.30.3"},
 		{client: "micromamba", version: "1.36", want: "1.36.3"},
-		{client: "none", want: "1.36.3"},
+		{client: "none", version: "1.35", want: "1.35.4"},
+		{client: "none", want: "1.37.2"},
 		{client: "none", version: "1.33", wantError: "put micromamba, mamba or conda on PATH"},
 		{client: "conda", version: "1.3", wantError: "choose one of 1.30.3"},
 	} {
@@ -75,13 +76,15 @@ func TestInstallsOnceAndStartsOverAfterAFailure(t *testing.T) {
 	}
 }
 
-func TestSourceReleaseIsThePinnedOne(t *testing.T) {
+func TestSourceReleasesAreThePinnedOnes(t *testing.T) {
 	root, err := Checkout()
 	if err != nil {
 		t.Fatal(err)
 	}
-	pins, err := os.ReadFile(filepath.Join(root, "tools", "kubernetes", "go.mod"))
-	if err != nil || !strings.Contains(string(pins), "k8s.io/kubernetes v"+sourceRelease) {
-		t.Errorf("tools/kubernetes does not pin %s (error %v)", sourceRelease, err)
+	for _, release := range sourceReleases {
+		module, err := os.ReadFile(filepath.Join(pins(root, release), "go.mod"))
+		if err != nil || !strings.Contains(string(module), "k8s.io/kubernetes v"+release) {
+			t.Errorf("tools/kubernetes does not pin %s (error %v)", release, err)
+		}
 	}
 }

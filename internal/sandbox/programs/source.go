@@ -23,7 +23,7 @@ func Checkout() (string, error) {
 	}
 	for _, dir := range starts {
 		for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-			if _, err := os.Stat(filepath.Join(dir, "tools", "kubernetes", "go.mod")); err == nil {
+			if _, err := os.Stat(pins(dir, sourceDefault)); err == nil {
 				return dir, nil
 			}
 		}
@@ -31,7 +31,12 @@ func Checkout() (string, error) {
 	return "", errors.New("found no Joiner checkout above this program or the working folder; run it from inside one")
 }
 
-func (i *Installer) buildKubernetes(ctx context.Context, prefix string) error {
+// pins returns the folder of the Go module that pins a release.
+func pins(checkout, release string) string {
+	return filepath.Join(checkout, "tools", "kubernetes", minor(release))
+}
+
+func (i *Installer) buildKubernetes(ctx context.Context, release, prefix string) error {
 	root, err := Checkout()
 	if err != nil {
 		return err
@@ -43,12 +48,13 @@ func (i *Installer) buildKubernetes(ctx context.Context, prefix string) error {
 		{"kube-scheduler", "k8s.io/kubernetes/cmd/kube-scheduler"},
 		{"kubectl", "k8s.io/kubernetes/cmd/kubectl"},
 	}
-	fmt.Fprintf(i.Progress, "Kubernetes %s is built from source, once. That takes several minutes.\n", sourceRelease)
+	fmt.Fprintf(i.Progress, "Kubernetes %s is built from source, once. That takes several minutes.\n", release)
 	for n, target := range targets {
-		build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags="+versionStamp(sourceRelease),
+		// The linker strips debugging information, so the compiler need not make it.
+		build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-gcflags=all=-dwarf=false", "-ldflags="+versionStamp(release),
 			"-o", filepath.Join(prefix, "bin", target.name), target.pkg)
-		build.Dir = filepath.Join(root, "tools", "kubernetes")
-		build.Env = append(build.Environ(), "GOWORK=off")
+		build.Dir = pins(root, release)
+		build.Env = append(build.Environ(), "GOWORK=off", "CGO_ENABLED=0")
 		if err := i.run(fmt.Sprintf("Building %s (%d of %d)", target.name, n+1, len(targets)), build); err != nil {
 			return err
 		}

@@ -14,7 +14,7 @@ func addTerraformFlags(cmd *cobra.Command, options *sandbox.Options) {
 
 func addProgramFlags(cmd *cobra.Command, options *sandbox.Options) {
 	cmd.Flags().StringVar(&options.Kubernetes, "kubernetes", "",
-		"1.30 to 1.34 from conda-forge, or 1.36 from source (default $"+programs.KubernetesVariable+", then 1.34, or 1.36 without conda)")
+		"1.30 to 1.34 from conda-forge, or 1.35 to 1.37 from source (default $"+programs.KubernetesVariable+", then 1.34, or 1.37 without conda)")
 	addTerraformFlags(cmd, options)
 }
 

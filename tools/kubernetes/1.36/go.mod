@@ -1,4 +1,4 @@
-module joiner.dev/joiner/tools/kubernetes
+module joiner.dev/joiner/tools/kubernetes/1.36
 
 go 1.26.0
 
