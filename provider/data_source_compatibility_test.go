@@ -29,13 +29,13 @@ data "joiner_compatibility" "incident" {
   target_kubernetes_version = "1.32"
 }
 data "joiner_compatibility" "new" {
-  controller_version = "1.15.1"
-  kubernetes_version = "1.37"
+  controller_version = "1.17.1"
+  kubernetes_version = "1.36"
 }
 data "joiner_compatibility" "informed" {
   provider           = joiner.informed
-  controller_version = "1.15.1"
-  kubernetes_version = "1.37"
+  controller_version = "1.17.1"
+  kubernetes_version = "1.36"
 }
 locals { incident = data.joiner_compatibility.incident }
 output "incident" {
@@ -48,8 +48,8 @@ output "supports" {
   value = jsonencode([
     provider::joiner::karpenter_supports("1.1.1", "1.34"),
     provider::joiner::karpenter_supports("1.6", "1.34"),
-    provider::joiner::karpenter_supports("1.15.0", "1.34"),
-    provider::joiner::karpenter_supports("1.15.0", "1.34", file(local.releases)),
+    provider::joiner::karpenter_supports("1.17.0", "1.34"),
+    provider::joiner::karpenter_supports("1.17.0", "1.34", file(local.releases)),
   ])
 }`, exampleReleases(t)))
 	w.run("plan").says(`"incompatible kubernetes-unsupported 1.31 1.2.0"`, `"controller:1.2.6/1.31 kubernetes:1.2.6/1.32"`,

@@ -20,7 +20,7 @@ variable "image_repository" {
 variable "kubernetes_version" {
   description = "Minor version of Kubernetes."
   type        = string
-  default     = "1.34"
+  default     = "1.37"
 }
 
 variable "subnet_ids" {

@@ -14,8 +14,8 @@ type Entry struct {
 func Catalog() []Entry {
 	const both = "`joiner_controller`, `joiner_compatibility`"
 	return []Entry{
-		{KubernetesUnsupported, Error, both, "The release does not support the version of Kubernetes.", "Choose a release that does."},
-		{ReleaseUnknown, Error, both, "There are no facts on the release.", "Upgrade the provider, or add the release to `releases_file`."},
+		{KubernetesUnsupported, Error, both, "The release does not support the version of Kubernetes. A warning in a plan that keeps the installed release, or upgrades it.", "Choose a release that does."},
+		{ReleaseUnknown, Error, both, "There are no facts on the release. A warning in a plan that keeps it installed.", "Upgrade the provider, or add the release to `releases_file`."},
 		{CRDsOutdated, Error, "`joiner_controller`", "The CRDs are older than the release needs.", "Upgrade the provider, and set `crds_version`."},
 		{RoleLacksActions, Error, "`joiner_controller`", "A role that is managed elsewhere lacks an action.", "Attach the documents of `joiner_controller_policy`."},
 		{PodIdentityOnFargate, Error, "`joiner_controller`", "The pods would run on Fargate, which has no Pod Identity.", "Set `identity = \"irsa\"`."},

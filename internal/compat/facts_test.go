@@ -40,7 +40,7 @@ func TestRangesMatchKarpentersMatrix(t *testing.T) {
 }
 
 func TestLowestRelease(t *testing.T) {
-	for minor, want := range map[int]string{26: "0.28.1", 29: "0.34.0", 30: "0.37.0", 31: "1.0.5", 32: "1.2.0", 33: "1.5.0", 34: "1.6.0", 35: "1.9.0", 36: "1.13.0", 37: "<nil>"} {
+	for minor, want := range map[int]string{26: "0.28.1", 29: "0.34.0", 30: "0.37.0", 31: "1.0.5", 32: "1.2.0", 33: "1.5.0", 34: "1.6.0", 35: "1.9.0", 36: "1.13.0", 37: "1.15.0", 38: "<nil>"} {
 		if got := fmt.Sprint(Builtin().Lowest(Karpenter, Kubernetes{1, minor})); got != want {
 			t.Errorf("1.%d: got %s, want %s", minor, got, want)
 		}

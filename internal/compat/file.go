@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const fileForm = `karpenter: [{version: "1.15.0", oldest_kubernetes: "1.26", newest_kubernetes: "1.37"}]`
+const fileForm = `karpenter: [{version: "1.17.0", oldest_kubernetes: "1.32", newest_kubernetes: "1.38"}]`
 
 // With returns the facts with those of a releases file, in YAML or JSON. An entry replaces a known one of its version.
 func (f Facts) With(file []byte) (Facts, error) {

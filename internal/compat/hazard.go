@@ -60,7 +60,7 @@ func (t trigger) toBelow(floors patches) trigger {
 }
 
 var karpenterHazards = sync.OnceValue(func() []hazard {
-	return slices.Concat(routeHazards(), v1Hazards(), crdHazards(), earlyHazards())
+	return slices.Concat(routeHazards(), v1Hazards(), recentHazards(), crdHazards(), earlyHazards())
 })
 
 func (h hazard) review(change Change, evidence Evidence) (Finding, bool) {

@@ -104,7 +104,7 @@ func TestEachHazardTripsAndSpares(t *testing.T) {
 }
 
 func TestFindingsAboutVersionsAlone(t *testing.T) {
-	added, err := Builtin().With([]byte(`karpenter: [{version: 1.16.0, oldest_kubernetes: 1.26, newest_kubernetes: 1.37}]`))
+	added, err := Builtin().With([]byte(`karpenter: [{version: 1.18.0, oldest_kubernetes: 1.26, newest_kubernetes: 1.37}]`))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -113,9 +113,12 @@ func TestFindingsAboutVersionsAlone(t *testing.T) {
 		"1.14.1 1.14.9 1.35 1.36": "",
 		"1.14.1 1.14.1 1.36 1.37": KubernetesUnsupported,
 		"1.14.1 1.14.1 1.25":      KubernetesUnsupported,
-		"1.15.0 1.15.0 1.36":      ReleaseUnknown,
+		"1.15.0 1.15.0 1.26":      "",
+		"1.16.0 1.16.0 1.32":      "",
+		"1.16.0 1.16.0 1.31":      KubernetesUnsupported,
+		"1.17.0 1.17.0 1.36":      ReleaseUnknown,
 		"0.20.0 0.20.0 1.21":      ReleaseUnknown,
-		"1.16.2 1.16.2 1.37":      hazardsUnknown,
+		"1.18.2 1.18.2 1.36":      hazardsUnknown,
 		"1.14.1 1.14.1 1.33 1.35": kubernetesLeap,
 		"1.14.1 1.14.1 1.35 1.33": kubernetesLeap,
 		"1.14.1 1.14.1 1.35 1.34": kubernetesRollback,
@@ -143,7 +146,7 @@ func TestCRDHazardsAgreeWithKarpentersCRDs(t *testing.T) {
 			readYAML(t, file, &crd)
 			cluster["crds"] = append(cluster["crds"], crd)
 		}
-		findings := Builtin().Review(change(t, "0.31.4 1.14.1"), cluster.evidence)
+		findings := Builtin().Review(change(t, "0.31.4 1.15.0"), cluster.evidence)
 		for _, c := range crdChanges() {
 			id := "crds-" + strings.TrimSuffix(c.version, ".0")
 			if f, lacking := named(findings, id), below(literal(newest), c.version); (f != nil) != lacking {

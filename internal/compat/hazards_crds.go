@@ -55,6 +55,7 @@ func crdChanges() []crdChange {
 		{"1.11.0", in(NodeClasses, "placementGroupSelector", "networkInterfaces")},
 		{"1.13.0", in(NodeClasses, "connectionTracking", "cpuOptions")},
 		{"1.14.0", []addition{{crd: capacityBuffers}, {crd: NodePools, value: "Balanced"}}},
+		{"1.15.0", []addition{{crd: NodePools, value: "Unhealthy"}}},
 	}
 }
 

@@ -15,7 +15,7 @@ var ubuntuWithoutImage = either(
 	},
 )
 
-// v1Hazards are those of upgrades to 1.0 and later, apart from the CRDs' new fields.
+// v1Hazards are those of upgrades to 1.0 through 1.14, apart from the CRDs' new fields.
 func v1Hazards() []hazard {
 	v10, v11 := upgradeTo("1.0.0"), upgradeTo("1.1.0")
 	incompleteRef := func(path string) test { return not(all(has(path+".group"), has(path+".kind"))) }

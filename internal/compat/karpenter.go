@@ -26,6 +26,8 @@ func karpenterReleases() Releases {
 		{26, 34, []string{"1.6.0", "1.7.0", "1.8.0"}},
 		{26, 35, []string{"1.9.0", "1.10.0", "1.11.0", "1.12.0"}},
 		{26, 36, []string{"1.13.0", "1.14.0"}},
+		{26, 37, []string{"1.15.0"}},
+		{32, 37, []string{"1.16.0"}},
 	} {
 		for _, version := range row.versions {
 			releases = append(releases, Release{Version: literal(version), Oldest: Kubernetes{1, row.oldest}, Newest: Kubernetes{1, row.newest}})

@@ -24,8 +24,10 @@ func TestPaths(t *testing.T) {
 		"0.37.0 - 1.34":           "0.37.8/1.34! 1.0.12/1.34! 1.6.5/1.34",
 		"1.5.0 - 1.24 1.26":       "1.5.0/1.25! 1.5.0/1.26",
 		"1.2.0 0.37.7 1.30":       "1.0.12/1.30 0.37.7/1.30",
-		"1.14.1 - 1.36 1.37":      "no known release of Karpenter from 1.14.1 on supports Kubernetes 1.37",
-		"1.15.0 - 1.36":           "Karpenter 1.15.0 is unknown",
+		"1.14.1 - 1.36 1.37":      "1.15.0/1.36 1.15.0/1.37",
+		"1.14.1 1.16.0 1.31 1.32": "1.15.0/1.31 1.15.0/1.32 1.16.0/1.32",
+		"1.14.1 - 1.36 1.38":      "no known release of Karpenter from 1.14.1 on supports Kubernetes 1.38",
+		"1.17.0 - 1.36":           "Karpenter 1.17.0 is unknown",
 		"1.1.1 1.2.0 1.31 1.34":   "Karpenter 1.2.0 supports Kubernetes 1.25 to 1.32, not 1.34",
 		"1.14.1 1.14.1 1.34 1.33": "no upgrade leads from Kubernetes 1.34 to 1.33",
 	} {

@@ -31,10 +31,10 @@ type Releases []Release
 func Current() *Version { return goversion.Must(goversion.NewSemver(version.Release)) }
 
 // JoinerReleases returns the releases that this build knows. A release adds a row and removes none: a cluster keeps
-// its controller when the provider is upgraded, and an unknown one fails every plan.
+// its controller when the provider is upgraded, and nothing can be said of an unknown one.
 func JoinerReleases() Releases {
 	return Releases{
-		{Version: literal("0.1.0"), Oldest: Kubernetes{1, 30}, Newest: Kubernetes{1, 36}, CRDs: literal("0.1.0")},
+		{Version: literal("0.1.0"), Oldest: Kubernetes{1, 30}, Newest: Kubernetes{1, 37}, CRDs: literal("0.1.0")},
 	}
 }
 
@@ -115,6 +115,24 @@ func (rs Releases) CheckKubernetes(version *Version, kubernetes Kubernetes) []Fi
 		Detail:  fmt.Sprintf("The cluster runs Kubernetes %s, and this release is tested on %s to %s.", kubernetes, release.Oldest, release.Newest),
 		Remedy:  remedy,
 	}}
+}
+
+// CheckInstall is CheckKubernetes for a plan that puts a release in place of the installed one, which is nil on a first
+// installation. It only warns where the plan leaves the cluster no worse supported than it is.
+func (rs Releases) CheckInstall(installed, planned *Version, kubernetes Kubernetes) []Finding {
+	findings := rs.CheckKubernetes(planned, kubernetes)
+	if installed == nil {
+		return findings
+	}
+	from, _ := rs.Find(installed)
+	to, known := rs.Find(planned)
+	catchesUp := known && planned.GreaterThan(installed) && kubernetes.Compare(to.Newest) > 0 && to.Newest.Compare(from.Newest) >= 0
+	if planned.Equal(installed) || catchesUp {
+		for i := range findings {
+			findings[i].Severity = Warning
+		}
+	}
+	return findings
 }
 
 // CheckCRDs objects to CRDs that are too old for a release. An unknown release is taken to need its own.

@@ -83,13 +83,34 @@ func TestThisReleaseSupportsItsRangeAndNoMore(t *testing.T) {
 	for minor := 28; minor <= 38; minor++ {
 		kubernetes := Kubernetes{1, minor}
 		findings := JoinerReleases().CheckKubernetes(Current(), kubernetes)
-		if supported := minor >= 30 && minor <= 36; supported != (len(findings) == 0) {
+		if supported := minor >= 30 && minor <= 37; supported != (len(findings) == 0) {
 			t.Fatalf("Kubernetes %s: got %v", kubernetes, findings)
 		}
 		for _, f := range findings {
-			if f.ID != KubernetesUnsupported || !strings.Contains(f.Detail, kubernetes.String()) || !strings.Contains(f.Detail, "1.30 to 1.36") {
+			if f.ID != KubernetesUnsupported || !strings.Contains(f.Detail, kubernetes.String()) || !strings.Contains(f.Detail, "1.30 to 1.37") {
 				t.Errorf("Kubernetes %s: %+v does not name both the version and the range", kubernetes, f)
 			}
+		}
+	}
+}
+
+func TestAVersionPastTheFactsBlocksOnlyAMoveOrAFirstInstall(t *testing.T) {
+	for name, c := range map[string]struct {
+		installed, planned string
+		minor              int
+		want               Severity
+	}{
+		"first install":                    {"", "0.2.0", 38, Error},
+		"same release":                     {"0.2.0", "0.2.0", 38, Warning},
+		"upgrade that does not get there":  {"0.1.0", "0.2.0", 38, Warning},
+		"rollback":                         {"0.2.0", "0.1.0", 38, Error},
+		"upgrade past the cluster":         {"0.1.0", "0.2.0", 31, Error},
+		"move to an unknown release":       {"0.2.0", "0.3.0", 34, Error},
+		"unknown release that is in place": {"0.3.0", "0.3.0", 34, Warning},
+	} {
+		got := threeReleases(t).CheckInstall(mustVersion(t, c.installed), mustVersion(t, c.planned), Kubernetes{1, c.minor})
+		if len(got) != 1 || got[0].Severity != c.want {
+			t.Errorf("%s: got %+v, want one %s", name, got, c.want)
 		}
 	}
 }

@@ -25,12 +25,12 @@ output "karpenter_version" {
 check "next_kubernetes_version" {
   data "joiner_compatibility" "next" {
     controller_version        = var.karpenter_version
-    kubernetes_version        = "1.33"
-    target_kubernetes_version = "1.34"
+    kubernetes_version        = "1.36"
+    target_kubernetes_version = "1.37"
   }
 
   assert {
     condition     = data.joiner_compatibility.next.compatible
-    error_message = join("\n", concat(["Not ready for Kubernetes 1.34."], data.joiner_compatibility.next.upgrade_path[*].description))
+    error_message = join("\n", concat(["Not ready for Kubernetes 1.37."], data.joiner_compatibility.next.upgrade_path[*].description))
   }
 }

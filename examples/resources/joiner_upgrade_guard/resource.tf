@@ -1,13 +1,13 @@
 variable "kubernetes_version" {
   description = "Give this to the resource that manages the cluster, too."
   type        = string
-  default     = "1.34"
+  default     = "1.37"
 }
 
 variable "karpenter_version" {
   description = "Give this to the Helm release, too."
   type        = string
-  default     = "1.8.3"
+  default     = "1.15.4"
 }
 
 resource "joiner_upgrade_guard" "this" {

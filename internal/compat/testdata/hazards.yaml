@@ -105,6 +105,30 @@ zonal-shift-prerequisites: {trips: 1.11.0 1.12.0, with: {controller: [{spec: {te
 ca-bundle-drift: {trips: 1.11.0 1.12.0}
 status-checks-remove-nodes: {trips: 1.12.1 1.13.0, spares: 1.11.0 1.12.1}
 
+repair-voluntary:
+  {trips: 1.14.1 1.15.0, with: {controller: [{spec: {template: {spec: {containers: [{env: [{name: FEATURE_GATES, value: NodeRepair=true}]}]}}}}]},
+   clean: {controller: [{spec: {template: {spec: {containers: [{env: [{name: FEATURE_GATES, value: NodeRepair=false}]}]}}}}]}}
+kubelet-settings-refused:
+  trips: 1.14.1 1.15.0
+  with: {ec2nodeclasses: [{spec: {amiSelectorTerms: [{alias: bottlerocket@latest}], kubelet: {clusterDNS: [10.0.0.1, 10.0.0.2]}}}]}
+  clean:
+    ec2nodeclasses:
+      - spec: {amiSelectorTerms: [{alias: al2023@latest}], kubelet: {podsPerCore: 2, clusterDNS: [10.0.0.1, 10.0.0.2]}}
+      - spec: {amiFamily: AL2, kubelet: {podsPerCore: 2, clusterDNS: [10.0.0.1]}}
+kubelet-validated-late: {trips: 1.14.1 1.15.0, with: {ec2nodeclasses: [{spec: {kubelet: {maxPods: 9}}}]}, clean: {ec2nodeclasses: [{spec: {}}]}}
+deletion-cost-deprecated:
+  {trips: 1.14.1 1.15.0, with: {pods: [{metadata: {annotations: {controller.kubernetes.io/pod-deletion-cost: "1"}}}]},
+   clean: {pods: [{metadata: {annotations: {controller.kubernetes.io/pod-deletion-cost: "1", karpenter.sh/disruption-cost: "1"}}}]}}
+metric-labels-1.15: {trips: 1.14.1 1.15.0, unseen: true, with: {prometheusrules: [{spec: {expr: karpenter_nodepool_allowed_disruptions}}]}}
+bottlerocket-root-too-small:
+  trips: 1.15.0 1.15.0 1.36 1.37
+  spares: 1.14.1 1.15.0 1.36
+  with: {ec2nodeclasses: [{spec: {amiFamily: Bottlerocket, blockDeviceMappings: [{deviceName: /dev/xvda, ebs: {volumeSize: 4Gi}}]}}]}
+  clean:
+    ec2nodeclasses:
+      - spec: {amiFamily: Bottlerocket, blockDeviceMappings: [{deviceName: /dev/xvda, ebs: {volumeSize: 6Gi}}, {deviceName: /dev/xvdb, ebs: {volumeSize: 4Gi}}]}
+hazards-1.16-unknown: {trips: 1.15.0 1.16.0 1.37}
+
 crds-not-managed:
   {trips: 1.2.0 1.3.0, spares: 1.2.0 1.2.6, with: {crds: [{spec: {group: karpenter.sh}}]},
    clean: {crds: [{spec: {group: karpenter.sh}, metadata: {annotations: {meta.helm.sh/release-name: karpenter-crd}}}]}}
@@ -141,6 +165,7 @@ crds-1.10: {trips: 1.9.0 1.10.0}
 crds-1.11: {trips: 1.10.0 1.11.0}
 crds-1.13: {trips: 1.12.0 1.13.0}
 crds-1.14: {trips: 1.13.0 1.14.0}
+crds-1.15: {trips: 1.14.1 1.15.0}
 
 log-fields-changed: {trips: 0.36.9 0.37.0}
 price-metric-renamed: {trips: 0.35.0 0.36.0, unseen: true, with: {prometheusrules: [{spec: {expr: karpenter_cloudprovider_instance_type_price_estimate}}]}}

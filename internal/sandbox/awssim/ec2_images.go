@@ -54,13 +54,14 @@ var seedReleases = []release{
 	{time.Date(2024, 8, 7, 0, 0, 0, 0, time.UTC), [3]int{1, 20, 5}, 30},
 	{time.Date(2025, 9, 15, 0, 0, 0, 0, time.UTC), [3]int{1, 45, 0}, 34},
 	{time.Date(2025, 11, 3, 0, 0, 0, 0, time.UTC), [3]int{1, 50, 0}, 34},
-	{time.Date(2026, 5, 20, 0, 0, 0, 0, time.UTC), [3]int{1, 60, 0}, newestMinor},
+	{time.Date(2026, 5, 20, 0, 0, 0, 0, time.UTC), [3]int{1, 60, 0}, 36},
+	{time.Date(2026, 10, 15, 0, 0, 0, 0, time.UTC), [3]int{1, 66, 0}, newestMinor},
 }
 
 func (rel release) version() string { return rel.date.Format("v20060102") }
 
 // ReleaseImages publishes new images of every family, for every version in the calendar, and points the
-// "recommended" and "latest" parameters at them. It returns their version, as in al2023@v20260521.
+// "recommended" and "latest" parameters at them. It returns their version, as in al2023@v20261016.
 func (s *Sim) ReleaseImages() string {
 	defer s.lock()()
 	rel := s.lastRelease
@@ -113,7 +114,11 @@ func (s *Sim) publishBottlerocket(rel release, kubernetes string) {
 		for variant, suffix := range map[string]string{"standard": "", "nvidia": "-nvidia"} {
 			flavor := "aws-k8s-" + kubernetes + suffix
 			facts := Image{Name: "bottlerocket-" + flavor + "-" + inName + "-v" + build, Family: "Bottlerocket", Variant: variant, KubernetesVersion: kubernetes}
-			id := s.addAmazonImage(rel, facts, architecture, disk{"/dev/xvda", 2}, disk{"/dev/xvdb", 20})
+			root := disk{"/dev/xvda", 2}
+			if variant == "nvidia" && minorOf(kubernetes) >= 37 {
+				root.sizeGiB = 6
+			}
+			id := s.addAmazonImage(rel, facts, architecture, root, disk{"/dev/xvdb", 20})
 			for _, alias := range []string{"latest", version} {
 				path := "/aws/service/bottlerocket/" + flavor + "/" + architecture + "/" + alias
 				s.setParameter(path+"/image_id", id)

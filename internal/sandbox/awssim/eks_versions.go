@@ -16,7 +16,7 @@ import (
 
 const (
 	day                        = 24 * time.Hour
-	oldestMinor, newestMinor   = 28, 36
+	oldestMinor, newestMinor   = 28, 37
 	standardPeriod             = 425 * day
 	supportStandard            = string(types.SupportTypeStandard)
 	defaultStandardDaysLeft    = 300

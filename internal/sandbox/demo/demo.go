@@ -13,17 +13,14 @@ import (
 	"strings"
 	"time"
 
+	"joiner.dev/joiner/internal/compat"
 	"joiner.dev/joiner/internal/sandbox"
 	"joiner.dev/joiner/internal/sandbox/awssim"
 	"joiner.dev/joiner/internal/sandbox/programs"
 	"joiner.dev/joiner/internal/version"
 )
 
-const (
-	replicas = 24
-	// untestedVersion is past the range of every release so far.
-	untestedVersion = "1.40"
-)
+const replicas = 24
 
 var (
 	//go:embed main.tf
@@ -58,7 +55,7 @@ func Run(ctx context.Context, options sandbox.Options, out io.Writer) error {
 		{"A plan says which nodes an edit replaces", d.preview},
 		{"An interrupted spot instance is replaced", d.interrupt},
 		{"Idle nodes go away", d.scaleDown},
-		{"A plan refuses an untested Kubernetes version", d.gate},
+		{"A plan refuses an upgrade to an untested Kubernetes version", d.gate},
 		{"One destroy leaves nothing behind", d.destroy},
 	}
 	begun := time.Now()
@@ -187,17 +184,35 @@ func (d *demo) scaleDown(ctx context.Context) error {
 }
 
 func (d *demo) gate(ctx context.Context) error {
-	d.say("Suppose that EKS has moved the cluster to Kubernetes %s.", untestedVersion)
-	if err := d.box.AWS.SetClusterVersion(d.box.Name, untestedVersion); err != nil {
+	// The cluster goes to the last version that this release supports, so that the next one is its only problem.
+	release, _ := compat.JoinerReleases().Find(compat.Current())
+	last, next := release.Newest.String(), compat.Kubernetes{Major: release.Newest.Major, Minor: release.Newest.Minor + 1}.String()
+	d.say("Suppose that the cluster runs Kubernetes %s, that EKS offers %s, and that someone asks for it.", last, next)
+	err := errors.Join(
+		d.box.AWS.SetClusterVersion(d.box.Name, last),
+		d.box.AWS.SetCalendar([]awssim.Support{{Version: next, StandardEndsInDays: 780, ExtendedEndsInDays: 1145}}),
+	)
+	if err != nil {
+		return err
+	}
+	d.box.AWS.ReleaseImages()
+	pin := fmt.Sprintf("  cluster_config   = { version = %q }\n", next)
+	d.quote(pin)
+	if err := d.write("main.tf", strings.Replace(configuration, "\n\n", "\n"+pin+"\n", 1)); err != nil {
 		return err
 	}
 	output, err := d.run(ctx, noLine, "terraform", "plan")
 	_, refusal, refused := strings.Cut(output, "\nError: ")
-	if err == nil || !refused || !strings.Contains(refusal, untestedVersion) || !strings.Contains(refusal, version.Release) {
-		return fmt.Errorf("the plan should have failed, naming Kubernetes %s and Joiner %s:\n%s", untestedVersion, version.Release, output)
+	if err == nil || !refused || !strings.Contains(refusal, next) || !strings.Contains(refusal, version.Release) {
+		return fmt.Errorf("the plan should have failed, naming Kubernetes %s and Joiner %s:\n%s", next, version.Release, output)
 	}
 	d.quote("Error: " + refusal)
-	return nil
+
+	d.say("Suppose that the edit is undone, and that EKS moves the cluster to %s all the same. Plans then warn, and go through.", next)
+	if err := errors.Join(d.write("main.tf", configuration), d.box.AWS.SetClusterVersion(d.box.Name, next)); err != nil {
+		return err
+	}
+	return d.show(ctx, terraformProgress, "terraform", "plan")
 }
 
 func (d *demo) destroy(ctx context.Context) error {
