@@ -15,6 +15,9 @@ func poolProblem(pool *v1.NodePool) string {
 	if pool.DeletionTimestamp != nil {
 		return "it is being deleted"
 	}
+	if v1.IsRetiring(pool) {
+		return "it is retiring"
+	}
 	if faults := pool.Validate(); len(faults) > 0 {
 		return "it is invalid: " + faults.ToAggregate().Error()
 	}

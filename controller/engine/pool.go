@@ -100,6 +100,8 @@ func (m *model) newPool(source *Pool) *pool {
 	switch {
 	case source.NodePool.DeletionTimestamp != nil:
 		p.unusable = "it is being deleted"
+	case v1.IsRetiring(source.NodePool):
+		p.unusable = "it is retiring"
 	case p.unusable == "" && source.NodePool.IsStatic():
 		p.unusable = staticPool
 	}

@@ -21,7 +21,7 @@ func Replace(s *Snapshot, settings Settings, names []string) (Move, *Reason) {
 	m.seatPending()
 	destinations := slices.DeleteFunc(slices.Clone(m.existing), func(n *node) bool {
 		claim := n.source.Claim
-		doomed := n.pool != nil && n.pool.NodePool.DeletionTimestamp != nil
+		doomed := n.pool != nil && v1.IsLeaving(n.pool.NodePool)
 		return !n.source.initialized() || n.retiring() || doomed || claim != nil && meta.IsStatusConditionTrue(claim.Status.Conditions, v1.ConditionDrifted)
 	})
 	result, reason := (&mover{model: m, scheduler: m.newScheduler(destinations)}).try(group, true)

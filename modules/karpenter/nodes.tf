@@ -17,10 +17,12 @@ resource "joiner_node_class" "this" {
   instance_profile = each.value.role != null || each.value.instance_profile != null ? each.value.instance_profile : joiner_node_role.this[0].instance_profile_name
   role             = each.value.role != null || each.value.instance_profile != null || local.node_role.create_instance_profile ? each.value.role : joiner_node_role.this[0].name
 
-  ami_selector_terms            = each.value.ami_selector_terms
-  subnet_selector_terms         = each.value.subnet_selector_terms != null ? each.value.subnet_selector_terms : [{ id = null, tags = local.discovery }]
-  security_group_selector_terms = each.value.security_group_selector_terms != null ? each.value.security_group_selector_terms : [{ id = null, name = null, tags = local.discovery }]
-  tags                          = length(var.tags) > 0 ? merge(var.tags, each.value.tags) : each.value.tags
+  # An index, because a conditional would need both lists to have one type.
+  subnet_selector_terms         = [each.value.subnet_selector_terms, [{ tags = local.discovery }]][each.value.subnet_selector_terms == null ? 1 : 0]
+  security_group_selector_terms = [each.value.security_group_selector_terms, [{ tags = local.discovery }]][each.value.security_group_selector_terms == null ? 1 : 0]
+
+  ami_selector_terms = each.value.ami_selector_terms
+  tags               = length(var.tags) > 0 ? merge(var.tags, each.value.tags) : each.value.tags
 
   ami_family                          = each.value.ami_family
   associate_public_ip_address         = each.value.associate_public_ip_address

@@ -30,8 +30,8 @@ const (
 	// AnnotationTerminateFirst, when "true", lets a static pool remove a drifted node before its
 	// replacement exists, if there is no room to launch one first.
 	AnnotationTerminateFirst = "joiner.dev/terminate-first"
-	// AnnotationRetireAnyTime, when "true", lets a deleted pool's nodes go outside its windows, during its freezes and
-	// past its hourly limit.
+	// AnnotationRetireAnyTime, when "true", lets a deleted or retiring pool's nodes go outside its windows, during its
+	// freezes and past its hourly limit.
 	AnnotationRetireAnyTime = "joiner.dev/retire-any-time"
 	// AnnotationRecent is the controller's record behind AnnotationHourlyLimit.
 	AnnotationRecent = "joiner.dev/recent-disruptions"
@@ -108,7 +108,7 @@ func PolicyOf(pool *v1.NodePool) *Policy {
 		}
 		p.budgets = append(p.budgets, parsed)
 	}
-	if p.Err = errors.Join(errs...); pool.DeletionTimestamp != nil {
+	if p.Err = errors.Join(errs...); pool.DeletionTimestamp != nil || anyTime && v1.IsRetiring(pool) {
 		p.retire(anyTime)
 	}
 	return p
@@ -127,9 +127,7 @@ func (p *Policy) retire(anyTime bool) {
 		}
 	}
 	unfreeze(false)
-	since := p.pool.DeletionTimestamp.Time
-	open := func(span Span) bool { return span.Limit > 0 }
-	if anyTime || !slices.ContainsFunc(p.Spans(v1.DisruptionReasonDrifted, 1, since, since.Add(7*24*time.Hour)), open) {
+	if anyTime || !p.opensInWeekFrom(p.pool.DeletionTimestamp.Time) {
 		p.windows = nil
 		unfreeze(true)
 	}
@@ -138,6 +136,10 @@ func (p *Policy) retire(anyTime bool) {
 	} else if p.hourlyLimit == 0 {
 		p.hourlyLimit = 1
 	}
+}
+
+func (p *Policy) opensInWeekFrom(start time.Time) bool {
+	return slices.ContainsFunc(p.Spans(v1.DisruptionReasonDrifted, 1, start, start.Add(7*24*time.Hour)), func(span Span) bool { return span.Limit > 0 })
 }
 
 func durationInto(into *time.Duration) func(string) error {

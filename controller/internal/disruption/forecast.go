@@ -280,7 +280,7 @@ func (f *Forecast) Examine(name string) Prospect {
 func (f *Forecast) planReplacement(node *engine.Node, p *Prospect) {
 	c := freshChooser(f.chooser.view)
 	s, _ := f.staleness(node)
-	if pool := c.pool(permit.PoolName(node)); pool.NodePool.IsStatic() && pool.NodePool.DeletionTimestamp == nil {
+	if pool := c.pool(permit.PoolName(node)); pool.NodePool.IsStatic() && !v1.IsLeaving(pool.NodePool) {
 		c.replaceStatic(pool, []stale{s}, 1)
 	} else {
 		c.repack(pool, []stale{s}, 1)

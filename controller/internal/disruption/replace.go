@@ -35,7 +35,7 @@ type stale struct {
 	held bool
 }
 
-// replace picks the next moves for drifted and expiring nodes, and those of deleted pools. It serves one
+// replace picks the next moves for drifted and expiring nodes, and those of deleted or retiring pools. It serves one
 // pool, the next in turn that has work, so that each plan sees the ones before it.
 func (c *chooser) replace() {
 	byPool := c.staleNodes()
@@ -49,7 +49,7 @@ func (c *chooser) replace() {
 		if allowance == 0 {
 			continue
 		}
-		if pool := c.pool(name); pool.NodePool.IsStatic() && pool.NodePool.DeletionTimestamp == nil {
+		if pool := c.pool(name); pool.NodePool.IsStatic() && !v1.IsLeaving(pool.NodePool) {
 			c.replaceStatic(pool, byPool[name], allowance)
 		} else {
 			c.repack(pool, byPool[name], allowance)
@@ -145,7 +145,7 @@ func (c *chooser) staleness(node *engine.Node) (stale, bool) {
 }
 
 func (c *chooser) canReplace(pool *engine.Pool) bool {
-	if pool.Unusable != "" && pool.NodePool.DeletionTimestamp == nil {
+	if pool.Unusable != "" && !v1.IsLeaving(pool.NodePool) {
 		c.poolBlocked(pool.NodePool, false, "No node is replaced while the pool cannot launch: "+pool.Unusable)
 		return false
 	}
@@ -178,10 +178,10 @@ func (c *chooser) repack(pool *engine.Pool, nodes []stale, allowance int) {
 			return
 		case len(names) > 1:
 			size = len(names) / 2
-		case nodes[0].method == permit.PoolDeleted && c.abandonPods(pool, snapshot, nodes[0]):
+		case nodes[0].method == permit.PoolDeleted && pool.NodePool.DeletionTimestamp != nil && c.abandonPods(pool, snapshot, nodes[0]):
 			return
 		default:
-			c.cannotReplace(pool, nodes[0].Node, reason.Message)
+			c.cannotReplace(pool, nodes[0], reason.Message)
 			nodes = nodes[1:]
 			if failures++; failures == maxFailedPlans {
 				c.wakeAt(c.now.Add(time.Second))
@@ -191,11 +191,16 @@ func (c *chooser) repack(pool *engine.Pool, nodes []stale, allowance int) {
 	}
 }
 
-func (c *chooser) cannotReplace(pool *engine.Pool, node *engine.Node, why string) {
+func (c *chooser) cannotReplace(pool *engine.Pool, node stale, why string) {
 	why = "the node cannot be replaced: " + why
-	c.memory.failedNodes.strike(node.Name, pool.NodePool.Generation, c.now, 30*time.Second, 5*time.Minute, why)
-	c.retiring.Delete(node.Name)
-	c.report(node, refuse(reasonBackoff, c.memory.failedNodes[node.Name].until, why))
+	first := 30 * time.Second
+	if node.method == permit.PoolDeleted {
+		first = 5 * time.Second // In a rename, the pool for its pods is about to appear.
+	} else {
+		c.retiring.Delete(node.Name)
+	}
+	c.memory.failedNodes.strike(node.Name, pool.NodePool.Generation, c.now, first, 5*time.Minute, why)
+	c.report(node.Node, refuse(reasonBackoff, c.memory.failedNodes[node.Name].until, why))
 }
 
 // replaceStatic swaps nodes of a static pool one for one.

@@ -1,5 +1,5 @@
 // Package nodepool keeps each pool's status: whether it can launch, whether its nodes join, and what
-// they add up to. It also holds a deleted pool until its nodes have been retired.
+// they add up to. It also sees deleted and retiring pools, and retiring classes, to their end.
 package nodepool
 
 import (
@@ -36,7 +36,8 @@ func Setup(mgr manager.Manager, svc *services.Services) error {
 	r := newReconciler(svc)
 	return errors.Join(
 		svc.Controller(mgr, "nodepool.status", 1).WatchesRawSource(svc.Changes(r.affected)).Complete(r),
-		svc.Controller(mgr, "nodepool.retirement", 1).WatchesRawSource(svc.Changes(retirement{svc}.affected)).Complete(retirement{svc}),
+		svc.Controller(mgr, "nodepool.deletion", 1).WatchesRawSource(svc.Changes(deletion{svc}.affected)).Complete(deletion{svc}),
+		svc.Every(mgr, "nodepool.retirement", 2*time.Second, (&retirement{svc: svc}).round),
 	)
 }
 
@@ -88,6 +89,11 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	r.validate(pool, now)
 	followClass(pool, class, now)
 	r.judgeRegistration(pool, class, now)
+	if v1.IsRetiring(pool) {
+		condition.SetTrue(pool, v1.ConditionRetiring, now)
+	} else {
+		condition.Remove(pool, v1.ConditionRetiring)
+	}
 	pool.Status.Resources = cluster.Usage(r.svc.Cluster.Fleet(), pool.Name)
 	nodes := pool.Status.Resources[v1.ResourceNodes]
 	pool.Status.Nodes = nodes.Value()

@@ -1,79 +1,170 @@
 package nodepool
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"joiner.dev/joiner/controller/api/awsv1"
 	"joiner.dev/joiner/controller/api/condition"
 	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/controller/engine"
 	"joiner.dev/joiner/controller/engine/permit"
 	"joiner.dev/joiner/controller/internal/machine"
 	"joiner.dev/joiner/controller/internal/services"
 )
 
-// retirement keeps a finalizer on each pool that has nodes. Without it Kubernetes would delete all the claims of a
-// deleted pool at once; with it package disruption removes them in turn.
-type retirement struct{ svc *services.Services }
+// retirement finishes with the pools and classes that are annotated as retiring. Package disruption takes their nodes
+// in turn; this deletes each object once nothing uses it, and enforces its drain timeout if it has one.
+type retirement struct {
+	svc *services.Services
+	// progress is kept in memory only, since a new leader that starts counting again forces later and never sooner.
+	progress map[types.UID]progress
+}
 
-func (r retirement) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	pool := r.svc.Cluster.Pool(request.Name)
-	if pool == nil || !pool.Spec.Template.Spec.NodeClassRef.IsEC2NodeClass() {
-		return reconcile.Result{}, nil
+// progress is when a retirement last moved, and how many nodes and pods it had left then.
+type progress struct {
+	at   time.Time
+	left int
+}
+
+func (r *retirement) round(ctx context.Context) error {
+	var objects []client.Object
+	for _, pool := range r.svc.Cluster.Pools() {
+		if v1.IsRetiring(pool) && pool.Spec.Template.Spec.NodeClassRef.IsEC2NodeClass() {
+			objects = append(objects, pool)
+		}
 	}
+	for _, class := range r.svc.Cluster.Classes() {
+		if v1.IsRetiring(class) {
+			objects = append(objects, class)
+		}
+	}
+	before := r.progress
+	r.progress = map[types.UID]progress{}
+	if len(objects) == 0 {
+		return nil
+	}
+	snapshot := r.svc.Cluster.Snapshot()
 	var errs []error
-	needed := false
-	for _, claim := range r.svc.Cluster.Claims() {
-		if claim.Labels[v1.LabelNodePool] != pool.Name || claim.DeletionTimestamp != nil {
-			continue
-		}
-		doomed := permit.GoesWith(claim, pool)
-		needed = needed || doomed || pool.DeletionTimestamp == nil
-		if doomed && !r.serving(claim) {
-			errs = append(errs, r.discard(ctx, claim.Name, pool))
+	for _, object := range objects {
+		if err := r.advance(ctx, object, snapshot, before[object.GetUID()]); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+			errs = append(errs, fmt.Errorf("retiring %s: %w", object.GetName(), err))
 		}
 	}
-	if needed != controllerutil.ContainsFinalizer(pool, v1.FinalizerRetirement) {
+	return errors.Join(errs...)
+}
+
+func (r *retirement) advance(ctx context.Context, object client.Object, snapshot *engine.Snapshot, last progress) error {
+	if slices.ContainsFunc(r.svc.Cluster.Pools(), func(pool *v1.NodePool) bool { return launchesWith(pool, object) && !v1.IsLeaving(pool) }) {
+		return nil
+	}
+	var nodes []*engine.Node
+	for i := range snapshot.Nodes {
+		if node := &snapshot.Nodes[i]; node.Claim != nil && goesWith(node.Claim, object) {
+			nodes = append(nodes, node)
+		}
+	}
+	if len(nodes) == 0 {
+		return r.deleteIfUnused(ctx, object)
+	}
+	timeout, set := v1.DrainTimeout(object)
+	if !set {
+		return nil
+	}
+	now := r.svc.Clock.Now()
+	if left, moving := remaining(nodes, now); last.at.IsZero() || left < last.left || moving {
+		last = progress{now, left}
+	}
+	if now.Sub(last.at) <= timeout {
+		r.progress[object.GetUID()] = last
+		return nil
+	}
+	return r.force(ctx, object, nodes, now.Add(timeout))
+}
+
+// remaining counts the nodes and their pods. They are moving while a replacement starts or a pod shuts down.
+func remaining(nodes []*engine.Node, now time.Time) (left int, moving bool) {
+	for _, node := range nodes {
+		left++
+		moving = moving || node.Claim.DeletionTimestamp == nil && condition.IsTrue(node.Claim, v1.ConditionDisruptionReason)
+		for _, pod := range node.Pods {
+			if engine.Movable(pod) {
+				left++
+			}
+			moving = moving || pod.DeletionTimestamp != nil && pod.DeletionTimestamp.After(now)
+		}
+	}
+	return left, moving
+}
+
+func goesWith(claim *v1.NodeClaim, object client.Object) bool {
+	if _, isClass := object.(*awsv1.EC2NodeClass); isClass {
+		return claim.Spec.NodeClassRef == v1.EC2NodeClassRef(object.GetName())
+	}
+	return claim.Labels[v1.LabelNodePool] == object.GetName()
+}
+
+func launchesWith(pool *v1.NodePool, object client.Object) bool {
+	_, isClass := object.(*awsv1.EC2NodeClass)
+	return isClass && pool.Spec.Template.Spec.NodeClassRef == v1.EC2NodeClassRef(object.GetName())
+}
+
+// deleteIfUnused asks the API server, and deletes only the very version that was seen to be retiring.
+func (r *retirement) deleteIfUnused(ctx context.Context, object client.Object) error {
+	if slices.ContainsFunc(r.svc.Cluster.Pools(), func(pool *v1.NodePool) bool { return launchesWith(pool, object) }) {
+		return nil
+	}
+	var pools v1.NodePoolList
+	var claims v1.NodeClaimList
+	if err := errors.Join(r.svc.Reader.List(ctx, &pools), r.svc.Reader.List(ctx, &claims)); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(pools.Items, func(pool v1.NodePool) bool { return launchesWith(&pool, object) }) ||
+		slices.ContainsFunc(claims.Items, func(claim v1.NodeClaim) bool { return goesWith(&claim, object) }) {
+		return nil
+	}
+	err := r.svc.Client.Delete(ctx, object.DeepCopyObject().(client.Object), client.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())})
+	if err == nil {
+		r.svc.Events.Normal(object, "Retired", "Deleted, now that nothing uses it")
+	}
+	return err
+}
+
+// force first drops a pool's schedules, if they are what holds it. Otherwise it drains every node at once, to a deadline.
+func (r *retirement) force(ctx context.Context, object client.Object, nodes []*engine.Node, deadline time.Time) error {
+	live := object.DeepCopyObject().(client.Object)
+	if err := r.svc.Reader.Get(ctx, client.ObjectKeyFromObject(object), live); err != nil || live.GetResourceVersion() != object.GetResourceVersion() {
+		return err
+	}
+	if pool, isPool := object.(*v1.NodePool); isPool && pool.Annotations[permit.AnnotationRetireAnyTime] == "" &&
+		permit.PolicyOf(pool).Allowance(v1.DisruptionReasonDrifted, permit.Usage{Nodes: len(nodes)}, r.svc.Clock.Now()).Nodes == 0 {
 		_, err := machine.Edit(ctx, r.svc, pool, func(pool *v1.NodePool) {
-			if !needed {
-				controllerutil.RemoveFinalizer(pool, v1.FinalizerRetirement)
-			} else if pool.DeletionTimestamp == nil {
-				controllerutil.AddFinalizer(pool, v1.FinalizerRetirement)
+			if v1.IsRetiring(pool) {
+				metav1.SetMetaDataAnnotation(&pool.ObjectMeta, permit.AnnotationRetireAnyTime, "true")
 			}
 		})
+		return err
+	}
+	var errs []error
+	for _, node := range nodes {
+		if pool := r.svc.Cluster.Pool(permit.PoolName(node)); pool != nil && v1.HasDeletionProtection(pool) {
+			continue
+		}
+		r.svc.Events.Warning(object, "DrainTimeout", "The retirement has stalled for its drain timeout. All its nodes are drained, past their budgets and do-not-disrupt")
+		// A deadline on a claim that stays would cut short some later drain, so the deletion comes first.
+		err := machine.Remove(ctx, r.svc, node.Claim, "drain_timeout")
+		if err == nil {
+			_, err = machine.Advance(ctx, r.svc, node.Claim, v1.AnnotationTerminationTimestamp, deadline)
+		}
 		errs = append(errs, client.IgnoreNotFound(err))
 	}
-	return reconcile.Result{}, errors.Join(errs...)
-}
-
-// affected leaves out the many updates of claims and Nodes that matter only once their pool is deleted.
-func (r retirement) affected(before, after client.Object) []string {
-	switch object := cmp.Or(after, before).(type) {
-	case *v1.NodePool:
-		return []string{object.Name}
-	case *v1.NodeClaim, *corev1.Node:
-		name := object.GetLabels()[v1.LabelNodePool]
-		if pool := r.svc.Cluster.Pool(name); pool != nil && (before == nil || after == nil || pool.DeletionTimestamp != nil) {
-			return []string{name}
-		}
-	}
-	return nil
-}
-
-func (r retirement) serving(claim *v1.NodeClaim) bool {
-	return condition.IsTrue(claim, v1.ConditionInitialized) && permit.Ready(r.svc.Cluster.NodeOf(claim))
-}
-
-// discard removes a node that is not in service. No move would take it, or it would use up the budget of the others.
-func (r retirement) discard(ctx context.Context, name string, pool *v1.NodePool) error {
-	live := &v1.NodeClaim{}
-	if err := r.svc.Reader.Get(ctx, client.ObjectKey{Name: name}, live); err != nil || !permit.GoesWith(live, pool) || r.serving(live) {
-		return client.IgnoreNotFound(err)
-	}
-	return machine.Remove(ctx, r.svc, live, "nodepool_deleted")
+	return errors.Join(errs...)
 }

@@ -27,8 +27,8 @@ func newHeadroom(fleet *engine.Snapshot) *headroom {
 func (h *headroom) take(node *engine.NewNode) error {
 	name := node.Pool.Name
 	pool := h.fleet.Pool(name)
-	if pool == nil || pool.NodePool.UID != node.Pool.UID || pool.NodePool.DeletionTimestamp != nil {
-		return fmt.Errorf("pool %s has been deleted", name)
+	if pool == nil || pool.NodePool.UID != node.Pool.UID || v1.IsLeaving(pool.NodePool) {
+		return fmt.Errorf("pool %s is being removed", name)
 	}
 	limits := pool.NodePool.Spec.Limits
 	if len(limits) == 0 {

@@ -72,7 +72,7 @@ func (s *staticPools) Reconcile(ctx context.Context, request reconcile.Request) 
 func (s *staticPools) resize(ctx context.Context, name string) (time.Duration, error) {
 	snapshot := s.svc.Cluster.Snapshot()
 	pool := snapshot.Pool(name)
-	if pool == nil || !pool.NodePool.IsStatic() || pool.NodePool.DeletionTimestamp != nil {
+	if pool == nil || !pool.NodePool.IsStatic() || v1.IsLeaving(pool.NodePool) {
 		return 0, nil
 	}
 	var active []*engine.Node
@@ -88,7 +88,7 @@ func (s *staticPools) resize(ctx context.Context, name string) (time.Duration, e
 	}
 	missing := int(*pool.NodePool.Spec.Replicas) - len(active)
 	if missing <= 0 {
-		return staticInterval, s.shrink(ctx, active, -missing)
+		return staticInterval, s.shrink(ctx, snapshot, pool.NodePool, active, -missing)
 	}
 	// A static pool's limit bounds its surge, so nodes on their way out count.
 	if limit, ok := pool.NodePool.Spec.Limits[v1.ResourceNodes]; ok {
@@ -118,12 +118,22 @@ func (s *staticPools) grow(ctx context.Context, snapshot *engine.Snapshot, pool 
 	return err
 }
 
-func (s *staticPools) shrink(ctx context.Context, nodes []*engine.Node, count int) error {
+// shrink ignores budgets, except for nodes that are older than their pool. Those were launched for their pods, before
+// the pool was made anew with replicas.
+func (s *staticPools) shrink(ctx context.Context, snapshot *engine.Snapshot, pool *v1.NodePool, nodes []*engine.Node, count int) error {
 	if count == 0 {
 		return nil
 	}
 	var failures []error
+	rules := permit.New(snapshot, s.svc.Cluster.Budgets(), s.svc.Clock.Now())
+	allowance := rules.Allowance(pool.Name, permit.Drifted).Nodes
 	for _, node := range leastNeeded(nodes, s.svc.Clock.Now())[:count] {
+		if node.Claim.CreationTimestamp.Before(&pool.CreationTimestamp) {
+			if allowance == 0 || rules.Protection(node, permit.Empty) != nil {
+				continue
+			}
+			allowance--
+		}
 		err := s.svc.Client.Delete(ctx, node.Claim.DeepCopy())
 		if client.IgnoreNotFound(err) != nil {
 			failures = append(failures, fmt.Errorf("deleting claim %s: %w", node.Name, err))

@@ -19,7 +19,7 @@ func TestADeletedPoolIsHeldUntilItsServingNodesHaveGone(t *testing.T) {
 	w.Pool("web")
 	held := func() bool {
 		t.Helper()
-		_, err := retirement{w.Services}.Reconcile(t.Context(), reconcile.Request{NamespacedName: client.ObjectKey{Name: "web"}})
+		_, err := deletion{w.Services}.Reconcile(t.Context(), reconcile.Request{NamespacedName: client.ObjectKey{Name: "web"}})
 		w.Must(err)
 		pool := &v1.NodePool{}
 		w.Must(client.IgnoreNotFound(w.Reader.Get(t.Context(), client.ObjectKey{Name: "web"}, pool)))
