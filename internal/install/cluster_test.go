@@ -76,3 +76,18 @@ func TestATokenDoesNotOutliveItsCredentials(t *testing.T) {
 		}
 	}
 }
+
+func TestTheTokenIgnoresEndpointSettings(t *testing.T) {
+	cloud := awssimtest.Start(t, awssim.Config{}, awssim.Cluster{Name: "a"})
+	_, override := tokenGate(t, cloud, "a")
+	cloud.Setenv(t)
+	for _, endpoints := range []map[string]string{nil, {"sts": cloud.URL}} {
+		clients, err := infra.Connect(t.Context(), infra.Settings{Endpoints: endpoints})
+		if err == nil {
+			_, err = Connect(t.Context(), clients, "a", override)
+		}
+		if err != nil {
+			t.Errorf("with the endpoints %v: %v", endpoints, err)
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"golang.org/x/oauth2"
@@ -27,6 +28,12 @@ type tokenError struct{ cause error }
 func (e tokenError) Error() string { return "signing a token for the API server: " + e.cause.Error() }
 func (e tokenError) Unwrap() error { return e.cause }
 
+// standardHost undoes the settings for our own way to STS. It is EKS that sends the request, and only to a host that it knows.
+func standardHost(options *sts.Options) {
+	options.BaseEndpoint = nil
+	options.EndpointOptions.UseDualStackEndpoint = aws.DualStackEndpointStateDisabled
+}
+
 func (s *tokenSource) Token() (*oauth2.Token, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 	defer cancel()
@@ -35,7 +42,7 @@ func (s *tokenSource) Token() (*oauth2.Token, error) {
 		return nil, tokenError{err}
 	}
 	request, err := sts.NewPresignClient(s.clients.STS).PresignGetCallerIdentity(ctx, &sts.GetCallerIdentityInput{},
-		sts.WithPresignClientFromClientOptions(sts.WithAPIOptions(
+		sts.WithPresignClientFromClientOptions(standardHost, sts.WithAPIOptions(
 			smithyhttp.SetHeaderValue("x-k8s-aws-id", s.cluster),
 			smithyhttp.SetHeaderValue("X-Amz-Expires", "60"),
 		)))

@@ -85,6 +85,9 @@ func (s *Sim) AuthenticateToken(clusterName, bearer string) (KubernetesUser, err
 	if !ok || decodeErr != nil || parseErr != nil || presigned.Query().Get("Action") != "GetCallerIdentity" {
 		return KubernetesUser{}, errors.New("the token is not k8s-aws-v1. followed by a presigned GetCallerIdentity URL")
 	}
+	if presigned.Scheme != "https" || !s.isSTSHost(presigned.Host) {
+		return KubernetesUser{}, fmt.Errorf("the token is presigned for %s://%s, which is not an endpoint of STS", presigned.Scheme, presigned.Host)
+	}
 	signed := parseSignature(&http.Request{
 		Method: http.MethodGet, URL: presigned, Host: presigned.Host, Header: http.Header{"X-K8s-Aws-Id": {clusterName}},
 	}, nil)
@@ -100,6 +103,16 @@ func (s *Sim) AuthenticateToken(clusterName, bearer string) (KubernetesUser, err
 	user, _, err := s.kubernetesUser(clusterName, r.caller)
 	user.Username = strings.ReplaceAll(user.Username, "{{SessionName}}", session)
 	return user, err
+}
+
+// isSTSHost knows the partition's public hosts, which are the only ones to which EKS sends a token.
+func (s *Sim) isSTSHost(host string) bool {
+	name, inPartition := strings.CutSuffix(host, "."+s.dnsSuffix)
+	service, region, regional := strings.Cut(name, ".")
+	if !regional {
+		return host == "sts.amazonaws.com" && s.partition == "aws"
+	}
+	return inPartition && (service == "sts" || service == "sts-fips") && regionPattern.MatchString(region)
 }
 
 // AuthenticateInstance says who an instance's kubelet is in a cluster, or why it cannot join.
