@@ -60,6 +60,9 @@ func (r *request) authorizePassRole(passed *role, service string) error {
 func (r *request) authorizeAction(action string, t target) error {
 	r.checked = true
 	if r.caller == r.admin {
+		if t.policy != nil && policy.Evaluate(r.policyRequest(r.caller, action, t), t.policy) == policy.ExplicitDeny {
+			return r.denial(action, t.arn, "with an explicit deny in the resource-based policy")
+		}
 		return nil
 	}
 	decision, why := r.decide(r.caller, r.policyRequest(r.caller, action, t), t.policy)

@@ -28,6 +28,12 @@ var eksOperations = []operation{
 	rest("GET /clusters/{name}/updates/{updateId}", (*request).describeUpdate),
 	rest("POST /clusters/{clusterName}/insights", (*request).listInsights),
 
+	rest("POST /clusters/{clusterName}/certificate-authorities", (*request).createAuthority),
+	rest("GET /clusters/{clusterName}/certificate-authorities", (*request).listAuthorities),
+	rest("GET /clusters/{clusterName}/certificate-authorities/{certificateAuthorityId}", (*request).describeAuthority),
+	rest("POST /clusters/{clusterName}/certificate-authorities/{certificateAuthorityId}/activate", (*request).activateAuthority),
+	rest("DELETE /clusters/{clusterName}/certificate-authorities/{certificateAuthorityId}", (*request).deleteAuthority),
+
 	rest("POST /clusters/{clusterName}/access-entries", (*request).createAccessEntry),
 	rest("GET /clusters/{clusterName}/access-entries", (*request).listAccessEntries),
 	rest("GET /clusters/{clusterName}/access-entries/{principalArn}", (*request).describeAccessEntry),
@@ -85,6 +91,8 @@ type cluster struct {
 	rollback   *rollbackWindow
 	// shiftConfigured is set once a call has mentioned zonal shift; until then EKS does not either.
 	shiftConfigured bool
+	// authorities are the cluster's trust bundle, the one that signs first.
+	authorities []*authority
 
 	updates      map[string]*types.Update
 	entries      map[string]*accessEntry
@@ -123,7 +131,8 @@ func (s *Sim) newCluster(spec Cluster) (*cluster, error) {
 	spec.Endpoint = cmp.Or(spec.Endpoint, "https://127.0.0.1:1")
 	return &cluster{
 		Cluster: spec, tagged: tagged{s.arn("eks", "cluster/"+spec.Name), map[string]string{}}, created: s.now(),
-		updates: map[string]*types.Update{}, entries: map[string]*accessEntry{}, associations: map[string]*association{},
+		authorities: []*authority{s.firstAuthority(spec.CAPEM)},
+		updates:     map[string]*types.Update{}, entries: map[string]*accessEntry{}, associations: map[string]*association{},
 		addons: map[string]*part[types.Addon]{}, nodeGroups: map[string]*part[types.Nodegroup]{}, fargate: map[string]*part[types.FargateProfile]{},
 	}, nil
 }

@@ -2,7 +2,6 @@ package awssim
 
 import (
 	"cmp"
-	"encoding/base64"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -29,7 +28,7 @@ func (c *cluster) describe() *types.Cluster {
 	}
 	if c.status != types.ClusterStatusCreating {
 		description.Endpoint = &c.Endpoint
-		description.CertificateAuthority.Data = new(base64.StdEncoding.EncodeToString(c.CAPEM))
+		description.CertificateAuthority = c.describeBundle()
 		description.Identity = &types.Identity{Oidc: &types.OIDC{Issuer: &c.Issuer}}
 	}
 	return description

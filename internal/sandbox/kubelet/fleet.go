@@ -30,6 +30,7 @@ import (
 type Cloud interface {
 	Instance(id string) (awssim.Instance, bool)
 	AuthenticateInstance(cluster, instanceID string) (awssim.KubernetesUser, error)
+	SigningAuthority(cluster string) (certificatePEM []byte, err error)
 }
 
 // Runtime really runs some of the pods.

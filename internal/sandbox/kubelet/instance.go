@@ -84,7 +84,11 @@ func (f *Fleet) join(machine awssim.Instance) (*kubelet, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := settings.Reaches(f.options.Cluster); err != nil {
+	cluster := f.options.Cluster
+	if cluster.CAPEM, err = f.options.Cloud.SigningAuthority(cluster.Name); err != nil {
+		return nil, err
+	}
+	if err := settings.Reaches(cluster); err != nil {
 		return nil, err
 	}
 	user, err := f.options.Cloud.AuthenticateInstance(f.options.Cluster.Name, machine.ID)
@@ -111,7 +115,11 @@ func (f *Fleet) join(machine awssim.Instance) (*kubelet, error) {
 		return nil, err
 	}
 	// The fleet's context lets a request finish, so that no Node appears after its instance has halted.
-	return f.register(f.ctx, asNode, node, machine.ID, hardware.VolumeSlots())
+	k, err := f.register(f.ctx, asNode, node, machine.ID, hardware.VolumeSlots())
+	if err == nil {
+		k.trusted = settings.Cluster.CAPEM
+	}
+	return k, err
 }
 
 // describe returns the Node as the kubelet, the cloud provider and the EBS driver leave it between them.

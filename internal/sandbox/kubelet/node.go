@@ -1,7 +1,9 @@
 package kubelet
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -34,6 +36,8 @@ type kubelet struct {
 	ip   string
 	// instanceID is empty for a node that has no instance.
 	instanceID string
+	// trusted is the bundle of certificate authorities in the instance's user data, if that has one.
+	trusted []byte
 
 	// The rest is guarded by Fleet.mu.
 	conditions       map[corev1.NodeConditionType]corev1.NodeCondition
@@ -98,12 +102,15 @@ func (f *Fleet) run(ctx context.Context, k *kubelet) {
 	}
 }
 
-// checkAccess cuts a kubelet off for as long as its role has no access entry.
+// checkAccess cuts a kubelet off for as long as its role has no access entry, or an authority that it does not trust signs.
 func (f *Fleet) checkAccess(k *kubelet) {
 	if k.instanceID == "" {
 		return
 	}
 	_, err := f.options.Cloud.AuthenticateInstance(f.options.Cluster.Name, k.instanceID)
+	if signer, _ := f.options.Cloud.SigningAuthority(f.options.Cluster.Name); err == nil && len(k.trusted) > 0 && !bytes.Contains(k.trusted, bytes.TrimSpace(signer)) {
+		err = errors.New("the API server's certificate is signed by an authority that the node does not trust")
+	}
 	f.mu.Lock()
 	changed := k.denied != (err != nil)
 	k.denied = err != nil

@@ -35,6 +35,10 @@ func Start(t testing.TB, config awssim.Config, clusters ...awssim.Cluster) *AWS 
 		server.Close()
 	})
 	for _, cluster := range clusters {
+		if cluster.Endpoint == "" && config.ControlPlane == nil {
+			// The test's own server speaks no TLS, so to a client the cluster's API server is unreachable.
+			cluster.Endpoint = "https://" + server.Listener.Addr().String()
+		}
 		if err := sim.AddCluster(cluster); err != nil {
 			t.Fatal(err)
 		}
