@@ -147,6 +147,11 @@ func TestWhatOthersMadeIsImportedAsItIs(t *testing.T) {
 		t.Errorf("%d writes to what was only imported", writes)
 	}
 
+	env.markForeign()
+	w.destroy().says("The imported node role stays in AWS", "The imported controller role stays in AWS", "The imported interruption queue stays in AWS")
+	w.run("apply")
+	env.foreign = nil
+
 	check(t, os.Remove(filepath.Join(w.dir, "generated.tf")))
 	handWritten := `
 resource "joiner_node_role" "test" {

@@ -22,6 +22,7 @@ type awsBase struct {
 	ARN            types.String   `tfsdk:"arn"`
 	UniqueID       types.String   `tfsdk:"unique_id"`
 	Claim          types.String   `tfsdk:"claim"`
+	Adopt          types.Bool     `tfsdk:"adopt"`
 	KeepAsImported types.Bool     `tfsdk:"keep_as_imported"`
 	Drift          types.List     `tfsdk:"drift"`
 	Timeouts       timeouts.Value `tfsdk:"timeouts"`
@@ -34,10 +35,11 @@ func awsAttributes(ctx context.Context, object string, own map[string]schema.Att
 		"cluster_name": clusterNameAttribute(),
 		"arn":          stableOutput("ARN of the " + object + "."),
 		"claim":        stableOutput("Value of the `joiner.dev/claim` tag. If two Terraform resources name the same objects, only the one that wrote last deletes them."),
+		adopt:          adoptAttribute(),
 		"keep_as_imported": schema.BoolAttribute{
 			Optional: true,
 			MarkdownDescription: "An import sets this for a " + object + " that Joiner did not make. While it is `true` the " + object + " is neither checked for drift nor changed, " +
-				"and other arguments cannot change; a destroy still deletes it. Remove it to have Joiner bring the " + object + " in line.",
+				"other arguments cannot change, and a destroy only forgets it. Remove it to have Joiner bring the " + object + " in line.",
 		},
 		"tags": schema.MapAttribute{
 			Optional: true, ElementType: types.StringType, Validators: tagValidators(),

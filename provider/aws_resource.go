@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"joiner.dev/joiner/internal/infra"
+	"joiner.dev/joiner/internal/install"
 )
 
 const (
@@ -49,6 +50,8 @@ type awsResource[M any, P awsModel[M]] struct {
 	schema func(context.Context) schema.Schema
 	// reported maps each attribute that AWS may change while repairing to the arguments that change it too.
 	reported map[string][]string
+	// usedBy reports whether the installation in a cluster uses the resource's role or queue, which exists.
+	usedBy func(context.Context, *install.Cluster, infra.Resource) (bool, error)
 	// review adds a resource's own checks to a plan whose arguments are known.
 	review func(context.Context, *infra.Clients, infra.Resource) diag.Diagnostics
 }
@@ -76,6 +79,7 @@ func (r *awsResource[M, P]) ModifyPlan(ctx context.Context, req resource.ModifyP
 	resp.Diagnostics.Append(req.Plan.Get(ctx, plan)...)
 	if !creating {
 		resp.Diagnostics.Append(req.State.Get(ctx, prior)...)
+		r.provider.noteInState(r.key(prior))
 	}
 	if resp.Diagnostics.HasError() {
 		return
@@ -102,7 +106,10 @@ func (r *awsResource[M, P]) ModifyPlan(ctx context.Context, req resource.ModifyP
 		r.planKept(req, resp)
 		return
 	}
-	if clients == nil || !req.Config.Raw.IsFullyKnown() {
+	if creating && clients != nil && !mayAdopt(req.Plan.Raw) {
+		r.checkAdoption(ctx, clients, plan, &resp.Diagnostics)
+	}
+	if clients == nil || !req.Config.Raw.IsFullyKnown() || resp.Diagnostics.HasError() {
 		return
 	}
 	wanted := plan.Wanted(prior)
@@ -125,7 +132,7 @@ func (r *awsResource[M, P]) planKept(req resource.ModifyPlanRequest, resp *resou
 	for _, name := range slices.Sorted(maps.Keys(planned)) {
 		if !req.Plan.Schema.GetAttributes()[name].IsOptional() && name != "cluster_name" {
 			planned[name] = prior[name]
-		} else if name != "timeouts" && !planned[name].Equal(prior[name]) {
+		} else if name != "timeouts" && name != adopt && !planned[name].Equal(prior[name]) {
 			resp.Diagnostics.AddAttributeError(at, "The "+r.noun+" is kept as it was imported",
 				fmt.Sprintf("%s differs from the state. Put it back, or remove keep_as_imported to have Joiner manage the %s in full.", name, r.noun))
 		}
@@ -188,10 +195,8 @@ func (r *awsResource[M, P]) Create(ctx context.Context, req resource.CreateReque
 		if !outcome.Wrote || outcome.Found {
 			return
 		}
-	} else if outcome.Found {
-		resp.Diagnostics.AddWarning("Resumed an existing "+r.noun, fmt.Sprintf("%s, or a part of it, was already there, tagged as Joiner's for the cluster %s, "+
-			"as it is after an interrupted apply. This resource manages it from now on. If another Terraform state does too, remove it from one of them.",
-			plan.Base().Name.ValueString(), plan.Base().ClusterName.ValueString()))
+	} else if outcome.Found && !plan.Base().Adopt.ValueBool() {
+		r.warnIfUnchecked(ctx, plan, &resp.Diagnostics)
 	}
 	resp.Diagnostics.Append(r.save(ctx, plan, wanted, outcome.Status, req.Plan, &resp.State)...)
 }
@@ -205,7 +210,7 @@ func (r *awsResource[M, P]) Update(ctx context.Context, req resource.UpdateReque
 		return
 	}
 	if plan.Base().KeepAsImported.ValueBool() {
-		resp.State.Raw = req.Plan.Raw // Only the timeouts can have changed.
+		resp.State.Raw = req.Plan.Raw // Only adopt and the timeouts can have changed.
 		return
 	}
 	wanted := plan.Wanted(prior)
@@ -279,6 +284,7 @@ func (r *awsResource[M, P]) Read(ctx context.Context, req resource.ReadRequest, 
 		resp.State.RemoveResource(ctx)
 		return
 	}
+	r.provider.noteInState(r.key(state))
 	if state.Base().KeepAsImported.ValueBool() {
 		return
 	}
@@ -304,6 +310,10 @@ func (r *awsResource[M, P]) Delete(ctx context.Context, req resource.DeleteReque
 	timeout, diags := state.Base().Timeouts.Delete(ctx, awsWriteTimeout)
 	wanted := state.Wanted(state)
 	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
+		return
+	}
+	if state.Base().KeepAsImported.ValueBool() {
+		resp.Diagnostics.AddWarning("The imported "+r.noun+" stays in AWS", state.Base().Name.ValueString()+" has keep_as_imported set, so Terraform has only forgotten it.")
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)

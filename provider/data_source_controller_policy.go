@@ -12,10 +12,12 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"joiner.dev/joiner/internal/infra"
+	"joiner.dev/joiner/internal/install"
 )
 
 // accessModel holds the arguments that shape the controller's policy, here and in joiner_controller_role.
 type accessModel struct {
+	Mode                   types.String `tfsdk:"mode"`
 	NodeRoleARNs           types.Set    `tfsdk:"node_role_arns"`
 	Queue                  types.String `tfsdk:"interruption_queue"`
 	QueueKeyARN            types.String `tfsdk:"interruption_queue_kms_key_arn"`
@@ -25,6 +27,8 @@ type accessModel struct {
 }
 
 const (
+	accessModeDescription = "The `mode` of the controller: `active` or `observe`. An observer's policy only reads, so the node roles, the queue and " +
+		"instance profiles are left out of it. Defaults to `active`."
 	nodeRoleARNsDescription     = "Roles that the controller may give to instances. Defaults to the cluster's `KarpenterNodeRole-<cluster_name>`, at the path `/`."
 	queueDescription            = "Name of the interruption queue that the controller reads."
 	queueKeyDescription         = "KMS key of that queue, if it has one."
@@ -33,6 +37,10 @@ const (
 	instanceProfilesDescription = "Let the controller make instance profiles, which a node class with `role` needs. " +
 		"Turn it off when every class has `instance_profile`: the controller then calls IAM for nothing."
 )
+
+func accessModeValidators() []validator.String {
+	return []validator.String{stringvalidator.OneOf("active", install.ModeObserve)}
+}
 
 func nodeRoleARNsValidators() []validator.Set {
 	return []validator.Set{setvalidator.SizeAtLeast(1), setvalidator.NoNullValues(), setvalidator.ValueStringsAre(
@@ -51,6 +59,7 @@ func queueKeyValidators() []validator.String {
 func (m accessModel) access(cluster types.String) infra.ControllerAccess {
 	return infra.ControllerAccess{
 		Cluster:          cluster.ValueString(),
+		ReadOnly:         m.Mode.ValueString() == install.ModeObserve,
 		NodeRoleARNs:     textsIn(m.NodeRoleARNs),
 		Queue:            m.Queue.ValueString(),
 		QueueKeyARN:      m.QueueKeyARN.ValueString(),
@@ -83,6 +92,7 @@ func (*controllerPolicyDataSource) Schema(_ context.Context, _ datasource.Schema
 		MarkdownDescription: "The IAM policy that this release's controller needs, for a role that is managed elsewhere. The cluster need not exist.",
 		Attributes: map[string]schema.Attribute{
 			"cluster_name":                   schema.StringAttribute{Required: true, Validators: []validator.String{validClusterName()}, MarkdownDescription: "Name of the EKS cluster."},
+			"mode":                           schema.StringAttribute{Optional: true, Validators: accessModeValidators(), MarkdownDescription: accessModeDescription},
 			"node_role_arns":                 schema.SetAttribute{Optional: true, ElementType: types.StringType, Validators: nodeRoleARNsValidators(), MarkdownDescription: nodeRoleARNsDescription},
 			"interruption_queue":             schema.StringAttribute{Optional: true, Validators: []validator.String{validQueueName()}, MarkdownDescription: queueDescription},
 			"interruption_queue_kms_key_arn": schema.StringAttribute{Optional: true, Validators: queueKeyValidators(), MarkdownDescription: queueKeyDescription},

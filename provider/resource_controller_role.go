@@ -17,6 +17,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"joiner.dev/joiner/internal/infra"
+	"joiner.dev/joiner/internal/install"
 )
 
 // The role and the controller have the same defaults, so that the one trusts the other.
@@ -40,7 +41,7 @@ type controllerRoleModel struct {
 
 func newControllerRoleResource() resource.Resource {
 	return &awsResource[controllerRoleModel, *controllerRoleModel]{
-		typeName: "controller_role", noun: "controller role", schema: controllerRoleSchema, review: reviewSuppliedRole,
+		typeName: "controller_role", noun: "controller role", schema: controllerRoleSchema, usedBy: controllerUsesRole, review: reviewSuppliedRole,
 		reported: map[string][]string{
 			"unique_id":                    nil,
 			"pod_identity_association_arn": {"identity", "namespace", "service_account", "create_pod_identity_association"},
@@ -59,6 +60,7 @@ func controllerRoleSchema(ctx context.Context) schema.Schema {
 		MarkdownDescription: "The controller's IAM role, with policies that confine it to one cluster, and its tie to the controller's service account.\n\n" +
 			"The policy is the one that this release of the provider needs. It is split to fit IAM's size limit, and a new one is attached before the old one goes.",
 		Attributes: roleAttributes(ctx, infra.ControllerRoleName, map[string]schema.Attribute{
+			"mode":                           textOption(accessModeDescription, accessModeValidators()...),
 			"node_role_arns":                 schema.SetAttribute{Optional: true, ElementType: types.StringType, Validators: nodeRoleARNsValidators(), MarkdownDescription: nodeRoleARNsDescription},
 			"interruption_queue":             schema.StringAttribute{Optional: true, Validators: []validator.String{validQueueName()}, MarkdownDescription: queueDescription},
 			"interruption_queue_kms_key_arn": schema.StringAttribute{Optional: true, Validators: queueKeyValidators(), MarkdownDescription: queueKeyDescription},
@@ -106,6 +108,9 @@ func (m *controllerRoleModel) controllerRole(prior *controllerRoleModel) *infra.
 func (m *controllerRoleModel) Observe(r infra.Resource) {
 	role := r.(*infra.ControllerRole)
 	m.observeRole(role.Role)
+	if role.Access.ReadOnly {
+		m.Mode = types.StringValue(install.ModeObserve)
+	}
 	m.NodeRoleARNs = keepSet(m.NodeRoleARNs, role.Access.NodeRoleARNs)
 	m.SSMParameterARNs = keepSet(m.SSMParameterARNs, role.Access.SSMParameterARNs)
 	m.Queue, m.QueueKeyARN = textOrNull(role.Access.Queue), textOrNull(role.Access.QueueKeyARN)
@@ -126,8 +131,10 @@ func (m *controllerRoleModel) Derive(ctx context.Context, account *infra.Account
 	if account == nil {
 		return nil
 	}
-	documents, err := m.controllerRole(m).Documents(*account)
-	if known(ctx, m.ClusterName, m.InlinePolicy, m.NodeRoleARNs, m.Queue, m.QueueKeyARN, m.SSMParameterARNs, m.ManageInstanceProfiles, m.AdditionalPolicyJSON) {
+	role := m.controllerRole(m)
+	documents, err := role.Documents(*account)
+	if known(ctx, m.ClusterName, m.Mode, m.InlinePolicy, m.SSMParameterARNs, m.AdditionalPolicyJSON) &&
+		(role.Access.ReadOnly || known(ctx, m.NodeRoleARNs, m.Queue, m.QueueKeyARN, m.ManageInstanceProfiles)) {
 		m.PolicyDocuments = textList(documents)
 	}
 	return err

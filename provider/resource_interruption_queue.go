@@ -34,7 +34,7 @@ type queueModel struct {
 
 func newInterruptionQueueResource() resource.Resource {
 	return &awsResource[queueModel, *queueModel]{
-		typeName: "interruption_queue", noun: "interruption queue", schema: queueSchema,
+		typeName: "interruption_queue", noun: "interruption queue", schema: queueSchema, usedBy: controllerUsesQueue,
 		reported: map[string][]string{"unique_id": nil, "url": nil, "rule_arns": nil},
 	}
 }
@@ -69,7 +69,8 @@ func queueSchema(ctx context.Context) schema.Schema {
 			"sqs_managed_sse_enabled": switchAttribute(true, "Without `kms_key_arn`, encrypt with a key that SQS owns."),
 			"additional_policy_json": schema.StringAttribute{
 				Optional: true, Validators: []validator.String{policyDocumentCheck()},
-				MarkdownDescription: "Policy document whose statements are added to the queue's policy.",
+				MarkdownDescription: "Policy document whose statements are added to the queue's policy. That policy denies every sender but Joiner's rules and " +
+					"those whom these statements allow to send.",
 			},
 			"unique_id": computedText("When SQS made the queue, in Unix seconds. It tells the queue from a later one of the same name."),
 			"url":       computedText("URL of the queue."),

@@ -32,7 +32,7 @@ type nodeRoleModel struct {
 
 func newNodeRoleResource() resource.Resource {
 	return &awsResource[nodeRoleModel, *nodeRoleModel]{
-		typeName: "node_role", noun: "node role", schema: nodeRoleSchema,
+		typeName: "node_role", noun: "node role", schema: nodeRoleSchema, usedBy: nodesUseRole,
 		reported: map[string][]string{
 			"unique_id":            nil,
 			"instance_profile_arn": {"create_instance_profile"},
@@ -49,7 +49,8 @@ func nodeRoleSchema(ctx context.Context) schema.Schema {
 		Attributes: roleAttributes(ctx, infra.NodeRoleName, map[string]schema.Attribute{
 			"attach_cni_policy": switchAttribute(true, "Let the VPC CNI use the node's role: `AmazonEKS_CNI_Policy`, or an inline policy on an IPv6 cluster. "+
 				"Turn it off if the CNI has a role of its own.", ownRoleOnly),
-			"attach_ssm_policy":       switchAttribute(true, "Attach `AmazonSSMManagedInstanceCore`, for Session Manager.", ownRoleOnly),
+			"attach_ssm_policy": switchAttribute(true, "Allow the five actions that Session Manager needs, in an inline policy. "+
+				"For the rest of Systems Manager, list `AmazonSSMManagedInstanceCore` in `additional_policy_arns`.", ownRoleOnly),
 			"create_instance_profile": switchAttribute(true, "Make an instance profile, so that the controller needs no IAM calls of its own."),
 			"create_access_entry": switchAttribute(true, "Make the access entry. One that exists already, and is of the right type, is used and left as it is. "+
 				"Turn it off for a cluster that uses only `aws-auth`."),
@@ -86,7 +87,11 @@ func (m *nodeRoleModel) Observe(r infra.Resource) {
 	m.AccessEntryType = types.StringValue(role.AccessEntryType)
 }
 
-func (m *nodeRoleModel) Derive(ctx context.Context, _ *infra.Account) error {
+func (m *nodeRoleModel) Derive(ctx context.Context, account *infra.Account) error {
+	// With the ARN known, a first plan shows the controller's policy, which names it.
+	if account != nil && m.ARN.IsUnknown() && known(ctx, m.Name, m.Path, m.ExistingRoleARN) {
+		m.ARN = types.StringValue(m.nodeRole(m).ARN(*account))
+	}
 	switch {
 	case !known(ctx, m.CreateInstanceProfile, m.Name, m.ClusterName, m.ExistingRoleARN):
 		m.InstanceProfileName = types.StringUnknown()

@@ -11,6 +11,8 @@ import (
 // ControllerAccess says what a controller may reach.
 type ControllerAccess struct {
 	Cluster string
+	// ReadOnly keeps only what an observer needs, which is no node role, queue or instance profile.
+	ReadOnly bool
 	// NodeRoleARNs are the roles that instances may be given. None means the cluster's default node role.
 	NodeRoleARNs []string
 	// Queue is the name of the interruption queue, if there is one, and QueueKeyARN its KMS key.
@@ -80,21 +82,11 @@ func allow(sid string, actions, resources values, when condition) statement {
 }
 
 func (a ControllerAccess) statements(account Account) []statement {
-	cluster := account.regional("eks", "cluster/"+a.Cluster)
-	statements := append(a.instanceStatements(account),
-		allow(sidPassRole, values{"iam:PassRole"}, a.nodeRoles(account),
-			condition{"StringEquals": {"iam:PassedToService": account.ec2Principals()}}),
-		allow("JoinerDescribeRegion", values{
-			"ec2:DescribeCapacityReservations", "ec2:DescribeImages", "ec2:DescribeInstanceStatus", "ec2:DescribeInstanceTypeOfferings",
-			"ec2:DescribeInstanceTypes", "ec2:DescribeInstances", "ec2:DescribeLaunchTemplates", "ec2:DescribeNetworkInterfaces",
-			"ec2:DescribePlacementGroups", "ec2:DescribeSecurityGroups", "ec2:DescribeSpotPriceHistory", "ec2:DescribeSubnets",
-		}, values{"*"}, condition{"StringEquals": {"aws:RequestedRegion": {account.Region}}}),
-		allow(sidParameters, values{"ssm:GetParameter"}, append(values{publicParameters(account)}, slices.Sorted(slices.Values(a.SSMParameterARNs))...), nil),
-		allow("JoinerReadPrices", values{"pricing:GetProducts"}, values{"*"}, nil),
-		allow("JoinerDescribeCluster", values{"eks:DescribeCluster"}, values{cluster}, nil),
-		allow("JoinerReadZonalShifts", values{"arc-zonal-shift:GetManagedResource"}, values{"*"},
-			condition{"StringEquals": {"arc-zonal-shift:ResourceIdentifier": {cluster}}}),
-	)
+	if a.ReadOnly {
+		return a.readStatements(account)
+	}
+	passRole := allow(sidPassRole, values{"iam:PassRole"}, a.nodeRoles(account), condition{"StringEquals": {"iam:PassedToService": account.ec2Principals()}})
+	statements := slices.Concat(a.instanceStatements(account), []statement{passRole}, a.readStatements(account))
 	if a.Queue != "" {
 		statements = append(statements, allow(sidQueue, values{"sqs:DeleteMessage", "sqs:GetQueueUrl", "sqs:ReceiveMessage"}, values{account.regional("sqs", a.Queue)}, nil))
 	}
@@ -105,6 +97,23 @@ func (a ControllerAccess) statements(account Account) []statement {
 		statements = append(statements, a.profileStatements(account)...)
 	}
 	return statements
+}
+
+// readStatements leave out the queue: to receive a message hides it from the controller that acts on it.
+func (a ControllerAccess) readStatements(account Account) []statement {
+	cluster := account.regional("eks", "cluster/"+a.Cluster)
+	return []statement{
+		allow("JoinerDescribeRegion", values{
+			"ec2:DescribeCapacityReservations", "ec2:DescribeImages", "ec2:DescribeInstanceStatus", "ec2:DescribeInstanceTypeOfferings",
+			"ec2:DescribeInstanceTypes", "ec2:DescribeInstances", "ec2:DescribeLaunchTemplates", "ec2:DescribeNetworkInterfaces",
+			"ec2:DescribePlacementGroups", "ec2:DescribeSecurityGroups", "ec2:DescribeSpotPriceHistory", "ec2:DescribeSubnets",
+		}, values{"*"}, condition{"StringEquals": {"aws:RequestedRegion": {account.Region}}}),
+		allow(sidParameters, values{"ssm:GetParameter"}, append(values{publicParameters(account)}, slices.Sorted(slices.Values(a.SSMParameterARNs))...), nil),
+		allow("JoinerReadPrices", values{"pricing:GetProducts"}, values{"*"}, nil),
+		allow("JoinerDescribeCluster", values{"eks:DescribeCluster"}, values{cluster}, nil),
+		allow("JoinerReadZonalShifts", values{"arc-zonal-shift:GetManagedResource"}, values{"*"},
+			condition{"StringEquals": {"arc-zonal-shift:ResourceIdentifier": {cluster}}}),
+	}
 }
 
 // instanceStatements let the controller launch only what carries its cluster's tags, and change only that.
@@ -185,6 +194,9 @@ func accessIn(account Account, cluster string, documents []string) ControllerAcc
 	if roles := ours[sidPassRole].Resource; !slices.Equal(roles, access.nodeRoles(account)) {
 		access.NodeRoleARNs = roles
 	}
+	_, reads := ours[sidParameters]
+	_, launches := ours[sidPassRole]
+	access.ReadOnly = reads && !launches
 	for _, queue := range ours[sidQueue].Resource {
 		access.Queue = queue[strings.LastIndex(queue, ":")+1:]
 	}
@@ -192,6 +204,8 @@ func accessIn(account Account, cluster string, documents []string) ControllerAcc
 		access.QueueKeyARN = key
 	}
 	access.SSMParameterARNs = slices.DeleteFunc(ours[sidParameters].Resource, func(arn string) bool { return arn == publicParameters(account) })
-	_, access.InstanceProfiles = ours[sidCreateProfiles]
+	_, profiles := ours[sidCreateProfiles]
+	// A read-only policy does not show this setting, which is on by default.
+	access.InstanceProfiles = profiles || access.ReadOnly
 	return access
 }

@@ -17,6 +17,7 @@ type NodeRole struct {
 	Role
 	// CNIPolicy lets the VPC CNI use the node's credentials, for the cluster's IP family.
 	CNIPolicy bool
+	// SSMPolicy lets Session Manager open sessions on the nodes.
 	SSMPolicy bool
 	// InstanceProfile makes a profile; see ProfileName.
 	InstanceProfile bool
@@ -40,7 +41,11 @@ const (
 	workerPolicy   = "AmazonEKSWorkerNodePolicy"
 	registryPolicy = "AmazonEC2ContainerRegistryPullOnly"
 	cniPolicy      = "AmazonEKS_CNI_Policy"
-	ssmPolicy      = "AmazonSSMManagedInstanceCore"
+	// ssmPolicy reads every parameter of the account. Release 0.1.0 attached it, so it is detached unless the user lists it.
+	ssmPolicy = "AmazonSSMManagedInstanceCore"
+
+	sidAddresses = "JoinerAssignAddresses"
+	sidSessions  = "JoinerSessionManager"
 )
 
 type nodeRoleView struct {
@@ -111,18 +116,23 @@ func (v nodeRoleView) awsPolicies(names ...string) (arns []string) {
 // policies returns what the role should have. AWS has no managed policy for the CNI on IPv6.
 func (v nodeRoleView) policies() (managed []string, inline string) {
 	names := []string{workerPolicy, registryPolicy}
-	if v.node.SSMPolicy {
-		names = append(names, ssmPolicy)
-	}
+	var statements []statement
 	network := v.cluster.KubernetesNetworkConfig
 	if ipv6 := network != nil && network.IpFamily == ekstypes.IpFamilyIpv6; v.node.CNIPolicy && ipv6 {
-		inline = document(encode(
-			allow("JoinerAssignAddresses", values{"ec2:AssignIpv6Addresses", "ec2:DescribeInstanceTypes", "ec2:DescribeInstances",
+		statements = append(statements,
+			allow(sidAddresses, values{"ec2:AssignIpv6Addresses", "ec2:DescribeInstanceTypes", "ec2:DescribeInstances",
 				"ec2:DescribeNetworkInterfaces", "ec2:DescribeSubnets", "ec2:DescribeTags"}, values{"*"}, nil),
 			allow("JoinerTagInterfaces", values{"ec2:CreateTags"}, values{Account{v.account.Partition, v.account.Region, "*"}.regional("ec2", "network-interface/*")}, nil),
-		))
+		)
 	} else if v.node.CNIPolicy {
 		names = append(names, cniPolicy)
+	}
+	if v.node.SSMPolicy {
+		statements = append(statements, allow(sidSessions, values{"ssm:UpdateInstanceInformation", "ssmmessages:CreateControlChannel",
+			"ssmmessages:CreateDataChannel", "ssmmessages:OpenControlChannel", "ssmmessages:OpenDataChannel"}, values{"*"}, nil))
+	}
+	if len(statements) > 0 {
+		inline = document(encode(statements...))
 	}
 	return v.awsPolicies(names...), inline
 }
@@ -251,25 +261,31 @@ func (v nodeRoleView) removeEntry() []step {
 
 // checkUnused refuses to cut off running instances: they would lose their credentials, and the cluster with them.
 func (v nodeRoleView) checkUnused(profiles ...*iamtypes.InstanceProfile) error {
+	ids, err := v.instancesWith(profiles)
+	if len(ids) == 0 {
+		return err
+	}
+	return fmt.Errorf("%s is in use by running instances, which would drop out of their cluster: %s; "+
+		"first delete their node pools, or move their node classes to another role and let the nodes be replaced", v.what(), someOf(ids))
+}
+
+// instancesWith returns the ids of the pending and running instances that have one of the profiles.
+func (s scene) instancesWith(profiles []*iamtypes.InstanceProfile) ([]string, error) {
 	var arns, ids []string
 	for _, profile := range profiles {
 		arns = append(arns, aws.ToString(profile.Arn))
 	}
 	for batch := range slices.Chunk(arns, 100) {
-		instances, err := v.describeInstances(v.ctx, filter("iam-instance-profile.arn", batch...),
+		instances, err := s.describeInstances(s.ctx, filter("iam-instance-profile.arn", batch...),
 			filter("instance-state-name", string(ec2types.InstanceStateNamePending), string(ec2types.InstanceStateNameRunning)))
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for _, instance := range instances {
 			ids = append(ids, aws.ToString(instance.InstanceId))
 		}
 	}
-	if len(ids) == 0 {
-		return nil
-	}
-	return fmt.Errorf("%s is in use by running instances, which would drop out of their cluster: %s; "+
-		"first delete their node pools, or move their node classes to another role and let the nodes be replaced", v.what(), someOf(ids))
+	return ids, nil
 }
 
 func (v nodeRoleView) removal() ([]step, error) {
@@ -307,13 +323,20 @@ func (v nodeRoleView) removal() ([]step, error) {
 }
 
 func (v nodeRoleView) observe(importing bool) {
-	v.observeRole(importing, v.awsPolicies(workerPolicy, registryPolicy, cniPolicy, ssmPolicy))
+	inline, _ := splitPolicies(v.ownInline)
+	_, addresses := inline[sidAddresses]
+	_, sessions := inline[sidSessions]
+	joiners := v.awsPolicies(workerPolicy, registryPolicy, cniPolicy)
+	if !sessions {
+		joiners = append(joiners, v.account.awsPolicy(ssmPolicy))
+	}
+	v.observeRole(importing, joiners)
 	if !importing {
 		return
 	}
 	if v.ours() {
-		v.node.CNIPolicy = v.ownInline != "" || slices.Contains(v.attached, v.account.awsPolicy(cniPolicy))
-		v.node.SSMPolicy = slices.Contains(v.attached, v.account.awsPolicy(ssmPolicy))
+		v.node.CNIPolicy = addresses || slices.Contains(v.attached, v.account.awsPolicy(cniPolicy))
+		v.node.SSMPolicy = sessions || slices.Contains(v.attached, v.account.awsPolicy(ssmPolicy))
 	}
 	v.node.InstanceProfile, v.node.AccessEntry = v.own.owns(v.profileTags()), v.entry != nil
 	if v.entry != nil {

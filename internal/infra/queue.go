@@ -104,14 +104,21 @@ func (v queueView) status() Status {
 }
 
 func (v queueView) wantedAttributes() (map[string]string, error) {
-	statements, err := withAdditional([]statement{{
+	ours := []statement{{
 		Sid: sidRules, Effect: "Allow", Principal: map[string]values{"Service": {"events.amazonaws.com"}},
-		Action: values{"sqs:SendMessage"}, Resource: values{v.arn()},
+		Action: values{sendMessage}, Resource: values{v.arn()},
 		Condition: condition{"ArnEquals": {"aws:SourceArn": v.ruleARNs()}},
 	}, {
 		Sid: "JoinerRequireTLS", Effect: "Deny", Principal: "*", Action: values{"sqs:*"}, Resource: values{v.arn()},
 		Condition: condition{"Bool": {"aws:SecureTransport": {"false"}}},
-	}}, v.spec.AdditionalPolicy)
+	}}
+	if others, limited := otherSenders(v.ruleARNs(), v.spec.AdditionalPolicy); limited {
+		// Without a denial, any principal of the account could send on the strength of its own policy, and have nodes drained.
+		ours = append(ours, statement{
+			Sid: "JoinerDenyOtherSenders", Effect: "Deny", Principal: "*", Action: values{sendMessage}, Resource: values{v.arn()}, Condition: others,
+		})
+	}
+	statements, err := withAdditional(ours, v.spec.AdditionalPolicy)
 	attributes := map[string]string{
 		attributePolicy: document(statements),
 		// A spot notice is worth nothing after its two minutes, so messages are neither delayed nor kept long.

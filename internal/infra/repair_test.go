@@ -25,6 +25,9 @@ func TestOutsideEditsAreFoundAndRepaired(t *testing.T) {
 		for _, arn := range f.attached(*name) {
 			must(f.IAM.DetachRolePolicy(ctx, &iam.DetachRolePolicyInput{RoleName: name, PolicyArn: &arn}))
 		}
+		for _, policy := range must(f.IAM.ListRolePolicies(ctx, &iam.ListRolePoliciesInput{RoleName: name})).PolicyNames {
+			must(f.IAM.DeleteRolePolicy(ctx, &iam.DeleteRolePolicyInput{RoleName: name, PolicyName: &policy}))
+		}
 		must(f.IAM.DeleteRole(ctx, &iam.DeleteRoleInput{RoleName: name}))
 	}
 	emptyProfile := func(f fixture, ctx context.Context, _ infra.Status) {

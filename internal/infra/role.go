@@ -1,6 +1,7 @@
 package infra
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -25,6 +26,11 @@ type Role struct {
 	ExclusivePolicies bool
 	// AdditionalTrust is a document whose statements join the trust policy.
 	AdditionalTrust string
+}
+
+// ARN returns the ARN that the role has, or will have once it is made.
+func (r *Role) ARN(account Account) string {
+	return cmp.Or(r.ExistingARN, account.iam("role"+r.Path+r.Name))
 }
 
 // inlinePolicyName is the name of the one inline policy that Joiner may put in a role.
@@ -92,13 +98,10 @@ func (v roleView) ours() bool {
 func (v roleView) deletable() bool { return v.ours() && !v.own.claimedByAnother(v.tags) }
 
 func (v roleView) arn() string {
-	switch {
-	case v.supplied():
-		return v.spec.ExistingARN
-	case v.ours():
+	if v.ours() {
 		return aws.ToString(v.live.Arn)
 	}
-	return v.account.iam("role" + v.spec.Path + v.spec.Name)
+	return v.spec.ARN(v.account)
 }
 
 func (v roleView) status() Status {

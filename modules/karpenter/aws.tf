@@ -2,6 +2,7 @@ resource "joiner_node_role" "this" {
   count = local.count
 
   cluster_name                 = var.cluster_name
+  adopt                        = var.adopt ? true : null
   existing_role_arn            = local.node_role.existing_role_arn
   name                         = local.node_role.name
   path                         = local.node_role.path
@@ -23,6 +24,7 @@ resource "joiner_interruption_queue" "this" {
   count = local.interruption_queue.enabled ? local.count : 0
 
   cluster_name                      = var.cluster_name
+  adopt                             = var.adopt ? true : null
   name                              = local.interruption_queue.name
   rule_name_prefix                  = local.interruption_queue.rule_name_prefix
   kms_key_arn                       = local.interruption_queue.kms_key_arn
@@ -36,6 +38,7 @@ resource "joiner_controller_role" "this" {
   count = local.count
 
   cluster_name                    = var.cluster_name
+  adopt                           = var.adopt ? true : null
   existing_role_arn               = local.controller_role.existing_role_arn
   name                            = local.controller_role.name
   path                            = local.controller_role.path
@@ -53,6 +56,7 @@ resource "joiner_controller_role" "this" {
   create_spot_service_linked_role = local.controller_role.create_spot_service_linked_role
   tags                            = merge(var.tags, local.controller_role.tags)
 
+  mode            = local.controller.mode
   identity        = local.controller.identity
   namespace       = local.controller.namespace
   service_account = local.controller.service_account
