@@ -56,6 +56,7 @@ func AL2(n Node) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	n.Kubelet.ClusterDNS = n.scriptDNS()
 	command := []string{
 		"/etc/eks/bootstrap.sh", shellQuote(n.ClusterName),
 		"--apiserver-endpoint", shellQuote(n.Endpoint),

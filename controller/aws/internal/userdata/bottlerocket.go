@@ -42,6 +42,9 @@ func Bottlerocket(n Node) (string, error) {
 	kubernetes["cluster-name"] = n.ClusterName
 	kubernetes["api-server"] = n.Endpoint
 	kubernetes["cluster-certificate"] = n.CABundle
+	if kubernetes["cluster-dns-ip"] == nil && n.DefaultDNS != "" {
+		kubernetes["cluster-dns-ip"] = n.DefaultDNS
+	}
 	setKubelet(kubernetes, &n.Kubelet)
 
 	if n.RAID0 {

@@ -25,6 +25,9 @@ type Node struct {
 	CABundle    string
 	ServiceCIDR string
 	IPv6        bool
+	// DefaultDNS is where the cluster's DNS service is likely to be. It gives way to Kubelet.ClusterDNS and to an address
+	// in Custom. AL2023 does without it, because nodeadm has the same default.
+	DefaultDNS string
 
 	Labels  map[string]string
 	Taints  []corev1.Taint

@@ -18,6 +18,7 @@ func Windows(n Node) (string, error) {
 	if err := n.check(); err != nil {
 		return "", err
 	}
+	n.Kubelet.ClusterDNS = n.scriptDNS()
 	script := strings.TrimPrefix(n.Custom, "\ufeff")
 	if block := powershellBlock.FindStringSubmatch(script); block != nil {
 		script = block[1]
