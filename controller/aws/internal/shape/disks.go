@@ -30,7 +30,8 @@ func defaultDisks(family string) []awsv1.BlockDeviceMapping {
 	case family == awsv1.AMIFamilyCustom:
 		return nil
 	case family == awsv1.AMIFamilyBottlerocket:
-		return []awsv1.BlockDeviceMapping{disk("/dev/xvda", "4Gi"), disk("/dev/xvdb", "20Gi")}
+		// The NVIDIA images for Kubernetes 1.37 have the largest root snapshot, and EC2 refuses a smaller volume.
+		return []awsv1.BlockDeviceMapping{disk("/dev/xvda", "6Gi"), disk("/dev/xvdb", "20Gi")}
 	case WindowsBuild(family) != "":
 		return []awsv1.BlockDeviceMapping{disk("/dev/sda1", "50Gi")}
 	}
