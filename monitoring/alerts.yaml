@@ -94,6 +94,13 @@ groups:
         annotations:
           summary: Joiner cannot read its interruption queue, so spot nodes go without a drain.
           description: Run terraform plan, which notices a changed queue or role.
+      - alert: JoinerRefusedByAWS
+        expr: max by (instance) (joiner_aws_refuses_every_call{job="joiner"}) == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: AWS refuses every call of Joiner's replica {{ $labels.instance }}, so it can launch and terminate nothing.
+          description: Its /readyz/aws quotes AWS. Run terraform apply, which repairs the controller's role and its association.
       - alert: JoinerDeniedByAWS
         expr: sum by (action) (rate(aws_sdk_go_request_total{job="joiner", code=~"401|403"}[10m])) > 0
         for: 15m

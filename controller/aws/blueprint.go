@@ -42,7 +42,7 @@ func (c *Cloud) newBlueprint(ctx context.Context, claim *v1.NodeClaim, class *aw
 	spec, kubelet := &class.Spec, value(class.Spec.Kubelet)
 	_, release, _ := spec.Alias()
 	b.node = userdata.Node{
-		ClusterName: c.options.ClusterName, Endpoint: c.options.ClusterEndpoint, CABundle: c.options.ClusterCABundle,
+		ClusterName: c.options.ClusterName, Endpoint: c.options.ClusterEndpoint, CABundle: c.CABundle(),
 		Labels: bootLabels(claim, capacityType), Taints: bootTaints(claim),
 		RAID0:           spec.InstanceStorePolicy == awsv1.InstanceStorePolicyRAID0,
 		BindsAllStorage: release == "latest" || atLeast(release, "1.46"),
@@ -63,7 +63,7 @@ func (c *Cloud) newBlueprint(ctx context.Context, claim *v1.NodeClaim, class *aw
 			return nil, fmt.Errorf("without the Service kube-dns, only EKS can tell the cluster's DNS address: %w", err)
 		}
 		// Told nothing, AL2's script guesses one of two IPv4 addresses, and stops in an IPv6 cluster.
-		dns, b.node.IPv6 = dnsAddressIn(facts.serviceCIDR), facts.ipv6
+		b.node.DefaultDNS, b.node.IPv6 = dnsAddressIn(facts.serviceCIDR), facts.ipv6
 	} else {
 		b.node.IPv6 = strings.Contains(dns, ":")
 	}

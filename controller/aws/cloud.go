@@ -15,6 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/arczonalshift"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
@@ -33,7 +34,7 @@ import (
 // Options configure a Cloud. Only ClusterName is required.
 type Options struct {
 	ClusterName string
-	// ClusterEndpoint and ClusterCABundle (base64) are asked of EKS when empty.
+	// ClusterEndpoint and ClusterCABundle (base64) are asked of EKS when empty. Only then does RefreshCABundle follow a rotation.
 	ClusterEndpoint string
 	ClusterCABundle string
 	// KubernetesVersion returns the control plane's version, such as 1.34. EKS is asked when it is nil.
@@ -61,11 +62,12 @@ type Options struct {
 
 // Cloud is one cluster's view of its AWS account. It is safe for concurrent use.
 type Cloud struct {
-	options Options
-	config  awssdk.Config
-	clock   clock.PassiveClock
-	log     logr.Logger
-	metrics *metrics
+	options  Options
+	config   awssdk.Config
+	clock    clock.PassiveClock
+	log      logr.Logger
+	metrics  *metrics
+	refusals refusalLog
 
 	ec2   *ec2.Client
 	eks   *eks.Client
@@ -83,12 +85,16 @@ type Cloud struct {
 	// spotRefusal holds why the account cannot use spot, until a spot launch works.
 	spotRefusal atomic.Pointer[string]
 
-	cluster      *memo.Map[clusterFacts]
-	firstFacts   atomic.Pointer[clusterFacts]
-	clusterDNS   *memo.Map[string]
-	lastDNS      atomic.Pointer[string]
-	aliases      *memo.Map[string]
-	parameters   *memo.Map[string]
+	cluster    *memo.Map[clusterFacts]
+	firstFacts atomic.Pointer[clusterFacts]
+	caBundle   atomic.Pointer[string]
+	clusterDNS *memo.Map[string]
+	lastDNS    atomic.Pointer[string]
+	aliases    *memo.Map[string]
+	parameters *memo.Map[string]
+	imageDisks *memo.Map[[]ec2types.BlockDeviceMapping]
+	// keptImages holds, by class name, the images that stay selected although no term names their owner.
+	keptImages   *memo.Map[[]image]
 	groups       *memo.Map[groupLookup]
 	profiles     *memo.Map[string]
 	usedProfiles *memo.Map[bool]
@@ -159,7 +165,7 @@ func New(ctx context.Context, sdk awssdk.Config, options Options) (*Cloud, error
 			return nil, fmt.Errorf("finding the address of cluster %s in %s: %w", options.ClusterName, sdk.Region, err)
 		}
 		c.options.ClusterEndpoint = cmp.Or(options.ClusterEndpoint, facts.endpoint)
-		c.options.ClusterCABundle = cmp.Or(options.ClusterCABundle, facts.caBundle)
+		c.caBundle.Store(&facts.caBundle)
 	}
 	if err := c.RefreshMarket(ctx); err != nil {
 		if c.market.Load().types == nil {
@@ -186,12 +192,15 @@ func newCloud(sdk awssdk.Config, options Options) *Cloud {
 	c := &Cloud{
 		options: options, clock: now, log: options.Log, metrics: newMetrics(),
 		shortages:    shortageLog{clock: now},
+		refusals:     refusalLog{clock: now},
 		menus:        memo.New[cachedMenu](now, 10*time.Minute),
 		troubles:     memo.New[trouble](now, 15*time.Minute),
 		cluster:      memo.New[clusterFacts](now, 5*time.Minute),
 		clusterDNS:   memo.New[string](now, time.Minute),
 		aliases:      memo.New[string](now, 24*time.Hour),
 		parameters:   memo.New[string](now, 5*time.Minute),
+		imageDisks:   memo.New[[]ec2types.BlockDeviceMapping](now, 24*time.Hour),
+		keptImages:   memo.New[[]image](now, 24*time.Hour),
 		groups:       memo.New[groupLookup](now, time.Hour),
 		profiles:     memo.New[string](now, 15*time.Minute),
 		usedProfiles: memo.New[bool](now, profileGrace),
@@ -206,7 +215,7 @@ func newCloud(sdk awssdk.Config, options Options) *Cloud {
 		fresh:        memo.New[*Instance](now, freshFor),
 		templates:    templateBook{ready: memo.New[bool](now, templateIdle), used: memo.New[bool](now, templateIdle)},
 	}
-	c.config = c.metrics.instrument(sdk)
+	c.config = c.refusals.instrument(c.metrics.instrument(sdk))
 	c.ec2, c.eks, c.iam = ec2.NewFromConfig(c.config), eks.NewFromConfig(c.config), iam.NewFromConfig(c.config)
 	c.sqs, c.ssm, c.shift = sqs.NewFromConfig(c.config), ssm.NewFromConfig(c.config), arczonalshift.NewFromConfig(c.config)
 	c.fleets = batch.Batcher[*order, *Instance]{Idle: 35 * time.Millisecond, Longest: time.Second, Most: 1000, Run: c.launchBatch, Observe: c.metrics.batch("create_fleet")}
@@ -218,9 +227,6 @@ func newCloud(sdk awssdk.Config, options Options) *Cloud {
 
 // Region returns the region that the Cloud works in.
 func (c *Cloud) Region() string { return c.config.Region }
-
-// CABundle returns the certificate authority that new nodes are given, in base64.
-func (c *Cloud) CABundle() string { return c.options.ClusterCABundle }
 
 func (c *Cloud) shapeSettings() shape.Settings {
 	return shape.Settings{MemoryOverhead: c.options.VMMemoryOverhead, ReservedENIs: c.options.ReservedENIs}

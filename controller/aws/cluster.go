@@ -37,6 +37,23 @@ func (c *Cloud) readCluster(ctx context.Context) (clusterFacts, error) {
 	}, nil
 }
 
+// CABundle returns the certificate authorities that new nodes are given, in base64.
+func (c *Cloud) CABundle() string { return cmp.Or(c.options.ClusterCABundle, value(c.caBundle.Load())) }
+
+// RefreshCABundle follows a rotation. EKS lists a successor in the cluster's bundle from the moment that it is added,
+// so nodes trust it before it signs. Without an answer the last bundle stays.
+func (c *Cloud) RefreshCABundle(ctx context.Context) error {
+	if c.options.ClusterCABundle != "" {
+		return nil
+	}
+	facts, err := c.readCluster(ctx)
+	if facts.caBundle != "" && facts.caBundle != c.CABundle() {
+		c.caBundle.Store(&facts.caBundle)
+		c.log.Info("the cluster's certificate authorities have changed")
+	}
+	return err
+}
+
 // lastingFacts serves the facts that are fixed when a cluster is made, so that an outage of EKS
 // stops no launch.
 func (c *Cloud) lastingFacts(ctx context.Context) (clusterFacts, error) {

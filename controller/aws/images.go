@@ -25,6 +25,7 @@ import (
 type image struct {
 	awsv1.AMI
 	created time.Time
+	owner   string
 }
 
 // imageSet keeps the best image for each set of requirements.
@@ -41,9 +42,10 @@ func (s imageSet) offer(candidate image) {
 
 // ResolveImages returns the images that a class would select on a Kubernetes version such as 1.35,
 // newest first. It returns none, and no error, when nothing matches or the alias does not serve that version.
-func ResolveImages(ctx context.Context, sdk awssdk.Config, spec *awsv1.EC2NodeClassSpec, kubernetesVersion string) ([]awsv1.AMI, error) {
+// inUse are the images in the class's status.
+func ResolveImages(ctx context.Context, sdk awssdk.Config, spec *awsv1.EC2NodeClassSpec, kubernetesVersion string, inUse ...awsv1.AMI) ([]awsv1.AMI, error) {
 	cloud := newCloud(sdk, Options{KubernetesVersion: func() string { return kubernetesVersion }})
-	images, err := cloud.ResolveImages(ctx, &awsv1.EC2NodeClass{Spec: *spec})
+	images, err := cloud.ResolveImages(ctx, &awsv1.EC2NodeClass{Spec: *spec, Status: awsv1.EC2NodeClassStatus{AMIs: inUse}})
 	if IsNotFound(err) || ReasonOf(err) == reasonUnsupportedAlias {
 		return nil, nil
 	}
@@ -63,8 +65,11 @@ func (c *Cloud) ResolveImages(ctx context.Context, class *awsv1.EC2NodeClass) ([
 			return nil, err
 		}
 	}
+	if err := c.keepSharedImages(ctx, class, images); err != nil {
+		return nil, err
+	}
 	if len(images) == 0 {
-		return nil, failure(NotFound, reasonImageNotFound, "no available x86_64 or arm64 image in %s matches amiSelectorTerms %s; check the terms, and the owner of a shared image", c.Region(), encode(class.Spec.AMISelectorTerms))
+		return nil, failure(NotFound, reasonImageNotFound, "no available x86_64 or arm64 image in %s matches amiSelectorTerms %s; check the terms, and set owner for an image of another account", c.Region(), encode(class.Spec.AMISelectorTerms))
 	}
 	var found []awsv1.AMI
 	for _, key := range slices.SortedFunc(maps.Keys(images), func(a, b string) int {
@@ -135,8 +140,8 @@ func (c *Cloud) findTerm(ctx context.Context, term awsv1.AMISelectorTerm, images
 		return nil
 	case term.Owner != "":
 		input.Owners = []string{term.Owner}
-	case term.Name != "":
-		// Anyone can publish an image under any name.
+	case term.ID == "":
+		// Anyone can publish an image that matches a name or a tag.
 		input.Owners = []string{"self", "amazon"}
 	}
 	return c.describeImages(ctx, input, images.offer)
@@ -168,7 +173,8 @@ func (c *Cloud) describeImages(ctx context.Context, input *ec2.DescribeImagesInp
 			// An image without a date sorts as the oldest, and is never deprecated.
 			created, _ := time.Parse(time.RFC3339, value(found.CreationDate))
 			deprecation, err := time.Parse(time.RFC3339, value(found.DeprecationTime))
-			visit(image{created: created, AMI: awsv1.AMI{
+			c.imageDisks.Set(value(found.ImageId), found.BlockDeviceMappings)
+			visit(image{created: created, owner: value(found.OwnerId), AMI: awsv1.AMI{
 				ID:           value(found.ImageId),
 				Name:         value(found.Name),
 				Deprecated:   err == nil && !c.clock.Now().Before(deprecation),

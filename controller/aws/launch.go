@@ -18,6 +18,7 @@ import (
 	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/controller/aws/internal/batch"
 	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/controller/engine/drift"
 )
 
 // LaunchRequest asks for one claim's instance.
@@ -46,6 +47,8 @@ type Launched struct {
 // another, did. Equal requests that arrive together share one fleet. Calls for one claim must not overlap.
 func (c *Cloud) Launch(ctx context.Context, request LaunchRequest) (launched *Launched, err error) {
 	defer c.metrics.measure("Create", time.Now(), &err)
+	// Read first, so that a rotation in mid-launch cannot credit the node with an authority that it lacks.
+	trusted := c.CABundle()
 	instance, err := c.launch(ctx, request)
 	if err != nil && ReasonOf(err) == reasonTemplateNotFound {
 		instance, err = c.launch(ctx, request)
@@ -53,7 +56,9 @@ func (c *Cloud) Launch(ctx context.Context, request LaunchRequest) (launched *La
 	if c.noteLaunch(request.Class, err); err != nil {
 		return nil, err
 	}
-	return describeLaunch(request, instance), nil
+	launched = describeLaunch(request, instance)
+	maps.Copy(launched.Annotations, drift.ClusterCAStamp(trusted))
+	return launched, nil
 }
 
 func (c *Cloud) launch(ctx context.Context, request LaunchRequest) (*Instance, error) {

@@ -93,7 +93,7 @@ func blockDevices(spec *awsv1.EC2NodeClassSpec) ([]ec2types.LaunchTemplateBlockD
 		if ebs := disk.EBS; ebs != nil {
 			mapping.Ebs = &ec2types.LaunchTemplateEbsBlockDeviceRequest{
 				DeleteOnTermination:      ebs.DeleteOnTermination,
-				Encrypted:                ebs.Encrypted,
+				Encrypted:                cmp.Or(ebs.Encrypted, new(true)),
 				Iops:                     optional(int32(min(value(ebs.IOPS), math.MaxInt32))),
 				Throughput:               optional(int32(min(value(ebs.Throughput), math.MaxInt32))),
 				KmsKeyId:                 optional(ebs.KMSKeyID),

@@ -35,6 +35,9 @@ func (c *Cloud) ensureTemplate(ctx context.Context, b *blueprint, m machine) (st
 	if err != nil {
 		return "", err
 	}
+	if data.BlockDeviceMappings, err = c.withImageDisks(ctx, m.image, data.BlockDeviceMappings); err != nil {
+		return "", err
+	}
 	name := templatePrefix + digest(data)
 	c.templates.deleting.RLock()
 	c.templates.used.Set(name, true)

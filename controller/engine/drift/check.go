@@ -70,8 +70,8 @@ func checkClass(claim *v1.NodeClaim, subject Subject) *Drift {
 	if changed, drifted := classScheme.compare(claim, classFields(class)); drifted {
 		return staticDrift(ReasonNodeClass, "class "+class.Name, changed)
 	}
-	if recorded := claim.Annotations[annotationClusterCA]; recorded != "" && subject.ClusterCA != "" && recorded != caDigest(subject.ClusterCA) {
-		return &Drift{Reason: ReasonNodeClass, Message: "the cluster's certificate authority changed after the node was launched"}
+	if recorded := claim.Annotations[annotationClusterCA]; recorded != "" && subject.ClusterCA != "" && !trustsAll(recorded, subject.ClusterCA) {
+		return &Drift{Reason: ReasonNodeClass, Message: "the cluster has a new certificate authority, which the node does not trust"}
 	}
 	if running := claim.Status.ImageID; running != "" && subject.ImageID != "" && running != subject.ImageID {
 		return &Drift{ReasonImage, []string{"amiSelectorTerms"}, fmt.Sprintf("the node runs %s, and class %s now selects %s", running, class.Name, subject.ImageID)}

@@ -2,9 +2,7 @@ package drift
 
 import (
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
 	"slices"
 	"strconv"
@@ -180,21 +178,4 @@ func quantity(text string) string {
 		return strconv.FormatFloat(float64(amount.MilliValue())/1000, 'f', -1, 64)
 	}
 	return text
-}
-
-// caDigest identifies the certificates of a bundle, given as PEM or as base64 of PEM.
-func caDigest(bundle string) string {
-	rest := []byte(bundle)
-	if decoded, err := base64.StdEncoding.DecodeString(bundle); err == nil {
-		rest = decoded
-	}
-	var certificates []any
-	for {
-		block, after := pem.Decode(rest)
-		if block == nil {
-			break
-		}
-		certificates, rest = append(certificates, string(block.Bytes)), after
-	}
-	return digest(cmp.Or(canonical(certificates), bundle))
 }

@@ -32,8 +32,6 @@ var (
 	classScheme = scheme{v1.AnnotationNodeClassHash, v1.AnnotationNodeClassHashVersion, "joiner.dev/ec2nodeclass-fields"}
 )
 
-const annotationClusterCA = "joiner.dev/cluster-ca"
-
 // PoolStamp returns the annotations that record the pool on a new claim.
 func PoolStamp(pool *v1.NodePool) map[string]string {
 	stamp := poolScheme.stamp(poolFields(pool))
@@ -74,8 +72,9 @@ func Adopt(claim *v1.NodeClaim, subject Subject) map[string]string {
 	}
 	if subject.Class != nil && condition.IsTrue(claim, v1.ConditionLaunched) {
 		adopt(classScheme, func() map[string]string { return ClassStamp(subject.Class) })
-		if claim.Annotations[annotationClusterCA] == "" && subject.ClusterCA != "" {
-			patch[annotationClusterCA] = caDigest(subject.ClusterCA)
+		recorded, current := claim.Annotations[annotationClusterCA], ClusterCAStamp(subject.ClusterCA)
+		if recorded != current[annotationClusterCA] && (recorded == "" || recorded == caDigest(subject.ClusterCA)) {
+			maps.Copy(patch, current)
 		}
 	}
 	return patch

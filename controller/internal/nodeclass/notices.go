@@ -16,9 +16,10 @@ import (
 
 // These conditions are on a class only while they are False, and are no part of Ready.
 const (
-	conditionLaunchesHealthy = "LaunchesHealthy"
-	conditionSpotAvailable   = "SpotAvailable"
-	conditionPricesCurrent   = "PricesCurrent"
+	conditionLaunchesHealthy  = "LaunchesHealthy"
+	conditionSpotAvailable    = "SpotAvailable"
+	conditionImageOwnersNamed = "ImageOwnersNamed"
+	conditionPricesCurrent    = "PricesCurrent"
 )
 
 const stalePrices = 90 * 24 * time.Hour
@@ -41,6 +42,7 @@ func postNotices(ctx context.Context, svc *services.Services) error {
 		}
 		post(conditionLaunchesHealthy, "BackingOff", svc.Cloud.Unusable(class))
 		post(conditionSpotAvailable, "SpotSLRCreationFailed", svc.Cloud.SpotRefusal())
+		post(conditionImageOwnersNamed, "OwnerMissing", svc.Cloud.UnnamedOwners(class))
 		post(conditionPricesCurrent, "PricesStale", staleness(svc.Cloud.PriceSources(), now))
 		if !changed {
 			continue

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/aws/smithy-go/middleware"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes"
@@ -81,7 +82,9 @@ func serverVersion(clientset kubernetes.Interface) func(context.Context) (string
 func clusterDNS(clientset kubernetes.Interface) func(context.Context) (string, error) {
 	return func(ctx context.Context) (string, error) {
 		service, err := clientset.CoreV1().Services(metav1.NamespaceSystem).Get(ctx, "kube-dns", metav1.GetOptions{})
-		if err != nil {
+		if apierrors.IsNotFound(err) {
+			return "", nil
+		} else if err != nil {
 			return "", fmt.Errorf("reading the Service kube-dns: %w", err)
 		}
 		return service.Spec.ClusterIP, nil

@@ -167,6 +167,9 @@ func assemble(ctx context.Context, mgr manager.Manager, svc *services.Services, 
 	if svc.Cloud, err = connectCloud(startCtx, svc, clientset, kubernetesVersion); err != nil {
 		return err
 	}
+	if err := keepCloudCurrent(mgr, svc); err != nil {
+		return err
+	}
 	svc.Cluster = cluster.NewState(svc.Clock, machines(ctx, svc.Cloud))
 	svc.Cluster.Extend(svc.Outcomes.Amend)
 	if err := svc.Cluster.Watch(startCtx, mgr.GetCache()); err != nil {
