@@ -45,40 +45,13 @@ func refuseAdoption(what, cluster string, diags *diag.Diagnostics) {
 			"If that state still exists, make your changes there.")
 }
 
-// managedElsewhere is install.Cluster.Managed for a resource that works without the cluster's API server.
-// It is false if that cannot be reached.
-func (d *providerData) managedElsewhere(ctx context.Context, name string) bool {
-	cluster, err := d.cluster(ctx, name)
-	if err != nil {
-		return false
-	}
-	managed, _ := cluster.Managed(ctx)
-	return managed
-}
-
-// runNote is something that one resource of a plan or an apply has noted for the others.
-type runNote struct{ fact, object string }
-
 // noteInState is called by Read, and by ModifyPlan when it has a prior state. The object is any name that is unique in the cluster.
-func (d *providerData) noteInState(cluster, object string) { d.note("in state", cluster, object) }
+func (d *providerData) noteInState(cluster, object string) { d.note(factInState, cluster, object) }
 
 // inState tells the ModifyPlan of a creation that it is half of a replacement: Terraform gives it no prior state for
 // -replace or a taint. It is false at apply, where the Delete that came first must have left word in the cluster.
 func (d *providerData) inState(cluster, object string) bool {
-	return d.noted("in state", cluster, object)
-}
-
-func (d *providerData) note(fact, cluster, object string) {
-	if d != nil {
-		d.previews.of(cluster).notes.Store(runNote{fact, object}, true)
-	}
-}
-
-func (d *providerData) noted(fact, cluster, object string) (noted bool) {
-	if d != nil {
-		_, noted = d.previews.of(cluster).notes.Load(runNote{fact, object})
-	}
-	return noted
+	return d.noted(factInState, cluster, object)
 }
 
 // takeOwnership is the last step of a Create that found its object there. The resource that had it before, such as the
@@ -90,7 +63,7 @@ func (d *providerData) takeOwnership(ctx context.Context, cluster *install.Clust
 		return
 	}
 	setPrivate(ctx, private, ownerKey, owner, diags)
-	d.note("taken over", cluster.Name, install.Title(object))
+	d.note(factTakenOver, cluster.Name, install.Title(object))
 }
 
 // shareOwnership is for an import, which writes nothing to the cluster.
@@ -104,7 +77,7 @@ func (d *providerData) superseded(ctx context.Context, cluster string, live *ins
 	if live == nil || install.Owner(live) == "" || install.Owner(live) == getPrivate[string](ctx, private, ownerKey) {
 		return false
 	}
-	if title := install.Title(live); !d.noted("taken over", cluster, title) {
+	if title := install.Title(live); !d.noted(factTakenOver, cluster, title) {
 		diags.AddWarning(title+" stays in place", fmt.Sprintf("Another Terraform resource has taken it over in cluster %s, so this one only forgets it. "+
 			"If no such resource exists any more, import it and destroy it again.", cluster))
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -12,7 +13,9 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/internal/attribute"
 	"joiner.dev/joiner/internal/install"
 	"joiner.dev/joiner/internal/install/takeover"
@@ -35,41 +38,123 @@ func (r *objectResource) Metadata(_ context.Context, _ resource.MetadataRequest,
 	resp.TypeName = attribute.ResourceType(r.kind.gvk.Kind)
 }
 
+// object is what is applied for a plan or a state.
+func (r *objectResource) object(attributes tftypes.Value) *install.Object {
+	object := r.kind.object(attributes)
+	if isTrue(attributes, deletionProtection) {
+		annotations := map[string]string{v1.AnnotationDeletionProtection: "true"}
+		maps.Copy(annotations, object.GetAnnotations())
+		object.SetAnnotations(annotations)
+	}
+	return object
+}
+
+// refreshed returns attributes with the values of a live object.
+func (r *objectResource) refreshed(attributes tftypes.Value, live *install.Object) tftypes.Value {
+	values := topLevel(r.kind.shape().Refresh(attributes, live.Object))
+	if r.kind == nodePoolKind && v1.HasDeletionProtection(live) {
+		values[deletionProtection] = tftypes.NewValue(tftypes.Bool, true)
+	} else if isTrue(attributes, deletionProtection) {
+		values[deletionProtection] = tftypes.NewValue(tftypes.Bool, nil)
+	}
+	return tftypes.NewValue(attributes.Type(), values)
+}
+
 func (r *objectResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	ctx, cancel := context.WithTimeout(ctx, timeAllowed(req.Plan.Raw, "create"))
 	defer cancel()
-	object, id := r.kind.object(req.Plan.Raw), r.kind.id(req.Plan.Raw)
+	object, handsOver := r.object(req.Plan.Raw), isTrue(req.Plan.Raw, handOver)
 	var existing, live *install.Object
 	cluster, err := r.provider.clusterWhenReady(ctx, stringAttribute(req.Plan.Raw, "cluster_name"))
 	if err == nil {
 		err = cluster.RequireKinds(ctx, r.kind.gvk)
 	}
-	if err == nil {
-		existing, err = cluster.Get(ctx, object)
+	if err == nil && !handsOver {
+		existing, err = cluster.GetOnceDeleted(ctx, object)
 	}
-	// An identical object of ours is left by an apply that was cut off before it saved its state.
-	if err == nil && existing != nil && (install.AppliedFields(existing) == nil || len(install.Differences(object, existing)) > 0) {
-		err = fmt.Errorf("it exists already. Import it with the id %q, or choose another name", id)
+	if err == nil && existing != nil {
+		err = r.mayTake(req.Plan.Raw, existing)
 	}
-	if err == nil {
-		live, err = cluster.Apply(ctx, object)
+	if err == nil && !handsOver {
+		live, err = r.write(ctx, cluster, req.Plan.Raw, existing)
 	}
 	if err != nil {
 		addError(&resp.Diagnostics, "Cannot create "+install.Title(object), err)
 		return
 	}
+	if existing != nil {
+		if r.provider.takeOwnership(ctx, cluster, object, resp.Private, &resp.Diagnostics); resp.Diagnostics.HasError() {
+			return
+		}
+	}
 	resp.State.Raw = req.Plan.Raw
-	setAttributes(ctx, &resp.State, map[string]any{"id": id}, &resp.Diagnostics)
+	setAttributes(ctx, &resp.State, map[string]any{"id": r.kind.id(req.Plan.Raw)}, &resp.Diagnostics)
+	if handsOver {
+		return
+	}
 	setPrivate(ctx, resp.Private, rewritesKey, shape.Rewrites(object.Object, live.Object), &resp.Diagnostics)
 
-	// An error beside a saved state would taint the resource, and replacing it later would drain whatever nodes it had
-	// gained by then. So a rejected object is either taken out again, or kept with a warning.
+	// An error beside a saved state would taint the resource. So a rejected object is either taken out again, or kept with a warning.
 	verdict := cluster.AwaitReady(ctx, object)
 	withdrawn := verdict.Rejected && existing == nil && r.withdraw(ctx, cluster, req.Plan.Raw)
 	if withdrawn {
 		resp.State.RemoveResource(ctx)
 	}
 	r.report(object, verdict, withdrawn, &resp.Diagnostics)
+	if r.kind == nodePoolKind {
+		r.watchPredecessors(ctx, cluster, &resp.Diagnostics)
+	}
+}
+
+// mayTake refuses to create a resource over an object that is somebody else's. An identical one that Terraform applied is
+// left by an apply that was cut off before it saved its state, or is the one that create_before_destroy replaces.
+func (r *objectResource) mayTake(planned tftypes.Value, existing *install.Object) error {
+	identical := install.AppliedFields(existing) != nil && len(install.Differences(r.object(planned), existing)) == 0 &&
+		v1.HasDeletionProtection(existing) == isTrue(planned, deletionProtection)
+	switch {
+	case !r.kind.canDescribe(existing):
+		return errors.New("another autoscaler, such as EKS Auto Mode, has one of that name. Choose another name")
+	case identical || install.Adoptable(existing) || mayAdopt(planned) && r.kind.fleet != nil:
+		return nil
+	case r.kind.fleet != nil:
+		return fmt.Errorf("it exists already, and this Terraform state did not make it. To take it over, set adopt = true, or import it with the id %q", r.kind.id(planned))
+	}
+	return fmt.Errorf("it exists already. Import it with the id %q, or choose another name", r.kind.id(planned))
+}
+
+// write applies the object over one that this resource has not managed until now, which may be nil.
+func (r *objectResource) write(ctx context.Context, cluster *install.Cluster, planned tftypes.Value, existing *install.Object) (*install.Object, error) {
+	if existing != nil && v1.IsRetiring(existing) {
+		if err := cluster.CancelRetirement(ctx, existing); err != nil {
+			return nil, err
+		}
+	}
+	if existing == nil {
+		return r.create(ctx, cluster, r.object(planned))
+	}
+	return r.change(ctx, cluster, r.refreshed(planned, existing), planned, existing)
+}
+
+func (r *objectResource) create(ctx context.Context, cluster *install.Cluster, object *install.Object) (*install.Object, error) {
+	live, err := cluster.Apply(ctx, object)
+	if err == nil && r.kind == nodePoolKind {
+		err = cluster.AdoptClaims(ctx, live)
+	}
+	return live, err
+}
+
+// change makes a pool anew around its nodes if it gains or loses its replicas, which the API refuses in place.
+func (r *objectResource) change(ctx context.Context, cluster *install.Cluster, before, planned tftypes.Value, live *install.Object) (*install.Object, error) {
+	after := r.object(planned)
+	if mode := r.kind.modeAttribute; mode != "" && live != nil {
+		if _, has, _ := unstructured.NestedFieldNoCopy(live.Object, "spec", mode); has != !rawAttribute(planned, mode).IsNull() && (!has || !rawAttribute(before, mode).IsNull()) {
+			if err := cluster.OrphanPool(ctx, live); err != nil {
+				return nil, err
+			}
+			return r.create(ctx, cluster, after)
+		}
+	}
+	return cluster.Change(ctx, r.object(before), after)
 }
 
 // withdraw deletes an object that was just created, unless nodes depend on it.
@@ -79,7 +164,8 @@ func (r *objectResource) withdraw(ctx context.Context, cluster *install.Cluster,
 	if r.kind.fleet == nil {
 		return cluster.Delete(ctx, r.kind.object(attributes)) == nil
 	}
-	return cluster.ClearIfUnused(ctx, r.kind.scope(attributes))
+	_, unused, err := cluster.ClearIfUnused(ctx, r.kind.scope(attributes))
+	return unused && err == nil
 }
 
 func (r *objectResource) report(object *install.Object, verdict install.Readiness, isError bool, diags *diag.Diagnostics) {
@@ -96,74 +182,85 @@ func (r *objectResource) report(object *install.Object, verdict install.Readines
 func (r *objectResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	ctx, cancel := context.WithTimeout(ctx, timeAllowed(req.State.Raw, "read"))
 	defer cancel()
-	cluster, gone := r.provider.clusterToRefresh(ctx, stringAttribute(req.State.Raw, "cluster_name"), &resp.Diagnostics)
+	name := stringAttribute(req.State.Raw, "cluster_name")
+	object := r.kind.object(req.State.Raw)
+	r.provider.noteInState(name, install.Title(object))
+	if isTrue(req.State.Raw, handOver) {
+		return
+	}
+	cluster, gone := r.provider.clusterToRefresh(ctx, name, &resp.Diagnostics)
 	if gone {
 		resp.State.RemoveResource(ctx)
 	}
 	if cluster == nil {
 		return
 	}
-	object := r.kind.object(req.State.Raw)
 	live, err := cluster.Get(ctx, object)
 	switch {
 	case err != nil:
 		addError(&resp.Diagnostics, "Cannot read "+install.Title(object), err)
 		return
-	case live == nil:
+	case live == nil || v1.IsRetiring(live):
+		// Creating a retiring object again takes its retirement back.
 		resp.State.RemoveResource(ctx)
 		return
 	case live.GetDeletionTimestamp() != nil:
-		// It stays in the state, so that a destroy which timed out can be run again.
 		resp.Diagnostics.AddWarning(install.Title(object)+" is being deleted",
-			"If it is still in the configuration, apply again when it is gone. To finish its deletion now, replace or destroy the resource.")
+			"If it is still in the configuration, apply again when it is gone.")
 	default:
 		if verdict := install.ReadinessOf(live); verdict.Rejected {
 			r.report(object, verdict, false, &resp.Diagnostics)
 		}
 	}
 	shape.Undo(live.Object, getPrivate[[]shape.Rewrite](ctx, req.Private, rewritesKey))
-	resp.State.Raw = r.kind.shape().Refresh(req.State.Raw, live.Object)
+	resp.State.Raw = r.refreshed(req.State.Raw, live)
+	if isTrue(req.State.Raw, deletionProtection) && !v1.HasDeletionProtection(live) {
+		setPrivate(ctx, resp.Private, protectedKey, true, &resp.Diagnostics)
+	}
 }
 
 func (r *objectResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	ctx, cancel := context.WithTimeout(ctx, timeAllowed(req.Plan.Raw, "update"))
 	defer cancel()
-	before, after := r.kind.object(req.State.Raw), r.kind.object(req.Plan.Raw)
-	if reflect.DeepEqual(before, after) {
+	before, after := req.State.Raw, r.object(req.Plan.Raw)
+	handedOver, handsOver := isTrue(before, handOver), isTrue(req.Plan.Raw, handOver)
+	if handedOver == handsOver && (handsOver || reflect.DeepEqual(r.object(before), after)) {
 		resp.State.Raw = req.Plan.Raw
+		setPrivate(ctx, resp.Private, protectedKey, false, &resp.Diagnostics)
 		return
 	}
 	var live *install.Object
 	cluster, err := r.provider.clusterWhenReady(ctx, stringAttribute(req.Plan.Raw, "cluster_name"))
 	if err == nil {
-		live, err = cluster.Change(ctx, before, after)
+		live, err = cluster.Get(ctx, after)
+	}
+	switch {
+	case err != nil:
+	case handsOver:
+		err = cluster.HandOver(ctx, after)
+	case handedOver:
+		live, err = r.write(ctx, cluster, req.Plan.Raw, live)
+	default:
+		live, err = r.change(ctx, cluster, before, req.Plan.Raw, live)
 	}
 	if err != nil {
 		addError(&resp.Diagnostics, "Cannot update "+install.Title(after), err)
 		return
 	}
+	if handedOver {
+		if r.provider.takeOwnership(ctx, cluster, after, resp.Private, &resp.Diagnostics); resp.Diagnostics.HasError() {
+			return
+		}
+	}
 	resp.State.Raw = req.Plan.Raw
+	setPrivate(ctx, resp.Private, protectedKey, false, &resp.Diagnostics)
+	if handsOver {
+		return
+	}
 	setPrivate(ctx, resp.Private, rewritesKey, shape.Rewrites(after.Object, live.Object), &resp.Diagnostics)
 	// A failed update taints nothing.
 	verdict := cluster.AwaitReady(ctx, after)
 	r.report(after, verdict, verdict.Rejected, &resp.Diagnostics)
-}
-
-func (r *objectResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
-	ctx, cancel := context.WithTimeout(ctx, timeAllowed(req.State.Raw, "delete"))
-	defer cancel()
-	cluster, ok := r.provider.clusterToClear(ctx, stringAttribute(req.State.Raw, "cluster_name"), &resp.Diagnostics)
-	if cluster != nil && r.kind == nodePoolKind && !r.beginRemoval(ctx, cluster, req.State.Raw, &resp.Diagnostics) {
-		return
-	}
-	switch object := r.kind.object(req.State.Raw); {
-	case ok && r.kind.fleet != nil:
-		r.provider.clearFleet(ctx, cluster, r.kind.scope(req.State.Raw), req.State.Raw, &resp.Diagnostics)
-	case cluster != nil:
-		if err := cluster.Delete(ctx, object); err != nil && !errors.Is(err, install.ErrNoCluster) {
-			addError(&resp.Diagnostics, "Cannot delete "+install.Title(object), err)
-		}
-	}
 }
 
 func (r *objectResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
@@ -197,6 +294,8 @@ func (r *objectResource) ImportState(ctx context.Context, req resource.ImportSta
 		addError(&resp.Diagnostics, "Cannot import "+install.Title(object), err)
 		return
 	}
+	shareOwnership(ctx, live, resp.Private, &resp.Diagnostics)
+	install.DropMarks(live)
 	applied := install.AppliedFields(live)
 	if applied == nil {
 		install.DropBookkeeping(live)

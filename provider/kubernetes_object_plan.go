@@ -2,58 +2,108 @@ package provider
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"reflect"
+	"slices"
 
-	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/internal/phrase"
+	"joiner.dev/joiner/provider/internal/shape"
 )
 
 func (r *objectResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	ctx, cancel := context.WithTimeout(ctx, timeAllowed(req.State.Raw, "read"))
 	defer cancel()
-	prior, planned := req.State.Raw, req.Plan.Raw
-	if r.kind == nodePoolKind && !planned.IsNull() {
-		r.advisePool(ctx, prior, planned, &resp.Diagnostics)
+	noteSuccessor(ctx, req, resp)
+	prior, planned, diags := req.State.Raw, req.Plan.Raw, &resp.Diagnostics
+	stays := !prior.IsNull() && !planned.IsNull() && r.kind.id(planned) == r.kind.id(prior)
+	if !prior.IsNull() {
+		r.provider.noteInState(stringAttribute(prior, "cluster_name"), install.Title(r.kind.object(prior)))
 	}
-	if prior.IsNull() {
-		r.noteClass(prior, planned)
-		r.planCreation(ctx, req, resp)
+	if !prior.IsNull() && !stays {
+		// Terraform goes on to plan the new object of a replacement as a creation.
+		r.planRemoval(ctx, req, diags)
 		return
 	}
-	action := "Removing "
-	if !planned.IsNull() {
-		action = "Replacing "
-		if mode := r.kind.modeAttribute; mode != "" && rawAttribute(planned, mode).IsKnown() &&
-			rawAttribute(planned, mode).IsNull() != rawAttribute(prior, mode).IsNull() {
-			resp.RequiresReplace.Append(path.Root(mode))
-		} else if r.kind.id(planned) == r.kind.id(prior) {
-			resp.Plan.Raw = r.kind.shape().Settle(planned, prior)
-			r.previewEdit(ctx, prior, resp.Plan.Raw, &resp.Diagnostics)
-			return
+	if r.kind == nodeClassKind && !planned.IsNull() {
+		r.notePlannedClass(planned)
+	}
+	if stays {
+		planned = r.kind.shape().Settle(planned, prior)
+		resp.Plan.Raw = planned
+	}
+	switch {
+	case planned.IsNull():
+		return
+	case isTrue(planned, handOver):
+		if isTrue(prior, handOver) && !reflect.DeepEqual(r.object(prior), r.object(planned)) {
+			diags.AddWarning(install.Title(r.kind.object(prior))+" is handed over, so this change does not reach the cluster",
+				"Make it in the tool that now manages the object, or unset hand_over to take the object back.")
 		}
+		return
+	case !stays || isTrue(prior, handOver):
+		r.planTaking(ctx, planned, stays, diags)
+	default:
+		r.previewEdit(ctx, prior, planned, diags)
+		r.previewReplicas(ctx, prior, planned, diags)
 	}
 	if r.kind == nodePoolKind {
-		r.previewRemoval(ctx, action, prior, planned, &resp.Diagnostics)
-	} else if r.kind.fleet != nil {
-		r.previewClassRemoval(ctx, action, prior, planned, &resp.Diagnostics)
+		r.advisePool(ctx, prior, planned, diags)
+		r.requireClass(ctx, prior, planned, diags)
 	}
 }
 
-// planCreation warns of an object that exists already. That is all a provider sees of a tainted resource.
-func (r *objectResource) planCreation(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	object, name := r.kind.object(req.Plan.Raw), stringAttribute(req.Plan.Raw, "cluster_name")
-	if r.kind.fleet == nil || name == "" || object.GetName() == "" {
+// planTaking covers an object that the resource has not managed until now. If it exists, the plan is an edit of what is there.
+func (r *objectResource) planTaking(ctx context.Context, planned tftypes.Value, takesBack bool, diags *diag.Diagnostics) {
+	object, name := r.kind.object(planned), stringAttribute(planned, "cluster_name")
+	var live *install.Object
+	if name != "" && object.GetName() != "" {
+		if cluster, err := r.provider.cluster(ctx, name); err == nil {
+			live, _ = cluster.Get(ctx, object) // Create looks again.
+		}
+	}
+	if live == nil || live.GetDeletionTimestamp() != nil {
+		r.noteClass(tftypes.NewValue(planned.Type(), nil), planned)
 		return
 	}
-	cluster, err := r.provider.cluster(ctx, name)
-	if err != nil {
+	known := fullyKnown(planned, slices.Collect(maps.Keys(r.kind.shape().Attributes()))...)
+	if known && !takesBack && !r.provider.inState(name, install.Title(object)) {
+		if err := r.mayTake(planned, live); err != nil {
+			addError(diags, "Cannot create "+install.Title(object), err)
+			return
+		}
+	}
+	if known {
+		before := r.refreshed(planned, live)
+		r.previewEdit(ctx, before, planned, diags)
+		r.previewReplicas(ctx, before, planned, diags)
+	}
+}
+
+// previewReplicas counts the nodes that a pool gives up when it is given replicas.
+func (r *objectResource) previewReplicas(ctx context.Context, prior, planned tftypes.Value, diags *diag.Diagnostics) {
+	replicas, set := shape.Plain(rawAttribute(planned, r.kind.modeAttribute)).(int64)
+	if !set || !rawAttribute(prior, r.kind.modeAttribute).IsNull() {
 		return
 	}
-	if live, err := cluster.Get(ctx, object); err == nil && live != nil {
-		resp.Diagnostics.AddWarning(install.Title(object)+" exists already",
-			fmt.Sprintf("Unless this plan replaces it, import it with the id %q.", r.kind.id(req.Plan.Raw)))
-		r.provider.warnOfDrain(ctx, "Replacing "+install.Title(object), r.kind.scope(req.Plan.Raw), req.Plan.Raw, &resp.Diagnostics)
+	action := "Giving " + install.Title(r.kind.object(prior)) + " replicas"
+	limit, limited := replacementLimit(planned)
+	fleet, err := r.provider.fleetOf(ctx, r.kind.scope(prior))
+	if err != nil && !errors.Is(err, install.ErrNoCluster) {
+		addErrorOrWarning(diags, limited, action+" may remove nodes", "They could not be counted. "+explained(err))
+	}
+	if surplus := int64(fleet.Size()) - replicas; err == nil && surplus > 0 {
+		detail := fmt.Sprintf("It has %s. Those beyond its replicas go within its budgets, and their pods run only where other nodes have room.", phrase.Counted(fleet.Size(), "node"))
+		exceeded := limited && surplus > limit
+		if exceeded {
+			detail = fmt.Sprintf(limitExceeded, limit, detail)
+		}
+		addErrorOrWarning(diags, exceeded, action+" removes "+phrase.Counted(int(surplus), "node"), detail)
 	}
 }

@@ -2,7 +2,10 @@ package provider
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,13 +18,17 @@ import (
 	"joiner.dev/joiner/controller/api/awsv1"
 	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/internal/phrase"
 	"joiner.dev/joiner/internal/preview"
 )
+
+// unknownsThatReplaceNothing are the attributes whose values a preview can do without.
+var unknownsThatReplaceNothing = []string{"labels", "tags", "limits", "weight"}
 
 // edit returns nil if the object stays as it is, or is not known.
 func (r *objectResource) edit(prior, planned tftypes.Value) (edit *preview.Edit, known bool) {
 	for name := range r.kind.shape().Attributes() {
-		if !fullyKnown(planned, name) {
+		if !fullyKnown(planned, name) && !slices.Contains(unknownsThatReplaceNothing, name) {
 			return nil, false
 		}
 	}
@@ -61,11 +68,14 @@ func (r *objectResource) previewEdit(ctx context.Context, prior, planned tftypes
 	r.noteClass(prior, planned)
 	edit, known := r.edit(prior, planned)
 	same := func(name string) bool { return rawAttribute(prior, name).Equal(rawAttribute(planned, name)) }
+	if r.kind == nodePoolKind && known {
+		r.previewBudgets(ctx, prior, planned, !same("disruption") || !same("annotations"), diags)
+	}
 	if r.kind.fleet == nil || known && edit == nil || r.kind == nodePoolKind && same("template") && same("annotations") {
 		return
 	}
 	r.provider.previewChange(ctx, nodeChange{
-		title: install.Title(r.kind.object(prior)), planned: planned, known: known,
+		title: install.Title(r.kind.object(prior)), planned: planned, known: known, scope: r.kind.scope(prior),
 		try: func(cluster preview.Cluster) (*preview.Impact, error) {
 			if r.kind == nodeClassKind {
 				return cluster.EditClass(ctx, *edit)
@@ -79,6 +89,36 @@ func (r *objectResource) previewEdit(ctx context.Context, prior, planned tftypes
 			return field
 		},
 	}, diags)
+}
+
+// previewBudgets says what a pool's budgets, as planned, do to the nodes that wait for them.
+func (r *objectResource) previewBudgets(ctx context.Context, prior, planned tftypes.Value, edited bool, diags *diag.Diagnostics) {
+	scope, title := r.kind.scope(prior), install.Title(r.kind.object(prior))
+	if !edited && !r.provider.noted(factHasDrift, scope.Cluster, scope.NodePool) {
+		return
+	}
+	var waiting preview.Waiting
+	cluster, err := r.provider.previewCluster(ctx, scope.Cluster)
+	if err == nil {
+		edit := preview.Edit{Before: r.kind.object(prior), After: r.kind.object(planned)}
+		waiting, err = cluster.EditBudgets(edit, func(claim string) bool { return r.provider.noted(factDrifts, scope.Cluster, claim) })
+	}
+	if err != nil {
+		diags.AddWarning("The budgets of "+title+" may let waiting nodes go", "They could not be counted. "+explained(err))
+		return
+	}
+	if pace := waiting.Pace; pace.Nodes > 0 {
+		diags.AddWarning(fmt.Sprintf("The budgets of %s pace the drift of %s", title, phrase.Counted(pace.Nodes, "node")), pace.String())
+	}
+	total, reasons := 0, []string{}
+	for _, reason := range slices.Sorted(maps.Keys(waiting.Freed)) {
+		total += waiting.Freed[reason]
+		reasons = append(reasons, fmt.Sprintf("%s: %d", reason, waiting.Freed[reason]))
+	}
+	if total > 0 {
+		diags.AddWarning(fmt.Sprintf("Lifting the freeze of %s lets %s go", title, phrase.Counted(total, "waiting node")),
+			"They start to go right after the apply, within the new budgets. "+strings.Join(reasons, ", ")+".")
+	}
 }
 
 // advisePool points out a pool that is valid, but cannot be what its author meant.

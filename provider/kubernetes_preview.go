@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
@@ -16,6 +17,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	cloud "joiner.dev/joiner/controller/aws"
+	"joiner.dev/joiner/internal/infra"
 	"joiner.dev/joiner/internal/install"
 	"joiner.dev/joiner/internal/phrase"
 	"joiner.dev/joiner/internal/preview"
@@ -26,7 +28,7 @@ import (
 const (
 	maxReplacedNodes = "max_replaced_nodes"
 	limitExceeded    = "That is more than max_replaced_nodes, which is %d. To go ahead, raise it in the same change.\n\n%s"
-	limitUnchecked   = "So max_replaced_nodes cannot be checked. Correct the cause, or unset it to go ahead regardless."
+	limitUnchecked   = "So max_replaced_nodes cannot be checked. Correct the cause or apply it first, or unset the limit to go ahead regardless."
 	// surveyLife lets the resources of one plan share a reading of their cluster.
 	surveyLife = 20 * time.Second
 )
@@ -36,8 +38,8 @@ var errValuesUnknown = errors.New("some of its values are not known yet")
 func maxReplacedNodesAttribute() schema.Int64Attribute {
 	return schema.Int64Attribute{
 		Optional: true,
-		MarkdownDescription: "The most nodes that one change of this resource may replace. A plan that would replace more fails, and so does one " +
-			"in which they cannot be counted. Unset, the plan only warns.",
+		MarkdownDescription: "The most nodes that one change of this resource may replace, a rename or a removal included. A plan that would replace more fails, " +
+			"and so does one in which they cannot be counted. Unset, the plan only warns.",
 		Validators: []validator.Int64{int64validator.AtLeast(0)},
 	}
 }
@@ -53,6 +55,9 @@ type clusterMemory struct {
 	classes sync.Map
 	// notes has a runNote for each key.
 	notes sync.Map
+	// unwatched holds the state of each pool whose retirement the creation of its successor is to report.
+	unwatched sync.Map
+	limit     atomic.Pointer[limitChange]
 }
 
 func (m *previewMemory) of(cluster string) *clusterMemory {
@@ -95,33 +100,29 @@ type nodeChange struct {
 	planned tftypes.Value
 	// known is false while a value that the preview needs is not.
 	known bool
+	// scope has the nodes that the change could replace at most. Its zero value stands for all of them.
+	scope infra.Scope
 	try   func(preview.Cluster) (*preview.Impact, error)
 	spell func(field string) string
 }
 
-// replacementLimit returns max_replaced_nodes, if it is set and may fail this plan.
-func replacementLimit(planned tftypes.Value) (limit int64, limited bool) {
-	limit, set := shape.Plain(rawAttribute(planned, maxReplacedNodes)).(int64)
-	return limit, set
+// replacementLimit returns max_replaced_nodes, if it is set.
+func replacementLimit(attributes tftypes.Value) (limit int64, limited bool) {
+	limit, limited = shape.Plain(rawAttribute(attributes, maxReplacedNodes)).(int64)
+	return limit, limited
 }
 
 // previewChange reports the nodes that a change replaces, and holds it to max_replaced_nodes. Terraform plans each
-// resource again just before it applies it, so the limit is checked once more then, with every value known.
+// resource again just before it applies it, so the limit is checked once more then.
 func (d *providerData) previewChange(ctx context.Context, c nodeChange, diags *diag.Diagnostics) {
 	limit, limited := replacementLimit(c.planned)
+	name := stringAttribute(c.planned, "cluster_name")
 	impact, err := d.impactOf(ctx, c)
-	switch {
-	case errors.Is(err, install.ErrNoCluster):
+	if errors.Is(err, install.ErrNoCluster) {
 		return
-	case errors.Is(err, errValuesUnknown), errors.Is(err, errConfigurationUnknown):
-		diags.AddWarning("Changing "+c.title+" may replace nodes", fmt.Sprintf("They are counted at apply, before it is changed, because %v.", err))
-		return
-	case err != nil:
-		detail := "They could not be counted. " + explained(err)
-		if limited {
-			detail += "\n\n" + limitUnchecked
-		}
-		addErrorOrWarning(diags, limited, "Changing "+c.title+" may replace nodes", detail)
+	}
+	if err != nil {
+		d.reportUncounted(ctx, c, err, diags)
 		return
 	}
 	for _, pool := range slices.Sorted(maps.Keys(impact.Mismatches)) {
@@ -130,12 +131,57 @@ func (d *providerData) previewChange(ctx context.Context, c nodeChange, diags *d
 	if len(impact.Nodes) == 0 {
 		return
 	}
+	if c.scope.NodePool == "" {
+		d.leavePaceToPools(ctx, name, impact)
+	}
 	summary, detail := fmt.Sprintf("Changing %s replaces %s", c.title, phrase.Counted(len(impact.Nodes), "node")), impact.Describe(c.spell)
 	exceeded := limited && int64(len(impact.Nodes)) > limit
 	if exceeded {
 		detail = fmt.Sprintf(limitExceeded, limit, detail)
 	}
 	addErrorOrWarning(diags, exceeded, summary, detail)
+}
+
+// reportUncounted fails a plan that has a limit, unless that would hold even if every node were replaced.
+func (d *providerData) reportUncounted(ctx context.Context, c nodeChange, cause error, diags *diag.Diagnostics) {
+	limit, limited := replacementLimit(c.planned)
+	summary, detail := "Changing "+c.title+" may replace nodes", "They could not be counted. "+explained(cause)
+	if errors.Is(cause, errValuesUnknown) {
+		c.scope.Cluster = stringAttribute(c.planned, "cluster_name")
+		fleet, err := d.fleetOf(ctx, c.scope)
+		if errors.Is(err, install.ErrNoCluster) || err == nil && fleet.Size() == 0 {
+			return
+		}
+		if err == nil {
+			summary = fmt.Sprintf("Changing %s may replace up to %s", c.title, phrase.Counted(fleet.Size(), "node"))
+			limited = limited && int64(fleet.Size()) > limit
+		}
+		detail = "They cannot be counted, because " + cause.Error() + "."
+	}
+	if limited {
+		detail += "\n\n" + limitUnchecked
+	}
+	addErrorOrWarning(diags, limited, summary, detail)
+}
+
+// leavePaceToPools has each pool that Terraform manages say how fast its nodes go. Pools are planned after what they
+// depend on, and the same plan may change their budgets.
+func (d *providerData) leavePaceToPools(ctx context.Context, name string, impact *preview.Impact) {
+	for _, node := range impact.Nodes {
+		d.note(factDrifts, name, node)
+	}
+	for _, pace := range impact.Paces {
+		d.note(factHasDrift, name, pace.Pool)
+	}
+	var objects []*install.Object
+	if cluster, err := d.cluster(ctx, name); err == nil {
+		objects, _ = cluster.PoolsAndClasses(ctx)
+	}
+	impact.Paces = slices.DeleteFunc(impact.Paces, func(pace preview.Pace) bool {
+		return !slices.ContainsFunc(objects, func(object *install.Object) bool {
+			return object.GroupVersionKind() == install.NodePool && object.GetName() == pace.Pool && install.AppliedFields(object) == nil
+		})
+	})
 }
 
 func (d *providerData) impactOf(ctx context.Context, c nodeChange) (*preview.Impact, error) {
@@ -147,4 +193,12 @@ func (d *providerData) impactOf(ctx context.Context, c nodeChange) (*preview.Imp
 		return nil, err
 	}
 	return c.try(cluster)
+}
+
+func (d *providerData) fleetOf(ctx context.Context, scope infra.Scope) (install.Fleet, error) {
+	cluster, err := d.cluster(ctx, scope.Cluster)
+	if err != nil {
+		return install.Fleet{}, err
+	}
+	return cluster.Survey(ctx, scope)
 }

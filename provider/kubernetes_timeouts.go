@@ -34,14 +34,10 @@ func timeAllowed(object tftypes.Value, operation string) time.Duration {
 	return time.Duration(clusterTimeouts[operation]) * time.Minute
 }
 
-const defaultDrainTimeout = 5 * time.Minute
-
-func drainTimeoutAttribute() schema.StringAttribute {
+func drainTimeoutOption(description string) schema.StringAttribute {
 	return schema.StringAttribute{
-		Optional: true,
-		MarkdownDescription: "On destroy, how long the drain may go without a pod leaving before the remaining nodes are terminated, " +
-			"past disruption budgets and `do-not-disrupt`. Apply a change before the destroy that needs it. " +
-			"Default: `5m`, or half of the delete timeout if that is less.",
+		Optional:            true,
+		MarkdownDescription: description + " Apply a change before the removal that needs it.",
 		Validators: []validator.String{stringCheck{"must be a duration", func(text string) string {
 			if timeout, err := time.ParseDuration(text); err != nil || timeout < 0 {
 				return fmt.Sprintf(`%q is not a duration of zero or more. Write one like "90s" or "1h30m".`, text)
@@ -51,9 +47,8 @@ func drainTimeoutAttribute() schema.StringAttribute {
 	}
 }
 
-func drainTimeout(state tftypes.Value) time.Duration {
-	if timeout, err := time.ParseDuration(stringAttribute(state, "drain_timeout")); err == nil {
-		return timeout
-	}
-	return min(defaultDrainTimeout, timeAllowed(state, "delete")/2)
+// drainTimeout returns the one that the user has set.
+func drainTimeout(state tftypes.Value) (timeout time.Duration, set bool) {
+	timeout, err := time.ParseDuration(stringAttribute(state, "drain_timeout"))
+	return timeout, err == nil
 }

@@ -7,7 +7,7 @@ import (
 )
 
 func (*joinerProvider) Resources(context.Context) []func() resource.Resource {
-	return []func() resource.Resource{
+	constructors := []func() resource.Resource{
 		newNodeRoleResource,
 		newControllerRoleResource,
 		newInterruptionQueueResource,
@@ -19,4 +19,8 @@ func (*joinerProvider) Resources(context.Context) []func() resource.Resource {
 		nodeOverlayKind.resource,
 		capacityBufferKind.resource,
 	}
+	for i, construct := range constructors {
+		constructors[i] = func() resource.Resource { return &clusterResource{inner: construct().(innerResource)} }
+	}
+	return constructors
 }

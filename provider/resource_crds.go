@@ -3,7 +3,6 @@ package provider
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
@@ -15,15 +14,16 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"joiner.dev/joiner/internal/compat"
-	"joiner.dev/joiner/internal/infra"
 	"joiner.dev/joiner/internal/install"
-	"joiner.dev/joiner/internal/phrase"
 )
 
 var (
 	_ resource.ResourceWithModifyPlan  = (*crdsResource)(nil)
 	_ resource.ResourceWithImportState = (*crdsResource)(nil)
 )
+
+// installation is what joiner_crds stands for, in messages and in the notes of a run.
+const installation = "The installation"
 
 type crdsResource struct{ configured }
 
@@ -35,11 +35,18 @@ func (*crdsResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "The CustomResourceDefinitions of pools, claims, classes, overlays and buffers. They follow the provider's release and never move back.\n\n" +
 			"~> **Destroying this resource drains and terminates every node that Joiner launched**, and deletes all pools and classes, " +
-			"those made with kubectl too. Replacing it within a cluster removes nothing.",
+			"those made with kubectl too. It refuses while a pool that this state does not manage runs workloads. Replacing it within a cluster removes nothing.",
 		Attributes: map[string]schema.Attribute{
-			"id":            importIDAttribute("<cluster_name>"),
-			"cluster_name":  clusterNameAttribute(),
-			"drain_timeout": drainTimeoutAttribute(),
+			"id":           importIDAttribute("<cluster_name>"),
+			"cluster_name": clusterNameAttribute(),
+			adopt:          adoptAttribute(),
+			"drain_timeout": drainTimeoutOption("On destroy, how long the drain may go without a pod leaving before the remaining nodes are terminated, " +
+				"past disruption budgets and `do-not-disrupt`. Default: `5m`, or half of the delete timeout if that is less."),
+			forceDestroy: schema.BoolAttribute{
+				Optional: true,
+				MarkdownDescription: "Let a destroy end the workloads of pools that this state does not manage, such as those made with kubectl. " +
+					"It does not override `deletion_protection`. Apply it before the destroy. Default: `false`.",
+			},
 			"takeover": schema.BoolAttribute{
 				Optional: true,
 				MarkdownDescription: "Adopt an installation of Karpenter 0.33 or later: save its objects, stop its controller, and move its CRDs and objects forward in place. " +
@@ -63,8 +70,11 @@ func (r *crdsResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 	defer cancel()
 	noteSuccessor(ctx, req, resp)
 	before, name := stringAttribute(req.State.Raw, "cluster_name"), stringAttribute(req.Plan.Raw, "cluster_name")
+	if before != "" {
+		r.provider.noteInState(before, installation)
+	}
 	if before != "" && before != name {
-		r.provider.warnOfDrain(ctx, "Removing Joiner from cluster "+before, infra.Scope{Cluster: before}, req.State.Raw, &resp.Diagnostics)
+		r.planRemoval(ctx, req, &resp.Diagnostics)
 	}
 	if req.Plan.Raw.IsNull() || before != "" && before != name {
 		return
@@ -76,6 +86,9 @@ func (r *crdsResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 		planned["version"] = crdsAfterApply(installed).String()
 	} else if cluster := r.provider.clusterAtPlan(ctx, name, &resp.Diagnostics); cluster != nil {
 		// A cluster that cannot be read now is checked at apply.
+		if managed, _ := cluster.Managed(ctx); managed && !mayAdopt(req.Plan.Raw) && !r.provider.inState(name, installation) {
+			refuseAdoption(installation, name, &resp.Diagnostics)
+		}
 		if state, err := cluster.ReadCRDs(ctx); err == nil {
 			planned["version"] = crdsAfterApply(state.Release).String()
 			if !mayTakeOver(req.Plan.Raw) {
@@ -97,7 +110,38 @@ func crdsAfterApply(installed *compat.Version) *compat.Version {
 }
 
 func (r *crdsResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	ctx, cancel := context.WithTimeout(ctx, timeAllowed(req.Plan.Raw, "create"))
+	defer cancel()
+	name := stringAttribute(req.Plan.Raw, "cluster_name")
+	var managed, running bool
+	cluster, err := r.provider.clusterWhenReady(ctx, name)
+	if err == nil {
+		managed, err = cluster.Managed(ctx)
+	}
+	if err == nil {
+		running, err = cluster.HasInstallation(ctx)
+	}
+	if err != nil {
+		addError(&resp.Diagnostics, "Cannot connect to cluster "+name, err)
+		return
+	}
+	if managed && !mayAdopt(req.Plan.Raw) {
+		refuseAdoption(installation, name, &resp.Diagnostics)
+		return
+	}
 	r.apply(ctx, "create", req.Plan, &resp.State, &resp.Diagnostics)
+	switch {
+	case resp.Diagnostics.HasError() && running:
+		// Saved, it would be tainted, and a destroy would take nodes that this state never ran.
+		resp.State.RemoveResource(ctx)
+	case resp.Diagnostics.HasError():
+	case running:
+		r.provider.takeOwnership(ctx, cluster, install.InstallationMarker(), resp.Private, &resp.Diagnostics)
+	default:
+		if err := cluster.SetManaged(ctx, false); err != nil {
+			addError(&resp.Diagnostics, "Cannot install the CRDs", err)
+		}
+	}
 }
 
 func (r *crdsResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
@@ -148,6 +192,7 @@ func (r *crdsResource) Read(ctx context.Context, req resource.ReadRequest, resp 
 	ctx, cancel := context.WithTimeout(ctx, timeAllowed(req.State.Raw, "read"))
 	defer cancel()
 	name := stringAttribute(req.State.Raw, "cluster_name")
+	r.provider.noteInState(name, installation)
 	cluster, gone := r.provider.clusterToRefresh(ctx, name, &resp.Diagnostics)
 	if gone {
 		// Instances outlive their cluster. The resource stays in the state so that its Delete can terminate them.
@@ -168,6 +213,7 @@ func (r *crdsResource) Read(ctx context.Context, req resource.ReadRequest, resp 
 		addError(&resp.Diagnostics, "Cannot read the CRDs", err)
 		return
 	}
+	r.provider.warnOfRetirements(ctx, cluster, &resp.Diagnostics)
 	values := map[string]any{"drift": state.Drift, "names": install.CRDNames()}
 	if state.Release != nil {
 		values["version"] = state.Release.String()
@@ -175,42 +221,15 @@ func (r *crdsResource) Read(ctx context.Context, req resource.ReadRequest, resp 
 	setAttributes(ctx, &resp.State, values, &resp.Diagnostics)
 }
 
-func (r *crdsResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
-	if hasSuccessor(ctx, req) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeAllowed(req.State.Raw, "delete"))
-	defer cancel()
-	name := stringAttribute(req.State.Raw, "cluster_name")
-	cluster, ok := r.provider.clusterToClear(ctx, name, &resp.Diagnostics)
-	if !ok {
-		return
-	}
-	if cluster != nil {
-		if err := cluster.RequireNoController(ctx); errors.Is(err, install.ErrNoCluster) {
-			cluster = nil
-		} else if err != nil {
-			addError(&resp.Diagnostics, "A controller is still installed", err)
-			return
-		}
-	}
-	r.provider.clearFleet(ctx, cluster, infra.Scope{Cluster: name}, req.State.Raw, &resp.Diagnostics)
-	if cluster == nil || resp.Diagnostics.HasError() {
-		return
-	}
-	if shared, err := cluster.UninstallCRDs(ctx); err != nil && !errors.Is(err, install.ErrNoCluster) {
-		addError(&resp.Diagnostics, "Cannot remove the CRDs", err)
-	} else if len(shared) > 0 {
-		resp.Diagnostics.AddWarning("The CRDs of pools and claims were left in place",
-			"Another autoscaler, such as EKS Auto Mode, has objects of those kinds, and its nodes would go with them: "+phrase.Some(shared)+".")
-	}
-}
-
 func (r *crdsResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
 	var state install.CRDState
+	var marker *install.Object
 	cluster, err := r.provider.cluster(ctx, req.ID)
 	if err == nil {
 		state, err = cluster.ReadCRDs(ctx)
+	}
+	if err == nil {
+		marker, err = cluster.Get(ctx, install.InstallationMarker())
 	}
 	switch {
 	case err != nil:
@@ -221,5 +240,8 @@ func (r *crdsResource) ImportState(ctx context.Context, req resource.ImportState
 		resp.Diagnostics.AddError("Nothing to import", fmt.Sprintf("Cluster %q has none of Joiner's CRDs.", req.ID))
 	default:
 		setAttributes(ctx, &resp.State, map[string]any{"id": req.ID, "cluster_name": req.ID}, &resp.Diagnostics)
+		if marker != nil {
+			shareOwnership(ctx, marker, resp.Private, &resp.Diagnostics)
+		}
 	}
 }

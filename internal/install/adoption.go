@@ -7,24 +7,35 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "joiner.dev/joiner/controller/api/v1"
 )
 
 const (
-	// adoptableAnnotation is on the CRD of claims while no Terraform state is known to hold the installation: until the
-	// first controller is up, and between the two halves of a replacement.
+	// adoptableAnnotation is on an object that no Terraform state is known to hold, as between the two halves of a
+	// replacement. On the CRD of claims it stands for the whole installation, and is there until the first controller is up.
 	adoptableAnnotation = "joiner.dev/adoptable"
 	// ownerAnnotation is on an object that a resource has taken over from another, which must then leave it alone.
 	ownerAnnotation = "joiner.dev/terraform-owner"
 )
 
 // InstallationMarker is the object that stands for the installation as a whole.
-func InstallationMarker() *Object { return Named(crdKind, "", CRDName(NodeClaim)) }
+func InstallationMarker() *Object { return CRD(NodeClaim) }
 
 // Managed reports whether the cluster has a live installation that some Terraform state has saved. It is false for what
 // an interrupted first apply has left, and while a takeover has only an observer running.
 func (c *Cluster) Managed(ctx context.Context) (bool, error) {
 	crd, err := c.Get(ctx, InstallationMarker())
-	if err != nil || crd == nil || !IsOurCRD(crd) || crd.GetAnnotations()[adoptableAnnotation] != "" {
+	if err != nil || crd == nil || Adoptable(crd) {
+		return false, err
+	}
+	return c.HasInstallation(ctx)
+}
+
+// HasInstallation reports whether the cluster has Joiner's CRDs, and its controller or nodes.
+func (c *Cluster) HasInstallation(ctx context.Context) (bool, error) {
+	crd, err := c.Get(ctx, InstallationMarker())
+	if err != nil || crd == nil || !IsOurCRD(crd) {
 		return false, err
 	}
 	controllers, err := c.Controllers(ctx)
@@ -47,7 +58,7 @@ func (c *Cluster) Managed(ctx context.Context) (bool, error) {
 // Terraform has by then saved the CRDs and the roles. A resource that is being replaced clears it for its successor.
 func (c *Cluster) SetManaged(ctx context.Context, managed bool) error {
 	crd, err := c.Get(ctx, InstallationMarker())
-	if err != nil || crd == nil || managed == (crd.GetAnnotations()[adoptableAnnotation] == "") {
+	if err != nil || crd == nil || !IsOurCRD(crd) || managed == (crd.GetAnnotations()[adoptableAnnotation] == "") {
 		return err
 	}
 	var adoptable any
@@ -57,10 +68,22 @@ func (c *Cluster) SetManaged(ctx context.Context, managed bool) error {
 	return c.annotate(ctx, crd, map[string]any{adoptableAnnotation: adoptable})
 }
 
-// Own gives an object a new owner, and returns it.
+// Own gives an object a new owner, and returns it. That also ends whatever the last owner's removal has just begun.
 func (c *Cluster) Own(ctx context.Context, object *Object) (owner string, err error) {
 	owner = rand.Text()
-	return owner, c.annotate(ctx, object, map[string]any{ownerAnnotation: owner})
+	return owner, c.annotate(ctx, object, map[string]any{
+		ownerAnnotation: owner, adoptableAnnotation: nil, handedOverAnnotation: nil, v1.AnnotationRetiring: nil, v1.AnnotationDrainTimeout: nil,
+	})
+}
+
+// Disown leaves an object for the next resource that is created with its name.
+func (c *Cluster) Disown(ctx context.Context, object *Object) error {
+	return c.annotate(ctx, object, map[string]any{adoptableAnnotation: "true"})
+}
+
+// Adoptable reports whether a resource has given the object up, for a successor or for good.
+func Adoptable(live *Object) bool {
+	return live.GetAnnotations()[adoptableAnnotation] != "" || v1.IsRetiring(live)
 }
 
 // Owner is empty for an object that the resource which made it still has.

@@ -52,6 +52,9 @@ func Kinds() []schema.GroupVersionKind {
 // CRDName returns the name of the CRD that defines a kind.
 func CRDName(kind schema.GroupVersionKind) string { return plural(kind).GroupResource().String() }
 
+// CRD returns the identity of the CRD that defines a kind.
+func CRD(kind schema.GroupVersionKind) *Object { return Named(crdKind, "", CRDName(kind)) }
+
 // CRDNames lists the names of the CRDs.
 func CRDNames() []string {
 	var names []string
@@ -141,7 +144,7 @@ func (c *Cluster) unserved(ctx context.Context, crds []*Object) (string, error) 
 func (c *Cluster) RequireKinds(ctx context.Context, kinds ...schema.GroupVersionKind) error {
 	var crds []*Object
 	for _, kind := range kinds {
-		crds = append(crds, Named(crdKind, "", CRDName(kind)))
+		crds = append(crds, CRD(kind))
 	}
 	err := c.awaitBriefly(ctx, siblingPatience, func() (string, error) { return c.unserved(ctx, crds) })
 	if errors.Is(err, errTimeout) {
@@ -181,7 +184,7 @@ func (c *Cluster) UninstallCRDs(ctx context.Context) (shared []string, err error
 	var crds []*Object
 	for _, kind := range Kinds() {
 		if len(shared) == 0 || kind != NodePool && kind != NodeClaim {
-			crds = append(crds, Named(crdKind, "", CRDName(kind)))
+			crds = append(crds, CRD(kind))
 		}
 	}
 	return shared, c.Delete(ctx, crds...)

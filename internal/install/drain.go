@@ -1,7 +1,6 @@
 package install
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -11,19 +10,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
-	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/controller/engine/permit"
 	"joiner.dev/joiner/internal/infra"
 	"joiner.dev/joiner/internal/phrase"
 )
-
-// terminationPatience is how long a running controller gets to finish with nodes that have no pods left to move.
-const terminationPatience = time.Minute
-
-// successorPatience is how long the same apply gets to make a pool for the pods of the last one.
-const successorPatience = time.Minute
 
 // drain is the first half of Clear.
 type drain struct {
@@ -31,8 +22,6 @@ type drain struct {
 	scope    infra.Scope
 	progress progress
 	fleet    Fleet
-	// poolSeen is when the drain began, or last saw a pool that is not deleted.
-	poolSeen time.Time
 }
 
 func (d *drain) step(ctx context.Context) (waitingFor string, err error) {
@@ -40,78 +29,28 @@ func (d *drain) step(ctx context.Context) (waitingFor string, err error) {
 	if d.fleet, err = c.Survey(ctx, d.scope); err != nil {
 		return "", err
 	}
-	for _, object := range slices.Concat(d.fleet.Pools, d.fleet.Classes) {
+	for _, object := range slices.Concat(d.fleet.Pools, d.fleet.Classes, d.fleet.Claims) {
 		if err := c.startDeleting(ctx, object); err != nil {
 			return "", err
 		}
 	}
-	running, err := c.controllerRunning(ctx)
-	if err != nil {
-		return "", err
-	}
 	now := time.Now()
 	d.progress.observe(d.fleet, now)
-	stalled := d.progress.stalled(now)
-	if len(d.fleet.Claims)+len(d.fleet.Nodes) == 0 {
+	if d.fleet.Size() == 0 {
 		// The controller gets a moment to clean up after a class, so that the sweep does not race with it.
-		if running && len(d.fleet.Classes) > 0 && len(obstacles(d.fleet.Classes)) == 0 && now.Sub(d.progress.last) < briefPatience {
-			return "the controller to release " + Title(d.fleet.Classes[0]), nil
+		if len(d.fleet.Classes) == 0 || len(obstacles(d.fleet.Classes)) > 0 || now.Sub(d.progress.last) >= briefPatience {
+			return "", nil
 		}
-		return "", nil
-	}
-
-	if running && stalled {
-		if lifted, err := c.liftSchedules(ctx, d.fleet, now); err != nil {
-			return "", err
-		} else if lifted {
-			d.progress.extend(now)
-			stalled = false
-		}
-	}
-
-	paced, err := d.deleteClaims(ctx, running && !stalled, now)
-	if err != nil {
-		return "", err
-	}
-	switch {
-	case d.progress.stalled(now):
-		return "", nil
-	case len(d.fleet.Pods) == 0 && (!running || !paced && now.Sub(d.progress.last) > terminationPatience):
-		return "", nil
-	}
-	// A controller drains only the nodes that have claims.
-	if !running || len(d.fleet.Claims) == 0 {
-		if err := c.evict(ctx, d.fleet); err != nil {
+		if running, err := c.controllerRunning(ctx); err != nil || !running {
 			return "", err
 		}
+		return "the controller to release " + Title(d.fleet.Classes[0]), nil
+	}
+	if len(d.fleet.Pods) == 0 || d.progress.stalled(now) {
+		return "", nil
 	}
 	return fmt.Sprintf("the drain (nodes left: %d; pods left: %s). Run Terraform again to carry on, or raise timeouts.delete",
-		max(len(d.fleet.Nodes), len(d.fleet.Claims)), cmp.Or(phrase.Some(podNames(d.fleet.Pods)), "none")), nil
-}
-
-// deleteClaims reports whether it left any claim to the controller. A working one retires a deleted pool's nodes, and
-// replaces those whose pool has moved to another class, within the budgets. Any other claim is deleted here.
-func (d *drain) deleteClaims(ctx context.Context, controllerWorks bool, now time.Time) (paced bool, err error) {
-	if d.fleet.poolRemains || d.poolSeen.IsZero() {
-		d.poolSeen = now
-	}
-	// With no pool left to make room, pacing would only run a large fleet into the timeout.
-	pacing := controllerWorks && now.Sub(d.poolSeen) < successorPatience
-	for _, claim := range d.fleet.Claims {
-		if claim.GetDeletionTimestamp() != nil {
-			continue
-		}
-		class, pooled := d.fleet.poolClass[claim.GetLabels()[poolLabel]]
-		if pacing && pooled && (len(d.fleet.Pools) > 0 || class != claimClass(claim)) {
-			paced = true
-			continue
-		}
-		if err := d.cluster.startDeleting(ctx, claim); err != nil {
-			return false, err
-		}
-		d.progress.extend(now)
-	}
-	return paced, nil
+		d.fleet.Size(), phrase.Some(podNames(d.fleet.Pods))), c.evict(ctx, d.fleet)
 }
 
 // progress tells a slow drain from a stuck one.
@@ -143,7 +82,7 @@ func (p *progress) stalled(now time.Time) bool {
 	return now.Sub(p.last) > p.patience && now.After(p.graceEnds)
 }
 
-// evict does a dead controller's work. It honours disruption budgets and do-not-disrupt, as the controller would.
+// evict honours disruption budgets and do-not-disrupt, as the controller would.
 func (c *Cluster) evict(ctx context.Context, fleet Fleet) error {
 	for _, node := range fleet.Nodes {
 		if cordoned, _, _ := unstructured.NestedBool(node.Object, "spec", "unschedulable"); !cordoned {
@@ -169,23 +108,4 @@ func (c *Cluster) evict(ctx context.Context, fleet Fleet) error {
 		}
 	}
 	return nil
-}
-
-// liftSchedules has the controller go on with the deleted pools that only the time of day or an hourly limit holds, and
-// reports whether there were any. The alternative is to drain all their nodes at once, with no room made for the pods.
-func (c *Cluster) liftSchedules(ctx context.Context, fleet Fleet, now time.Time) (lifted bool, err error) {
-	for _, object := range fleet.Pools {
-		pool := &v1.NodePool{}
-		if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, pool) != nil || pool.DeletionTimestamp == nil ||
-			!slices.Contains(pool.Finalizers, v1.FinalizerRetirement) ||
-			permit.PolicyOf(pool).Allowance(v1.DisruptionReasonDrifted, permit.Usage{Nodes: 1}, now).Nodes > 0 {
-			continue
-		}
-		metadata := map[string]any{"annotations": map[string]any{permit.AnnotationRetireAnyTime: "true"}}
-		if err := c.mergePatch(ctx, object, map[string]any{"metadata": metadata}); err != nil {
-			return false, err
-		}
-		lifted = true
-	}
-	return lifted, nil
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/pager"
 
+	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/internal/infra"
 )
 
@@ -23,9 +24,10 @@ type Fleet struct {
 	// Pods are those on Nodes that a drain has to move.
 	Pods []*corev1.Pod
 
-	// poolClass is the class of every pool in the cluster, in scope or not.
-	poolClass map[string]string
-	// poolRemains is true if any of those could take the pods of a deleted one.
+	// Users are the pools that name the class, if the scope is one.
+	Users []*Object
+
+	// poolRemains is true if any pool of the cluster, in scope or not, could take the pods of a retiring one.
 	poolRemains bool
 }
 
@@ -54,13 +56,18 @@ func (f Fleet) within(scope infra.Scope) Fleet {
 	covers := func(pool, class string) bool {
 		return (scope.NodePool == "" || scope.NodePool == pool) && (scope.NodeClass == "" || scope.NodeClass == class)
 	}
-	part := Fleet{poolClass: map[string]string{}}
+	var part Fleet
 	for _, pool := range f.Pools {
-		part.poolClass[pool.GetName()] = text(pool, "spec", "template", "spec", "nodeClassRef", "name")
-		part.poolRemains = part.poolRemains || pool.GetDeletionTimestamp() == nil
-		if covers(pool.GetName(), "") && usesEC2NodeClass(pool, "spec", "template", "spec", "nodeClassRef") {
+		if !usesEC2NodeClass(pool, "spec", "template", "spec", "nodeClassRef") {
+			continue
+		}
+		if covers(pool.GetName(), "") {
 			part.Pools = append(part.Pools, pool)
 		}
+		if scope.NodeClass != "" && scope.NodeClass == text(pool, "spec", "template", "spec", "nodeClassRef", "name") {
+			part.Users = append(part.Users, pool)
+		}
+		part.poolRemains = part.poolRemains || !v1.IsLeaving(pool)
 	}
 	for _, class := range f.Classes {
 		if covers("", class.GetName()) {
@@ -84,6 +91,13 @@ func (f Fleet) within(scope infra.Scope) Fleet {
 		}
 	}
 	return part
+}
+
+// PoolsAndClasses lists all of them, whichever autoscaler they are for.
+func (c *Cluster) PoolsAndClasses(ctx context.Context) ([]*Object, error) {
+	pools, errPools := c.list(ctx, NodePool, "")
+	classes, errClasses := c.list(ctx, NodeClass, "")
+	return append(pools, classes...), errors.Join(errPools, errClasses)
 }
 
 // Size counts the machines, of which some may have only a claim or only a Node.

@@ -8,6 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "joiner.dev/joiner/controller/api/v1"
 )
 
 // AppliedFields returns the tree of fields that the provider last applied to an object, with keys as in managedFields
@@ -25,6 +27,17 @@ func fieldsOf(object *Object, manager string, operation metav1.ManagedFieldsOper
 		}
 	}
 	return nil
+}
+
+// DropMarks removes from a copy of an object the annotations that the provider keeps for itself.
+func DropMarks(object *Object) {
+	annotations := object.GetAnnotations()
+	for _, key := range []string{
+		adoptableAnnotation, ownerAnnotation, handedOverAnnotation, v1.AnnotationRetiring, v1.AnnotationDrainTimeout, v1.AnnotationDeletionProtection,
+	} {
+		delete(annotations, key)
+	}
+	object.SetAnnotations(annotations)
 }
 
 // DropBookkeeping removes from a copy of an object the labels and annotations that tools and controllers keep for

@@ -21,7 +21,7 @@ type Cleared struct {
 	Obstacles []string
 }
 
-// Clear removes a scope's pools, classes, claims, nodes and instances, with or without a controller's help. It stops
+// Clear removes a scope's pools, classes, claims, nodes and instances by force, and needs no controller. It stops
 // launches, drains until no pod has left for the length of patience, terminates what remains, and only then lets the
 // objects go. It can be interrupted anywhere and called again.
 func (c *Cluster) Clear(ctx context.Context, scope infra.Scope, patience time.Duration) (Cleared, error) {
@@ -60,16 +60,17 @@ func (c *Cluster) Clear(ctx context.Context, scope infra.Scope, patience time.Du
 	}
 }
 
-// ClearIfUnused removes a pool or class that has neither nodes nor instances, and reports whether it did.
-func (c *Cluster) ClearIfUnused(ctx context.Context, scope infra.Scope) bool {
-	if fleet, err := c.Survey(ctx, scope); err != nil || len(fleet.Claims)+len(fleet.Nodes) > 0 {
-		return false
+// ClearIfUnused removes a pool or class that has neither nodes nor instances and that no pool names. It reports
+// whether the object was unused.
+func (c *Cluster) ClearIfUnused(ctx context.Context, scope infra.Scope) (cleared Cleared, unused bool, err error) {
+	if fleet, err := c.Survey(ctx, scope); err != nil || fleet.Size()+len(fleet.Users) > 0 {
+		return cleared, false, err
 	}
 	if instances, err := c.aws.Instances(ctx, scope); err != nil || len(instances) > 0 {
-		return false
+		return cleared, false, err
 	}
-	_, err := c.Clear(ctx, scope, 0)
-	return err == nil
+	cleared, err = c.Clear(ctx, scope, 0)
+	return cleared, true, err
 }
 
 // release deletes objects whose instances are gone, and removes the finalizers that waited for that. Finalizers of

@@ -26,7 +26,7 @@ type Pace struct {
 	PerHour int
 }
 
-// paceOf takes the first budget that is open. A deleted pool shrinks, and its percentages with it.
+// paceOf takes the first budget that is open. A pool that is removed shrinks, and its percentages with it.
 func paceOf(pool *v1.NodePool, nodes, size int, now time.Time) Pace {
 	pace, policy := Pace{Pool: pool.Name, Nodes: nodes}, permit.PolicyOf(pool)
 	size = max(size, nodes)
@@ -45,7 +45,7 @@ func paceOf(pool *v1.NodePool, nodes, size int, now time.Time) Pace {
 		if capped {
 			wave = min(wave, perHour)
 		}
-		if left, pace.AtOnce = left-wave, max(pace.AtOnce, wave); pool.DeletionTimestamp != nil {
+		if left, pace.AtOnce = left-wave, max(pace.AtOnce, wave); v1.IsLeaving(pool) {
 			size -= wave
 		}
 	}

@@ -41,7 +41,7 @@ func (im *Impact) Describe(spell func(field string) string) string {
 	if len(im.Stranded) > 0 {
 		fate := "Their nodes are kept until they do, except in a pool with replicas"
 		if im.method == permit.PoolDeleted {
-			fate = "Unless the same apply makes a pool for them, they are evicted and stay pending"
+			fate = "Their nodes are kept until another pool can take them, such as one that the same apply makes"
 		}
 		add("%s would fit nowhere. %s.%s", phrase.Counted(len(im.Stranded), "pod"), fate, bulleted(im.strandedByReason()))
 	}
@@ -57,6 +57,20 @@ func (im *Impact) Describe(spell func(field string) string) string {
 		add("%s, and $%.3f for the %s that their pods need.", cost, im.After, phrase.Counted(im.NewNodes, "new node"))
 	}
 	return strings.Join(paragraphs, "\n\n") + " " + strings.Join(im.Caveats, " ")
+}
+
+// Holds lists what keeps the impact's nodes from going now.
+func (im *Impact) Holds() []string {
+	var holds []string
+	for _, pace := range im.Paces {
+		if pace.Waves == 0 || !pace.Opens.IsZero() {
+			holds = append(holds, pace.String())
+		}
+	}
+	for _, line := range abridged(im.strandedByReason()) {
+		holds = append(holds, "No other pool or node can take "+line)
+	}
+	return append(holds, abridged(im.Blockers)...)
 }
 
 func (im *Impact) strandedByReason() []string {

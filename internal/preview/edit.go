@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -17,7 +16,6 @@ import (
 	"joiner.dev/joiner/controller/api/admission"
 	"joiner.dev/joiner/controller/api/awsv1"
 	"joiner.dev/joiner/controller/api/condition"
-	v1 "joiner.dev/joiner/controller/api/v1"
 )
 
 // Edit is an object as it was last applied and as it will be. Before is nil for a new one.
@@ -101,12 +99,6 @@ func reselect[Term, Found any](ctx context.Context, class *awsv1.EC2NodeClass, b
 		*into, err = resolve(ctx, class)
 	}
 	return err
-}
-
-func deleted(pool *v1.NodePool, now time.Time) *v1.NodePool {
-	pool = new(*pool)
-	pool.DeletionTimestamp = new(metav1.NewTime(now))
-	return pool
 }
 
 func named[T metav1.Object](objects []T, name string) (found T) {

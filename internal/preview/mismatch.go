@@ -32,7 +32,7 @@ func Mismatch(pool *v1.NodePool, class *awsv1.EC2NodeClass) string {
 		unknown = slices.Concat(unknown, []string{corev1.LabelOSStable, corev1.LabelWindowsBuild})
 	}
 	pool = pool.DeepCopy()
-	pool.Spec.Limits, pool.DeletionTimestamp = nil, nil
+	pool.Spec.Limits, pool.DeletionTimestamp, pool.Annotations = nil, nil, nil
 	template := &pool.Spec.Template
 	template.Spec.Requirements = slices.DeleteFunc(template.Spec.Requirements, func(r v1.Requirement) bool {
 		return slices.Contains(unknown, v1.NormalizeLabel(r.Key)) || r.Key == v1.LabelCapacityType && allowsOnlyReserved(r)

@@ -121,7 +121,7 @@ func TestConsequences(t *testing.T) {
 		t.Errorf("6 pods need %d nodes of a planned class that takes one each (%s)", small.NewNodes, small.Unplanned)
 	}
 
-	requireText(t, f.RemovePool("web"), "Pods to move: 6", "6 pods would fit nowhere", "stay pending", "No new node")
+	requireText(t, f.RemovePool("web"), "Pods to move: 6", "6 pods would fit nowhere", "kept until another pool can take them", "No new node")
 	other := f.Pools[0].DeepCopy()
 	other.Name = "other"
 	f.Pools = append(f.Pools, other)
@@ -150,20 +150,20 @@ func TestPace(t *testing.T) {
 	for want, test := range map[string]struct {
 		budgets     []v1.Budget
 		annotations map[string]string
-		deleted     bool
+		retiring    bool
 	}{
 		"4 waves of up to 5 nodes.":                              {budgets: []v1.Budget{{Nodes: "25%"}}},
-		"9 waves of up to 5 nodes.":                              {budgets: []v1.Budget{{Nodes: "25%"}}, deleted: true},
+		"9 waves of up to 5 nodes.":                              {budgets: []v1.Budget{{Nodes: "25%"}}, retiring: true},
 		"1 wave of up to 20 nodes.":                              {budgets: []v1.Budget{{Nodes: "0", Reasons: []v1.DisruptionReason{"Empty"}}}},
 		"3 waves of up to 7 nodes, starting Mon 7 Jan 17:00 UTC": {budgets: []v1.Budget{{Nodes: "7"}, freeze}},
 		"7 waves of up to 3 nodes, and at most 3 an hour":        {budgets: []v1.Budget{{Nodes: "7"}}, annotations: map[string]string{permit.AnnotationHourlyLimit: "3"}},
 		"allow no drift":                                         {budgets: []v1.Budget{{Nodes: "0"}}},
-		"20 waves of up to 1 node.":                              {budgets: []v1.Budget{{Nodes: "0"}}, deleted: true},
+		"will wait":                                              {budgets: []v1.Budget{{Nodes: "0"}}, retiring: true},
 	} {
 		pool := &v1.NodePool{}
 		pool.Annotations, pool.Spec.Disruption.Budgets = test.annotations, test.budgets
-		if test.deleted {
-			pool = deleted(pool, noon)
+		if test.retiring {
+			pool.Annotations = map[string]string{v1.AnnotationRetiring: "now"}
 		}
 		// A deleted pool's quarter is 5, 4, 3, 2, 2 and then 1 four times.
 		if got := paceOf(pool, 20, 20, noon).String(); !strings.Contains(got, want) {

@@ -1,0 +1,196 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/internal/phrase"
+	"joiner.dev/joiner/internal/preview"
+	"joiner.dev/joiner/internal/survey"
+)
+
+const (
+	// retirementWatch bounds the wait for a retirement that is moving, and retirementPatience that for one that is not.
+	// Both are short because the rest of the apply, which may make the pool or class that takes over, waits for them.
+	retirementWatch    = time.Minute
+	retirementPatience = 10 * time.Second
+)
+
+// Delete only starts the retirement of a pool or class. Terraform does not say whether it will go on to make a
+// successor or to remove Joiner, so this must be right for both, and must not wait for either.
+func (r *objectResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	state, diags := req.State.Raw, &resp.Diagnostics
+	if isTrue(state, handOver) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeAllowed(state, "delete"))
+	defer cancel()
+	cluster, ok := r.provider.clusterToClear(ctx, stringAttribute(state, "cluster_name"), diags)
+	if cluster == nil {
+		if ok && r.kind.fleet != nil {
+			r.provider.sweep(ctx, r.kind.scope(state), diags)
+		}
+		return
+	}
+	object := r.kind.object(state)
+	live, err := cluster.Get(ctx, object)
+	switch {
+	case err != nil, live == nil:
+	case hasSuccessor(ctx, req):
+		err = cluster.Disown(ctx, object)
+	case r.provider.superseded(ctx, cluster.Name, live, req.Private, diags):
+	case r.kind.fleet == nil:
+		err = cluster.Delete(ctx, object)
+	default:
+		err = r.retire(ctx, cluster, req, diags)
+	}
+	if err != nil && !errors.Is(err, install.ErrNoCluster) {
+		addError(diags, "Cannot remove "+install.Title(object), err)
+	}
+}
+
+func (r *objectResource) retire(ctx context.Context, cluster *install.Cluster, req resource.DeleteRequest, diags *diag.Diagnostics) error {
+	state := req.State.Raw
+	object, scope := r.kind.object(state), r.kind.scope(state)
+	marked, err := cluster.Retire(ctx, object, stringAttribute(state, "drain_timeout"), func(live *install.Object) bool {
+		var protected []string
+		if live != nil && (v1.HasDeletionProtection(live) || protectedInState(ctx, state, req.Private)) {
+			protected = []string{live.GetName()}
+		}
+		return !r.provider.superseded(ctx, cluster.Name, live, req.Private, diags) &&
+			!refuseProtected("Removing "+install.Title(object), protected, liveWorkloads(ctx, cluster), diags)
+	})
+	if err != nil || !marked {
+		return err
+	}
+	cleared, unused, err := cluster.ClearIfUnused(ctx, scope)
+	if unused || err != nil {
+		reportCleared(cleared, diags)
+		return err
+	}
+	if r.kind == nodePoolKind && getPrivate[successor](ctx, req.Private, successorKey).Cluster == cluster.Name {
+		r.provider.previews.of(cluster.Name).unwatched.Store(object.GetName(), state)
+		return nil
+	}
+	return r.watchRetirement(ctx, cluster, state, diags)
+}
+
+// watchPredecessors reports on the pools that were renamed, now that their pods have somewhere to go.
+func (r *objectResource) watchPredecessors(ctx context.Context, cluster *install.Cluster, diags *diag.Diagnostics) {
+	unwatched := &r.provider.previews.of(cluster.Name).unwatched
+	for name := range unwatched.Range {
+		if state, ours := unwatched.LoadAndDelete(name); ours {
+			if err := r.watchRetirement(ctx, cluster, state.(tftypes.Value), diags); err != nil {
+				diags.AddWarning(fmt.Sprintf("Cannot follow the retirement of NodePool %s", name), explained(err))
+			}
+		}
+	}
+}
+
+// watchRetirement waits a little for a retirement, and says where it stands if it has not ended.
+func (r *objectResource) watchRetirement(ctx context.Context, cluster *install.Cluster, state tftypes.Value, diags *diag.Diagnostics) error {
+	object, scope := r.kind.object(state), r.kind.scope(state)
+	fleet, err := cluster.Survey(ctx, scope)
+	if err != nil {
+		return err
+	}
+	if len(fleet.Users) > 0 {
+		// A pool that is leaving has spoken for itself.
+		if users := slices.DeleteFunc(fleet.Users, func(pool *install.Object) bool { return v1.IsLeaving(pool) }); len(users) > 0 {
+			diags.AddWarning(install.Title(object)+" stays until nothing uses it", fmt.Sprintf("It goes on launching nodes for %s: %s. Once they name another class, "+
+				"as this apply may be about to make them, their nodes are replaced within their budgets and the controller deletes it.",
+				phrase.Counted(len(users), "pool"), phrase.Some(namesOf(users))))
+		}
+		return nil
+	}
+	before, err := liveRemoval(ctx, cluster, object)
+	if err != nil {
+		return err
+	}
+	limit, patience := retirementWatch, retirementPatience
+	if timeout, set := drainTimeout(state); set && len(before.Stranded) == 0 {
+		// The controller first drops the schedules, then drains every node, and then terminates them.
+		limit, patience = timeAllowed(state, "delete"), patience+3*timeout
+	}
+	// There must be time left to report.
+	deadline, _ := ctx.Deadline()
+	watching, cancel := context.WithTimeout(ctx, min(limit, time.Until(deadline)*9/10))
+	defer cancel()
+	progress, err := cluster.AwaitRetirement(watching, scope, patience)
+	if err != nil {
+		return err
+	}
+	if _, set := drainTimeout(state); set && progress.Forced {
+		diags.AddWarning(fmt.Sprintf("The drain_timeout of %s ran out", install.Title(object)), "Its nodes were drained all at once, past what held them:\n"+bullets(before.Holds()))
+	}
+	if progress.Gone {
+		return nil
+	}
+	after, err := liveRemoval(ctx, cluster, object)
+	if err == nil && len(after.Nodes) > 0 {
+		warnOfRetirement(object, after, progress.Unattended, stringAttribute(state, "drain_timeout"), diags)
+	}
+	return err
+}
+
+func liveRemoval(ctx context.Context, cluster *install.Cluster, object *install.Object) (*preview.Impact, error) {
+	live, err := surveyOf(ctx, cluster)
+	if err != nil {
+		return nil, err
+	}
+	return removalOf(preview.Cluster{Survey: live}, object), nil
+}
+
+func removalOf(cluster preview.Cluster, object *install.Object) *preview.Impact {
+	if object.GroupVersionKind() == install.NodePool {
+		return cluster.RemovePool(object.GetName())
+	}
+	return cluster.RemoveClass(object.GetName())
+}
+
+func warnOfRetirement(object *install.Object, left *preview.Impact, unattended bool, drainTimeout string, diags *diag.Diagnostics) {
+	holds := left.Holds()
+	if unattended {
+		holds = slices.Insert(holds, 0, "No controller is at work on it. Joiner's is stopped, only observes, or is older than this provider.")
+	}
+	detail := "Nothing holds them. The controller goes on replacing them within the budgets."
+	if len(holds) > 0 {
+		detail = "What holds them now:\n" + bullets(holds) + "\n\nThe controller carries on as soon as that changes, as it does when this apply goes on to make another pool. " + forcing(drainTimeout)
+	}
+	diags.AddWarning(fmt.Sprintf("%s is still retiring, with %s and %s left", install.Title(object), phrase.Counted(len(left.Nodes), "node"), phrase.Counted(left.Pods, "pod")),
+		detail+" To keep it instead, put it back in the configuration.")
+}
+
+func forcing(drainTimeout string) string {
+	if drainTimeout == "" {
+		return "Nothing is forced, unless Joiner itself is removed."
+	}
+	return fmt.Sprintf("Once it has stalled for %s (drain_timeout), every node is drained at once, and after as long again the pods that remain are killed, protected or not.", drainTimeout)
+}
+
+// warnOfRetirements reminds a plan of the pools and classes that Terraform has removed and that still have nodes.
+func (d *providerData) warnOfRetirements(ctx context.Context, cluster *install.Cluster, diags *diag.Diagnostics) {
+	objects, _ := cluster.PoolsAndClasses(ctx) // What cannot be read is no reason to fail a plan.
+	for _, object := range objects {
+		if !v1.IsRetiring(object) {
+			continue
+		}
+		live, err := d.previewCluster(ctx, cluster.Name)
+		if err != nil {
+			return
+		}
+		if left := removalOf(live, object); len(left.Nodes) > 0 {
+			unattended := live.Runner != survey.RunnerJoiner || install.IgnoredRetirement(object)
+			warnOfRetirement(object, left, unattended, object.GetAnnotations()[v1.AnnotationDrainTimeout], diags)
+		}
+	}
+}

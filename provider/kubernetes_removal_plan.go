@@ -1,0 +1,102 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/internal/phrase"
+	"joiner.dev/joiner/internal/preview"
+)
+
+// planRemoval covers a pool or class that leaves the configuration, or gets another name or cluster.
+func (r *objectResource) planRemoval(ctx context.Context, req resource.ModifyPlanRequest, diags *diag.Diagnostics) {
+	prior, planned := req.State.Raw, req.Plan.Raw
+	object, scope := r.kind.object(prior), r.kind.scope(prior)
+	// Under create_before_destroy, Terraform plans the old object's removal again in the middle of the apply.
+	if r.kind.fleet == nil || isTrue(prior, handOver) || r.provider.noted(factApplying, "", "") {
+		return
+	}
+	action := "Removing " + install.Title(object)
+	if !planned.IsNull() {
+		action = "Replacing " + install.Title(object)
+	}
+	fleet, err := r.provider.fleetOf(ctx, scope)
+	if errors.Is(err, install.ErrNoCluster) {
+		return
+	}
+	if live := slices.Concat(fleet.Pools, fleet.Classes); len(live) > 0 && r.provider.superseded(ctx, scope.Cluster, live[0], req.Private, diags) {
+		return
+	}
+	r.provider.note(factRemoved, scope.Cluster, install.Title(object))
+
+	protected := protectedNames(fleet.Pools)
+	if r.kind == nodeClassKind {
+		protected = r.protectedUsers(ctx, scope.Cluster, fleet.Users)
+	} else if protectedInState(ctx, prior, req.Private) && !r.provider.unknown() {
+		protected = []string{scope.NodePool}
+	}
+	if refuseProtected(action, protected, r.provider.plannedWorkloads(ctx, scope.Cluster), diags) ||
+		r.provider.noted(factRemoved, scope.Cluster, installation) || err == nil && fleet.Size() == 0 {
+		return
+	}
+	var impact *preview.Impact
+	cluster, err := r.provider.previewCluster(ctx, scope.Cluster)
+	if err == nil {
+		impact = removalOf(cluster, object)
+	}
+	if !r.refuseOverLimit(ctx, action, prior, planned, impact, err, diags) {
+		r.warnOfRemoval(action, prior, impact, err, diags)
+	}
+}
+
+// protectedUsers names the protected pools that would be left with a class that is removed. A pool of this state is planned
+// after its class, and refuses for itself unless it moves to another; in a destroy it is planned first.
+func (r *objectResource) protectedUsers(ctx context.Context, cluster string, users []*install.Object) []string {
+	return namesOf(slices.DeleteFunc(users, func(pool *install.Object) bool {
+		return !v1.HasDeletionProtection(pool) || r.provider.noted(factRemoved, cluster, install.Title(pool)) ||
+			install.AppliedFields(pool) != nil && !r.provider.onlyDestroys(ctx)
+	}))
+}
+
+// refuseOverLimit holds a removal to max_replaced_nodes. A destroy is not held to it, since it is meant to take every node.
+func (r *objectResource) refuseOverLimit(ctx context.Context, action string, prior, planned tftypes.Value, impact *preview.Impact, err error, diags *diag.Diagnostics) (refused bool) {
+	limit, limited := replacementLimit(planned)
+	advice := "To go ahead, raise it in the same change."
+	if planned.IsNull() {
+		limit, limited = r.provider.removalLimit(prior)
+		advice = "To go ahead, raise the module's max_replaced_nodes in the same change. If the limit is the resource's own, apply a higher one first."
+	}
+	if !limited || err == nil && int64(len(impact.Nodes)) <= limit || planned.IsNull() && r.provider.onlyDestroys(ctx) {
+		return false
+	}
+	if err != nil {
+		diags.AddError(action+" may replace nodes", "They could not be counted. "+explained(err)+"\n\n"+limitUnchecked)
+	} else {
+		diags.AddError(action+" replaces "+phrase.Counted(len(impact.Nodes), "node"),
+			fmt.Sprintf("That is more than max_replaced_nodes, which is %d. %s\n\nPods to move: %d.", limit, advice, impact.Pods))
+	}
+	return true
+}
+
+func (r *objectResource) warnOfRemoval(action string, prior tftypes.Value, impact *preview.Impact, err error, diags *diag.Diagnostics) {
+	force := forcing(stringAttribute(prior, "drain_timeout"))
+	switch {
+	case err != nil:
+		diags.AddWarning(action+" may replace nodes", "They could not be counted. "+explained(err))
+	case len(impact.Nodes) == 0:
+	case r.kind == nodeClassKind:
+		diags.AddWarning(fmt.Sprintf("%s affects %s", action, phrase.Counted(len(impact.Nodes), "node")),
+			"It goes on working for the pools that name it. Their nodes go within their budgets when those pools name another class, or are removed. "+force)
+	default:
+		diags.AddWarning(fmt.Sprintf("%s drains %s and %s", action, phrase.Counted(len(impact.Nodes), "node"), phrase.Counted(impact.Pods, "pod")),
+			"The pool stops launching. Its nodes go within its budgets, each after other pools have made room for its pods. "+force+"\n\n"+impact.Describe(nil))
+	}
+}
