@@ -36,6 +36,9 @@ func (s *State) Pods() []*corev1.Pod { return read(s, s.pods.all) }
 // Budgets returns every PodDisruptionBudget, sorted by name.
 func (s *State) Budgets() []*policyv1.PodDisruptionBudget { return sorted(read(s, s.budgets.all)) }
 
+// Volumes returns every PersistentVolume, in no order.
+func (s *State) Volumes() []*corev1.PersistentVolume { return read(s, s.volumes.all) }
+
 // Pool returns the named pool, or nil.
 func (s *State) Pool(name string) *v1.NodePool {
 	return read(s, func() *v1.NodePool { return s.pools.named(name) })

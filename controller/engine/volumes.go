@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 )
 
@@ -37,10 +39,13 @@ type sharedVolume struct {
 type volumeReader struct {
 	Storage
 	users map[types.NamespacedName]int
+	nodes []Node
+	// labelValues is filled by staying.
+	labelValues map[string]sets.Set[string]
 }
 
 func newVolumeReader(s *Snapshot) *volumeReader {
-	reader := &volumeReader{Storage: s.Storage, users: map[types.NamespacedName]int{}}
+	reader := &volumeReader{Storage: s.Storage, users: map[types.NamespacedName]int{}, nodes: s.Nodes, labelValues: map[string]sets.Set[string]{}}
 	count := func(pods []*corev1.Pod) {
 		for _, pod := range pods {
 			for claim := range VolumeClaims(pod) {
@@ -87,7 +92,7 @@ func (r *volumeReader) read(pod *corev1.Pod) podVolumes {
 			continue
 		}
 		seen = append(seen, name)
-		driver, places, problem := r.resolve(name)
+		driver, places, problem := r.resolve(name, pod)
 		switch {
 		case problem != "":
 			volumes.problem = fmt.Sprintf("PersistentVolumeClaim %s %s", name, problem)
@@ -102,7 +107,7 @@ func (r *volumeReader) read(pod *corev1.Pod) podVolumes {
 	return volumes
 }
 
-func (r *volumeReader) resolve(name types.NamespacedName) (driver string, places []Requirements, problem string) {
+func (r *volumeReader) resolve(name types.NamespacedName, pod *corev1.Pod) (driver string, places []Requirements, problem string) {
 	claim := r.Claims[name]
 	switch {
 	case claim == nil:
@@ -112,12 +117,12 @@ func (r *volumeReader) resolve(name types.NamespacedName) (driver string, places
 	case claim.Status.Phase == corev1.ClaimLost:
 		return "", nil, "has lost its volume; recreate it"
 	case claim.Spec.VolumeName != "":
-		return r.resolveBound(claim)
+		return r.resolveBound(claim, pod)
 	}
 	return r.resolveUnbound(claim)
 }
 
-func (r *volumeReader) resolveBound(claim *corev1.PersistentVolumeClaim) (driver string, places []Requirements, problem string) {
+func (r *volumeReader) resolveBound(claim *corev1.PersistentVolumeClaim, pod *corev1.Pod) (driver string, places []Requirements, problem string) {
 	volume := r.Volumes[claim.Spec.VolumeName]
 	switch _, bound := claim.Annotations[volumehelper.AnnBindCompleted]; {
 	case volume == nil || volume.DeletionTimestamp != nil:
@@ -129,16 +134,10 @@ func (r *volumeReader) resolveBound(claim *corev1.PersistentVolumeClaim) (driver
 	case volume.Spec.AWSElasticBlockStore != nil:
 		driver = EBSDriver
 	}
-	if volume.Spec.NodeAffinity == nil || volume.Spec.NodeAffinity.Required == nil {
-		return driver, nil, ""
-	}
-	for _, term := range volume.Spec.NodeAffinity.Required.NodeSelectorTerms {
-		place := selectorRequirements(term.MatchExpressions)
-		// Such a volume dies with its node, and its provisioner makes another on the next one.
-		if volume.Spec.Local != nil || volume.Spec.HostPath != nil {
-			place = place.without(corev1.LabelHostname)
-		}
-		places = append(places, place)
+	places, lost := r.placesOf(volume, pod)
+	if len(lost) > 0 {
+		return "", nil, fmt.Sprintf("has its volume on node %s, which is gone or being removed; no other node can serve it, so delete the claim and the pod",
+			strings.Join(lost, " or "))
 	}
 	return driver, places, ""
 }

@@ -26,7 +26,7 @@ const (
 	Drifted       Method = "Drifted"
 	// Expiring replaces a node ahead of its expireAfter.
 	Expiring Method = "Expiring"
-	// PoolDeleted moves the pods of a deleted pool's node to other pools.
+	// PoolDeleted moves the pods of a deleted or retiring pool's node to other pools.
 	PoolDeleted Method = "PoolDeleted"
 )
 
@@ -48,6 +48,8 @@ const (
 	ReasonRemoving         engine.ReasonCode = "AlreadyRemoving"
 	ReasonDoNotDisrupt     engine.ReasonCode = "DoNotDisrupt"
 	ReasonPDB              engine.ReasonCode = "PodDisruptionBudget"
+	ReasonLocalVolume      engine.ReasonCode = "LocalVolume"
+	ReasonNoController     engine.ReasonCode = "PodWithoutController"
 	ReasonConsolidationOff engine.ReasonCode = "ConsolidationOff"
 	ReasonNotEmpty         engine.ReasonCode = "NotEmpty"
 	ReasonRecentPods       engine.ReasonCode = "RecentPodActivity"
@@ -77,6 +79,7 @@ type Rules struct {
 	rollouts map[Workload]time.Time // found on first use
 	outlooks map[string][]Span      // by pool, found on first use
 	toll     *Toll                  // found on first use
+	volumes  *LocalVolumes          // found on first use
 }
 
 // New prepares the rules for a snapshot.
@@ -133,12 +136,12 @@ func (r *Rules) Node(node *engine.Node, method Method) *Refusal {
 		return refuse(ReasonUnmanaged, time.Time{}, "the node belongs to no pool")
 	case method == PoolDeleted && !r.Doomed(node):
 		return refuse(ReasonUnmanaged, time.Time{}, "the node does not go with a deleted pool")
-	case method != PoolDeleted && policy.pool.DeletionTimestamp != nil || leaving(node):
+	case method != PoolDeleted && v1.IsLeaving(policy.pool) || leaving(node):
 		return refuse(ReasonRemoving, time.Time{}, "the node is already being removed")
 	case !initialized(node):
 		return refuse(ReasonNotInitialized, time.Time{}, "the node is not initialized yet; its claim's conditions say what it waits for")
-	case method == PoolDeleted:
-		return nil // The node must go. What protects its pods holds the drain instead.
+	case r.mustGo(node, method):
+		return r.localVolume(node) // What protects its pods holds the drain instead.
 	}
 	if method.Consolidates() {
 		if refusal := policy.consolidates(node, method); refusal != nil {
@@ -160,10 +163,14 @@ func (r *Rules) Node(node *engine.Node, method Method) *Refusal {
 	return nil
 }
 
-// Protection is the part of Node that users rely on for safety: do-not-disrupt in both forms, and
-// PodDisruptionBudgets. A claim's terminationGracePeriod lets drift, and only drift, pass its pods'.
+// Protection is the part of Node that users rely on for safety: local volumes, do-not-disrupt in both forms,
+// PodDisruptionBudgets and, against consolidation, pods with no controller. A claim's terminationGracePeriod lets
+// drift, and only drift, pass what protects pods.
 func (r *Rules) Protection(node *engine.Node, method Method) *Refusal {
-	if method != PoolDeleted && node.Node != nil && node.Node.Annotations[v1.AnnotationDoNotDisrupt] == "true" {
+	if refusal := r.localVolume(node); refusal != nil {
+		return refusal
+	}
+	if !r.mustGo(node, method) && node.Node != nil && node.Node.Annotations[v1.AnnotationDoNotDisrupt] == "true" {
 		return refuse(ReasonDoNotDisrupt, time.Time{}, "the node is annotated %s=true; remove the annotation to let it go", v1.AnnotationDoNotDisrupt)
 	}
 	if overridesPods(node, method) {
@@ -172,6 +179,13 @@ func (r *Rules) Protection(node *engine.Node, method Method) *Refusal {
 	for _, pod := range node.Pods {
 		if refusal := DoNotDisrupt(pod, r.now); refusal != nil {
 			return refusal
+		}
+	}
+	if method.Consolidates() {
+		for _, pod := range node.Pods {
+			if refusal := NoController(pod); refusal != nil {
+				return refusal
+			}
 		}
 	}
 	for _, pod := range node.Pods {
@@ -187,15 +201,21 @@ func overridesPods(node *engine.Node, method Method) bool {
 	return method == Drifted && node.Claim != nil && node.Claim.Spec.TerminationGracePeriod != ""
 }
 
-// Doomed reports whether the node goes with its deleted pool.
+// mustGo is true for a deleted pool's node. That of a retiring pool keeps every protection.
+func (r *Rules) mustGo(node *engine.Node, method Method) bool {
+	policy := r.policies[PoolName(node)]
+	return method == PoolDeleted && policy != nil && policy.pool.DeletionTimestamp != nil
+}
+
+// Doomed reports whether the node goes with its deleted or retiring pool.
 func (r *Rules) Doomed(node *engine.Node) bool {
 	policy := r.policies[PoolName(node)]
 	return policy != nil && GoesWith(node.Claim, policy.pool)
 }
 
-// GoesWith reports whether the pool is deleted and takes the claim with it, as it does unless its claims are orphaned.
+// GoesWith reports whether the pool takes one of its claims with it: it is retiring, or deleted without orphaning them.
 func GoesWith(claim *v1.NodeClaim, pool *v1.NodePool) bool {
-	return pool.DeletionTimestamp != nil && !slices.Contains(pool.Finalizers, metav1.FinalizerOrphanDependents) &&
+	return v1.IsRetiring(pool) || pool.DeletionTimestamp != nil && !slices.Contains(pool.Finalizers, metav1.FinalizerOrphanDependents) &&
 		slices.ContainsFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == pool.UID })
 }
 

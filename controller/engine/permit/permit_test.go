@@ -17,10 +17,11 @@ import (
 
 // fixture is a day-old node with one pod, which nothing keeps.
 type fixture struct {
-	pool *v1.NodePool
-	node engine.Node
-	pod  *corev1.Pod
-	pdbs []*policyv1.PodDisruptionBudget
+	pool    *v1.NodePool
+	node    engine.Node
+	pod     *corev1.Pod
+	pdbs    []*policyv1.PodDisruptionBudget
+	volumes map[string]*corev1.PersistentVolume
 }
 
 func newFixture() *fixture {
@@ -30,6 +31,7 @@ func newFixture() *fixture {
 		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "cart-1", CreationTimestamp: born, Labels: map[string]string{"app": "cart", "tier": "web"}},
 		Status:     corev1.PodStatus{StartTime: &born, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
 	}
+	f.pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: "cart", Controller: new(true)}}
 	f.node = engine.Node{
 		Name:  "web-1",
 		Claim: &v1.NodeClaim{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: born, Labels: map[string]string{v1.LabelNodePool: "web"}}},
@@ -41,7 +43,7 @@ func newFixture() *fixture {
 }
 
 func (f *fixture) rules() *Rules {
-	return New(&engine.Snapshot{Pools: []engine.Pool{{NodePool: f.pool}}, Nodes: []engine.Node{f.node}}, f.pdbs, noon)
+	return New(&engine.Snapshot{Pools: []engine.Pool{{NodePool: f.pool}}, Nodes: []engine.Node{f.node}, Storage: engine.Storage{Volumes: f.volumes}}, f.pdbs, noon)
 }
 
 func (f *fixture) protect(value string) {

@@ -48,6 +48,14 @@ func CheckDoNotDisrupt(pod *corev1.Pod) error {
 	return fmt.Errorf("%s=%q does not protect the pod; use \"true\" or a positive duration such as \"30m\"", v1.AnnotationDoNotDisrupt, value)
 }
 
+// NoController returns a refusal for a pod that nothing would re-create, which consolidation spares.
+func NoController(pod *corev1.Pod) *Refusal {
+	if !engine.Movable(pod) || metav1.GetControllerOfNoCopy(pod) != nil {
+		return nil
+	}
+	return refuse(ReasonNoController, time.Time{}, "pod %s has no controller to re-create it, so its node is not consolidated; delete the pod or wait for it to end", podName(pod))
+}
+
 // LeftByDrain reports whether a drain never touches the pod: its node owns it, or it would come
 // straight back because it tolerates the taint of a draining node.
 func LeftByDrain(pod *corev1.Pod) bool {

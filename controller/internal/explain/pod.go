@@ -87,7 +87,7 @@ func (c *Cluster) bound(p *Pod, pod *corev1.Pod) {
 	if pod.Status.Phase == corev1.PodPending {
 		p.Reason.Message += ", so it waits for its images or volumes and not for a node; kubectl describe pod says which"
 	}
-	for _, refusal := range []*permit.Refusal{permit.DoNotDisrupt(pod, c.survey.Now), permit.NewPDBs(c.survey.Budgets).Blocks(pod)} {
+	for _, refusal := range []*permit.Refusal{permit.DoNotDisrupt(pod, c.survey.Now), permit.NoController(pod), permit.NewPDBs(c.survey.Budgets).Blocks(pod)} {
 		if refusal != nil {
 			p.Blocks = append(p.Blocks, reasonOf(refusal))
 		}

@@ -57,7 +57,7 @@ var grounds = map[permit.Method]string{
 	permit.Empty:         "it is empty",
 	permit.Underutilized: "its pods can run for less",
 	permit.Drifted:       "it has drifted",
-	permit.PoolDeleted:   "its pool is deleted",
+	permit.PoolDeleted:   "its pool is being removed",
 	permit.Expiring:      "it is about to expire",
 }
 

@@ -48,8 +48,7 @@ func (d *doctor) round(ctx context.Context) error {
 		case what != kindEventStatus:
 			symptoms[check.InstanceID] = append(symptoms[check.InstanceID], symptom{what, check.Since.Add(statusCheckPatience), announcements[what].Message})
 		case fresh && claim.DeletionTimestamp == nil:
-			unhealthyInstances.WithLabelValues(string(what)).Inc()
-			errs = append(errs, d.respond(ctx, claim, what, now))
+			errs = append(errs, d.treat(ctx, verdict{claim: claim, symptom: symptom{what, now, announcements[what].Message}}, now))
 		}
 	}
 	var patients []patient
@@ -116,9 +115,11 @@ func (d *doctor) treat(ctx context.Context, v verdict, now time.Time) error {
 		v.held = "the cluster is shifted away from " + zone
 	}
 	if v.held != "" {
-		machine.Announce(d.svc, claim, events.Event{Warning: true, Reason: "NodeRepairBlocked", Key: "held", Every: 15 * time.Minute,
-			Message: fmt.Sprintf("%s, but %s", v.symptom.text, v.held)})
+		d.announceHold(claim, v.symptom.text, v.held)
 		return nil
+	}
+	if held, err := d.heldByVolume(ctx, claim, v.symptom.text); held || err != nil {
+		return err
 	}
 	if v.symptom.kind != kindUnhealthy {
 		unhealthyInstances.WithLabelValues(string(v.symptom.kind)).Inc()

@@ -82,6 +82,22 @@ var announcements = map[kind]events.Event{
 	kindSystemStatus:           {Warning: true, Reason: "InstanceUnhealthy", Message: "The instance fails its EC2 system status check"},
 }
 
+// heldByVolume reports whether a local volume keeps a machine that the cause would remove, and says so in an event.
+func (r responder) heldByVolume(ctx context.Context, claim *v1.NodeClaim, cause string) (bool, error) {
+	if claim.DeletionTimestamp != nil {
+		return false, nil
+	}
+	refusal, err := machine.LocalVolume(ctx, r.svc, r.svc.Cluster.NodeOf(claim))
+	if refusal != nil {
+		r.announceHold(claim, cause, refusal.Message)
+	}
+	return refusal != nil, err
+}
+
+func (r responder) announceHold(claim *v1.NodeClaim, cause, hold string) {
+	machine.Announce(r.svc, claim, events.Event{Warning: true, Reason: "NodeRepairBlocked", Key: "held", Every: 15 * time.Minute, Message: cause + ", but " + hold})
+}
+
 // respond acts on a notice about one claim. Doing so twice, or in another order, ends the same way.
 func (r responder) respond(ctx context.Context, claim *v1.NodeClaim, what kind, at time.Time) (err error) {
 	if what == kindTerminated && claim.DeletionTimestamp != nil {
@@ -90,6 +106,12 @@ func (r responder) respond(ctx context.Context, claim *v1.NodeClaim, what kind, 
 	machine.Announce(r.svc, claim, announcements[what])
 	if what == kindRebalance && !r.svc.Settings.DrainOnRebalance {
 		return nil
+	}
+	// These may come to nothing, and removing the node would be sure to lose its data.
+	if what == kindRebalance || what == kindScheduledChange {
+		if held, err := r.heldByVolume(ctx, claim, announcements[what].Message); held || err != nil {
+			return err
+		}
 	}
 	// The capacity is ruled out first, or the replacement would be launched into it.
 	switch what {

@@ -67,6 +67,20 @@ func (r *rig) deliver(bodies ...string) error {
 	return (&queue{responder: r.responder}).round(r.Ctx)
 }
 
+func TestALocalVolumeYieldsOnlyToEC2TakingTheInstance(t *testing.T) {
+	for what, removed := range map[kind]bool{kindScheduledChange: false, kindRebalance: false, kindSpotInterrupted: true, kindTerminated: true} {
+		r := newRig(t)
+		r.Settings.DrainOnRebalance = true
+		claim, _ := r.Machine("node", "pool")
+		r.Create(machinetest.LocalVolume("node"))
+		r.Sync()
+		r.Must(r.respond(r.Ctx, claim, what, r.Time.Now()))
+		if r.Deleted(claim) != removed {
+			t.Errorf("%s: removed is %t:\n%s", what, !removed, r.Told())
+		}
+	}
+}
+
 func TestBadMessagesAffectNoOthers(t *testing.T) {
 	r := newRig(t)
 	hit, _ := r.Machine("hit", "pool")
@@ -149,6 +163,7 @@ func TestUnhealthyMachines(t *testing.T) {
 	}
 	dead := trouble{condition: corev1.NodeReady, status: corev1.ConditionUnknown, age: 30 * time.Minute}
 	failing := trouble{check: kindInstanceStatus, age: 2 * time.Minute}
+	localVolume := func(r *rig) { r.Create(machinetest.LocalVolume("n0")) } // The cache does not show it yet.
 	younger := func(t trouble) trouble { t.age -= time.Second; return t }
 	for name, test := range map[string]struct {
 		// troubles are those of the first machines of a pool of six, of which two may be unhealthy.
@@ -169,6 +184,9 @@ func TestUnhealthyMachines(t *testing.T) {
 		"both count together": {troubles: []trouble{failing, failing, dead}, told: "NodeRepairBlocked"},
 		"repair turned off":   {troubles: []trouble{failing, dead}, prepare: func(r *rig) { r.Settings.Gates.NodeRepair = false }, removed: 1},
 		"zonal shift":         {troubles: []trouble{dead}, prepare: func(r *rig) { r.shifted = []string{machinetest.Zone} }, told: "shifted away"},
+		"volume, repair":      {troubles: []trouble{dead}, prepare: localVolume, told: "holds the local volume data"},
+		"volume, check":       {troubles: []trouble{failing}, prepare: localVolume, told: "holds the local volume data"},
+		"volume, event":       {troubles: []trouble{{check: kindEventStatus}}, prepare: localVolume, told: "holds the local volume data"},
 		"recovered unseen": {troubles: []trouble{dead}, prepare: func(r *rig) {
 			node := r.Cluster.Node("n0").DeepCopy()
 			node.Status.Conditions[0].Status = corev1.ConditionTrue

@@ -159,6 +159,14 @@ func (s *sweeper) retire(ctx context.Context, stray *aws.Instance, node *corev1.
 		}
 		return s.terminate(ctx, stray)
 	}
+	refusal, err := machine.LocalVolume(ctx, s.svc, node)
+	if err != nil {
+		return err
+	}
+	if refusal != nil {
+		s.svc.Events.Warning(node, "NodeClaimMissing", "The node has no claim and no pool to adopt it, but %s", refusal.Message)
+		return nil
+	}
 	if busy {
 		if *draining || s.svc.Clock.Since(since) < poolPatience {
 			s.svc.Events.Warning(node, "NodeClaimMissing", "The node has no claim. It is drained after %s unless pool %s exists to adopt it",

@@ -112,15 +112,20 @@ func (r *reconciler) findNode(ctx context.Context, name string) (*termination, e
 	}
 	claim := r.svc.Cluster.ClaimOf(node)
 	switch {
-	case claim == nil && node.Labels[v1.LabelNodeClass] == "" && node.Labels[v1.LabelNodePool] == "":
+	case claim == nil && !r.ours(node):
 		return nil, nil
 	case claim == nil:
-		if _, err := aws.InstanceID(node.Spec.ProviderID); err != nil {
-			return nil, nil // another provider's node
-		}
 		return &termination{svc: r.svc, cloud: r.cloud, node: node}, nil
 	case claim.DeletionTimestamp == nil && claim.Spec.NodeClassRef.IsEC2NodeClass():
 		return nil, r.svc.Client.Delete(ctx, claim.DeepCopy(), client.Preconditions{UID: &claim.UID})
 	}
 	return nil, nil
+}
+
+// ours tells a Node that has lost its claim from another provider's, which has the same finalizer and pool label.
+func (r *reconciler) ours(node *corev1.Node) bool {
+	name := node.Labels[v1.LabelNodePool]
+	pool := r.svc.Cluster.Pool(name)
+	_, err := aws.InstanceID(node.Spec.ProviderID)
+	return node.Labels[v1.LabelNodeClass] != "" || name != "" && err == nil || pool != nil && pool.Spec.Template.Spec.NodeClassRef.IsEC2NodeClass()
 }

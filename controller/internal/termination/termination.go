@@ -176,9 +176,9 @@ func (t *termination) instanceDied(ctx context.Context) (bool, error) {
 	if permit.Ready(t.node) || now.Before(t.nextLook) {
 		return false, nil
 	}
-	id, err := aws.InstanceID(t.node.Spec.ProviderID)
-	if err != nil {
-		return false, err
+	id := t.namedInstance(t.node.Spec.ProviderID)
+	if id == "" {
+		return false, nil
 	}
 	instance, err := t.cloud.Get(ctx, id)
 	if aws.Ended(instance, err) {
@@ -273,11 +273,11 @@ func (t *termination) terminate(ctx context.Context) (time.Duration, error) {
 		return instancePoll, nil
 	}
 	id, err := t.instanceID(ctx)
-	if err == nil {
+	if id != "" {
 		err = t.cloud.Terminate(ctx, id)
 	}
 	switch {
-	case aws.IsNotFound(err):
+	case aws.IsNotFound(err), id == "" && err == nil:
 		return 0, nil
 	case err != nil:
 		t.svc.Events.Publish(events.Event{Object: t.subject(), Warning: true, Reason: "FailedTermination", Key: string(t.subject().GetUID()), Message: err.Error()})
@@ -289,12 +289,23 @@ func (t *termination) terminate(ctx context.Context) (time.Duration, error) {
 	})
 }
 
+// namedInstance returns "" for a provider id that names no EC2 instance. If the machine has one all the same, the
+// sweep for instances without a claim finds it.
+func (t *termination) namedInstance(providerID string) string {
+	id, err := aws.InstanceID(providerID)
+	if err != nil {
+		t.svc.Events.Warning(t.subject(), "InvalidProviderID", "No instance is terminated, because %v", err)
+	}
+	return id
+}
+
+// instanceID returns "" and no error if there is nothing to terminate.
 func (t *termination) instanceID(ctx context.Context) (string, error) {
 	if t.claim == nil {
-		return aws.InstanceID(t.node.Spec.ProviderID)
+		return t.namedInstance(t.node.Spec.ProviderID), nil
 	}
 	if t.claim.Status.ProviderID != "" {
-		return aws.InstanceID(t.claim.Status.ProviderID)
+		return t.namedInstance(t.claim.Status.ProviderID), nil
 	}
 	// A launch may have succeeded without being recorded.
 	instance, err := t.cloud.InstanceOf(ctx, t.claim)
@@ -307,7 +318,11 @@ func (t *termination) instanceID(ctx context.Context) (string, error) {
 // release lets the Nodes go before the claim, which is what brings a new leader back here.
 func (t *termination) release(ctx context.Context) error {
 	if t.node != nil {
-		for _, node := range t.svc.Cluster.NodesByProviderID(t.node.Spec.ProviderID) {
+		nodes := t.svc.Cluster.NodesByProviderID(t.node.Spec.ProviderID)
+		if t.node.Spec.ProviderID == "" {
+			nodes = []*corev1.Node{t.node}
+		}
+		for _, node := range nodes {
 			if err := t.releaseNode(ctx, node); err != nil {
 				return err
 			}

@@ -234,3 +234,30 @@ func TestTerminationWaitsForAZonalShiftAndForEC2(t *testing.T) {
 	r.run(2)
 	r.expect(t, "", false)
 }
+
+func TestAProviderIDThatNamesNoInstanceHoldsUpNothing(t *testing.T) {
+	for _, id := range []string{"kind://docker/a/b", "aws:///zone-a/", "i-node", ""} {
+		for _, orphan := range []bool{false, true} {
+			if id == "" && !orphan {
+				continue // Such a claim has no Node, and EC2 is asked what it launched.
+			}
+			r := newRig(t, func(claim *v1.NodeClaim, node *corev1.Node) {
+				claim.Status.ProviderID, node.Spec.ProviderID = id, id
+				node.Labels[v1.LabelNodeClass], node.Status.Conditions = "default", nil
+				if orphan {
+					claim.Finalizers = nil
+				}
+			})
+			web := pod("web")
+			r.Create(web)
+			if r.Must(r.Client.Delete(r.Ctx, r.claim)); orphan {
+				r.Must(r.Client.Delete(r.Ctx, r.node))
+			}
+			r.run(8)
+			r.expect(t, "running", false)
+			if r.Exists(web) || !strings.Contains(r.Told(), "InvalidProviderID") {
+				t.Errorf("%q: the pod exists: %t; the events are:\n%s", id, r.Exists(web), r.Told())
+			}
+		}
+	}
+}
