@@ -111,7 +111,7 @@ Stays    DoNotDisrupt     2      $0.1920  c
 Goes     Empty            1      $0.0960  e
 
 Unschedulable:
-  Pod shop/gpu (1 pod, such as shop/gpu)
+  ReplicaSet shop/gpu (1 pod, such as shop/gpu)
     NodePool main has no instance type with example.com/dongle; allow one that has it
 `)(c.Fleet(), nil)
 	requireTable(`
@@ -176,7 +176,7 @@ Pod shop/job has a node: it is Running on c.
 It keeps its node from being removed:
   DoNotDisrupt: pod shop/job is annotated karpenter.sh/do-not-disrupt=true; remove the annotation or wait for the pod to end
 
-Workload:  Pod shop/job
+Workload:  ReplicaSet shop/job
 Requests:  200m cpu
 `)(c.Pod("shop", "job"))
 }
@@ -213,7 +213,7 @@ func TestADeletedPoolsNodeGoesToAnotherPool(t *testing.T) {
 		node("a"), pod("web", "cpu: 1", "", "nodeName: a"))
 	s.Claims[0].OwnerReferences = []metav1.OwnerReference{{UID: "main"}}
 	report, err := New(s).Node("a")
-	if got := tableOf(t, report, err); !strings.Contains(got, "goes, because its pool is deleted") || !strings.Contains(got, "of pool next") {
+	if got := tableOf(t, report, err); !strings.Contains(got, "goes, because its pool is being removed") || !strings.Contains(got, "of pool next") {
 		t.Error(got)
 	}
 }

@@ -62,6 +62,9 @@ func pod(name, requests, metadata, spec string) string {
 	if strings.Contains(spec, "nodeName") {
 		status = "{phase: Running}"
 	}
+	if !strings.Contains(metadata, "ownerReferences") {
+		metadata = "ownerReferences: [{kind: ReplicaSet, name: " + name + ", controller: true}], " + metadata
+	}
 	return fmt.Sprintf(`---
 {apiVersion: v1, kind: Pod, metadata: {namespace: shop, name: %[1]s, uid: %[1]s, %[2]s},
   spec: {containers: [{name: main, resources: {requests: {%[3]s}}}], %[4]s}, status: %[5]s}
