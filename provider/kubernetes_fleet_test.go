@@ -34,11 +34,7 @@ func runOnPool(t *testing.T, env *environment, pool string) (wait func()) {
 func TestAFleetSurvivesEverythingButDestroy(t *testing.T) {
 	env := cluster(t)
 	sandbox := env.sandbox(t)
-	instances := func(pool string) []string {
-		ids, err := env.AWS.Instances(t.Context(), infra.Scope{Cluster: env.Cluster, NodePool: pool})
-		check(t, err)
-		return ids
-	}
+	instances := func(pool string) []string { return env.instances(t, infra.Scope{NodePool: pool}) }
 	base := installation("") + nodeClass("local.cluster", "role = joiner_node_role.this.name")
 	pool := func(attributes string) string {
 		return `
@@ -78,36 +74,54 @@ resource "joiner_node_pool" "web" {
 		output{t, string(generated)}.says(`cpu = "100"`, "echo $${HOME}").lacks("hash").lacks("joiner.dev/").lacks("720h")
 	})
 
-	w.run("apply", "-replace=joiner_controller.this", "-replace=joiner_crds.this").says("2 added", "2 destroyed")
+	// No way of replacing a resource under its own name touches a node.
+	w.run("apply", "-replace=joiner_controller.this", "-replace=joiner_crds.this", "-replace=joiner_node_class.web").says("3 added", "3 destroyed")
 	w.run("taint", "joiner_node_pool.web")
-	w.run("plan").says("Replacing NodePool web drains 1 node and 1 pod")
-	w.run("untaint", "joiner_node_pool.web")
+	w.run("apply").says("1 added", "1 destroyed").lacks("drains")
+	w.write(base + pool("lifecycle { create_before_destroy = true }"))
+	w.run("apply", "-replace=joiner_node_pool.web", "-replace=joiner_node_class.web", "-replace=joiner_controller.this").says("3 added", "3 destroyed").lacks("Warning")
+	w.write(base + pool("replicas = 0\nmax_replaced_nodes = 0"))
+	w.fail("plan").says("Giving NodePool web replicas removes 1 node", "more than max_replaced_nodes, which is 0")
 	w.write(base + pool("replicas = 1"))
-	w.run("plan").says("must be replaced", "Replacing NodePool web drains 1 node and 1 pod")
-	w.write(base + pool("replicas = 1\nmax_replaced_nodes = 0"))
-	w.fail("plan", "-refresh=false").says("Replacing NodePool web replaces 1 node", "more than max_replaced_nodes, which is 0")
+	w.run("apply").says("0 destroyed")
+	env.object(t, poolResource, "", "web").has(map[string]string{"spec.replicas": "1"})
+	w.write(base + pool(""))
+	w.run("apply").says("0 destroyed")
+	env.object(t, poolResource, "", "web").has(map[string]string{"spec.replicas": "<nil>", "metadata.deletionTimestamp": "<nil>"})
+	w.run("plan", "-detailed-exitcode").lacks("Warning")
+
 	w.write(installation("") + strings.Replace(nodeClass("local.cluster", "role = joiner_node_role.this.name\nmax_replaced_nodes = 0"), `= "web"`, `= "renamed"`, 1) + pool(""))
-	w.fail("plan", "-refresh=false").says("Replacing EC2NodeClass web replaces 1 node", "add the new class beside this one")
+	w.fail("plan", "-refresh=false").says("Replacing EC2NodeClass web replaces 1 node")
+	w.write(installation("") + strings.Replace(pool("depends_on = [joiner_controller.this]"), "joiner_node_class.web.name", `"web"`, 1))
+	w.fail("plan").says("NodePool web names EC2NodeClass web, which this plan removes")
+	w.write(base + strings.Replace(pool(""), "joiner_node_class.web.name", `"wbe"`, 1))
+	w.fail("plan").says(`unknown node_class "wbe"`, "The classes are: manual, web.")
 	w.write("")
-	w.run("plan").says("drains 2 nodes and 2 pods", "cannot bring back: NodePool manual, EC2NodeClass manual")
+	w.fail("plan").says("NodePool manual runs 1 pod on 1 node", "force_destroy")
 	if now := instances(""); len(fleet) != 2 || !slices.Equal(now, fleet) {
 		t.Fatalf("the instances were %v and are %v", fleet, now)
 	}
 
-	// A running controller drains a pool that is removed, and other pools keep their nodes. It may not delete the
-	// class's instance profile, so the provider does.
+	// A pod with nowhere to go holds its pool.
+	forced := strings.Replace(installation(""), `drain_timeout = "3s"`, `drain_timeout = "3s"`+"\nforce_destroy = true", 1)
+	w.write(forced + nodeClass("local.cluster", "role = joiner_node_role.this.name"))
+	w.run("apply").says("Removing NodePool web drains 1 node and 1 pod", "NodePool web is still retiring", "No other pool or node can take default/on-web-")
+	env.object(t, deploymentResource, "default", "on-web").delete()
+	env.object(t, poolResource, "", "web").awaitGone()
+
+	// The controller may not delete the class's instance profile, so the provider does.
 	check(t, sandbox.AWS.Inject(awssim.Fault{Action: "iam:DeleteInstanceProfile", Principal: "*" + infra.ControllerRoleName(env.Cluster) + "*", Kind: awssim.Deny}))
-	w.write(installation(""))
-	w.run("apply").says("Removing NodePool web drains 1 node and 1 pod", "could not clean up", "iam:DeleteInstanceProfile").lacks("Terminated nodes")
+	w.write(forced)
+	w.run("apply").says("could not clean up", "iam:DeleteInstanceProfile").lacks("Terminated nodes")
 	if len(instances("web")) != 0 || len(instances("manual")) != 1 {
 		t.Fatalf("left are %v of pool web and %v of pool manual", instances("web"), instances("manual"))
 	}
 
 	// All at once: an unsupported cluster, a dead controller, a pool that Terraform never knew, and a pod that cannot move.
 	moveCluster(t, env, "1.29")
-	w.fail("plan").says("does not support Kubernetes 1.29")
+	w.run("plan").says("does not support Kubernetes 1.29")
 	sandbox.Controllers.HoldDown(true)
 	defer sandbox.Controllers.HoldDown(false)
-	w.destroy().says("Terminated nodes that still ran 1 pod", "default/on-manual-")
+	w.destroy().says("cannot bring back: NodePool manual, EC2NodeClass manual", "Terminated nodes that still ran 1 pod", "default/on-manual-")
 	env.checkUninstalled(t)
 }

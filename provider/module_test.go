@@ -115,6 +115,7 @@ func TestModuleDestroyWithTheControllerDead(t *testing.T) {
 	shared := env.sandbox(t)
 	w := env.workspace(t, moduleWith(`
   drain_timeout = "2s"
+  force_destroy = true
   controller    = { identity = "irsa", replicas = 1 }
   node_classes  = {}
   node_pools    = {}`))

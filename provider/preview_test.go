@@ -36,7 +36,7 @@ const previewedModule = `
   }
   node_pools = {
     web = {
-      disruption = { consolidate_after = "Never", budgets = [{ nodes = "0" }] }
+      disruption = { consolidate_after = "Never", budgets = [{ nodes = "<budget>" }] }
       template   = { requirements = [{ key = "topology.kubernetes.io/zone", operator = "In", values = [<zones>] }] }
       <pool>
     }
@@ -51,6 +51,7 @@ func TestThePlanCountsTheNodesThatThenDrift(t *testing.T) {
 	zone := func(letter string) string { return env.Account.Region + letter }
 	base := map[string]string{
 		"image": sim.ReleaseImages(), "memory": "1Gi", "zones": fmt.Sprintf("%q, %q, %q", zone("a"), zone("b"), zone("c")),
+		"budget":     "0",
 		"guards":     "deletion_protection = true",
 		"batch pool": `batch = { disruption = { consolidate_after = "Never", budgets = [{ nodes = "0" }] }, template = { node_class = "batch" } }`,
 	}
@@ -141,7 +142,20 @@ func TestThePlanCountsTheNodesThatThenDrift(t *testing.T) {
 		says("template.requirements (2 nodes)", "Pods to move: 2", "allow no drift", "2 pods would fit nowhere", "default/web-b-", "Cost: $")
 	applies(1, drift.ReasonNodeClass, "batch class", "kubelet = { max_pods = 20 }").says("Changing EC2NodeClass batch replaces 1 node", "kubelet.max_pods (1 node)")
 	image := sim.ReleaseImages()
-	applies(3, drift.ReasonImage, "image", image).says("ami_selector_terms (3 nodes)")
+	applies(3, drift.ReasonImage, "image", image).says("ami_selector_terms (3 nodes)", "The budgets of NodePool web pace the drift of 3 nodes", "will wait")
+
+	// A preview goes by the budgets of its own plan, although the class is planned before its pool.
+	w.write(config("image", image, "budget", "1"))
+	w.run("plan", "-refresh=false").says("Lifting the freeze of NodePool web lets 3 waiting nodes go", "Drifted: 3")
+	w.write(config("image", image, "budget", "1", "class", "detailed_monitoring = true"))
+	w.run("plan", "-refresh=false").says("Changing EC2NodeClass default replaces 3 nodes", "Pool web: 3 waves of up to 1 node").lacks("will wait")
+
+	// A value that is not known stops a plan that could exceed its limit.
+	unknown := "user_data = timestamp()"
+	w.write(config("image", image, "class", unknown, "guards", "max_replaced_nodes = 2"))
+	w.fail("plan", "-refresh=false").says("Changing EC2NodeClass default may replace up to 3 nodes", "max_replaced_nodes cannot be checked")
+	w.write(config("image", image, "class", unknown, "guards", "max_replaced_nodes = 3"))
+	w.run("plan", "-refresh=false").says("may replace up to 3 nodes")
 
 	// Without EC2's word on the instances there is no count, which stops only a guarded plan.
 	oneSubnet := fmt.Sprintf("subnet_selector_terms = [{ id = %q }]", subnet)
