@@ -118,9 +118,9 @@ func refuse(code engine.ReasonCode, until time.Time, message string) *permit.Ref
 func (c *chooser) report(node *engine.Node, refusal *permit.Refusal) {
 	c.wakeAt(refusal.Until)
 	switch refusal.Code {
-	case permit.ReasonDoNotDisrupt, permit.ReasonPDB, reasonZonalShift, reasonBackoff:
+	case permit.ReasonDoNotDisrupt, permit.ReasonPDB, permit.ReasonLocalVolume, reasonZonalShift, reasonBackoff:
 		c.events = append(c.events, onMachine(node, events.Event{Reason: "DisruptionBlocked", Message: refusal.Message})...)
-	case permit.ReasonRollout, reasonChurn:
+	case permit.ReasonRollout, permit.ReasonNoController, reasonChurn:
 		c.unconsolidatable(node, refusal.Reason)
 	}
 }

@@ -86,6 +86,11 @@ func (k *kubernetes) lookLive(ctx context.Context, names []string) (*view, error
 	for i := range budgets.Items {
 		v.pdbs = append(v.pdbs, &budgets.Items[i])
 	}
+	volumes, err := machine.LiveVolumes(ctx, k.svc)
+	if err != nil {
+		return nil, err
+	}
+	v.snapshot.Storage.Volumes = volumes
 	// Pods come last, to leave the least time between reading them and acting.
 	return v, each(nodes, func(node *engine.Node) error {
 		// Not %w: a cached object that turns out to be gone must stop the commit, not pass for read.

@@ -75,5 +75,8 @@ func (r deletion) discard(ctx context.Context, name string, pool *v1.NodePool) e
 	if err := r.svc.Reader.Get(ctx, client.ObjectKey{Name: name}, live); err != nil || !permit.GoesWith(live, pool) || r.serving(live) {
 		return client.IgnoreNotFound(err)
 	}
+	if refusal, err := machine.LocalVolume(ctx, r.svc, r.svc.Cluster.NodeOf(live)); refusal != nil || err != nil {
+		return err
+	}
 	return machine.Remove(ctx, r.svc, live, "nodepool_deleted")
 }

@@ -17,6 +17,8 @@ import (
 	v1 "joiner.dev/joiner/controller/api/v1"
 	"joiner.dev/joiner/controller/engine"
 	"joiner.dev/joiner/controller/engine/permit"
+	"joiner.dev/joiner/controller/internal/events"
+	"joiner.dev/joiner/controller/internal/machine"
 	"joiner.dev/joiner/controller/internal/metrics"
 	"joiner.dev/joiner/controller/internal/services"
 )
@@ -127,7 +129,17 @@ func (s *staticPools) shrink(ctx context.Context, snapshot *engine.Snapshot, poo
 	var failures []error
 	rules := permit.New(snapshot, s.svc.Cluster.Budgets(), s.svc.Clock.Now())
 	allowance := rules.Allowance(pool.Name, permit.Drifted).Nodes
-	for _, node := range leastNeeded(nodes, s.svc.Clock.Now())[:count] {
+	for _, node := range leastNeeded(nodes, s.svc.Clock.Now()) {
+		if count == 0 {
+			break
+		}
+		if refusal, err := machine.LocalVolume(ctx, s.svc, node.Node); err != nil {
+			return errors.Join(append(failures, err)...)
+		} else if refusal != nil {
+			machine.Announce(s.svc, node.Claim, events.Event{Reason: "DisruptionBlocked", Message: refusal.Message})
+			continue
+		}
+		count--
 		if node.Claim.CreationTimestamp.Before(&pool.CreationTimestamp) {
 			if allowance == 0 || rules.Protection(node, permit.Empty) != nil {
 				continue

@@ -3,6 +3,7 @@ package provisioning
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -52,4 +53,16 @@ func TestStaticPoolCountsLeavingNodesAgainstItsLimit(t *testing.T) {
 	w.scale(pool, 5)
 	w.requireClaims(2, "while one is terminating")
 	w.RequireEvent("FailedScaling", "limit of 3 nodes")
+}
+
+func TestAPoolThatWasGivenReplicasShedsItsOlderNodesWithinItsBudget(t *testing.T) {
+	w := newWorld(t)
+	pool := w.Pool("static", func(pool *v1.NodePool) { pool.Spec.Disruption.Budgets = []v1.Budget{{Nodes: "1"}} })
+	w.scale(pool, 4)
+	for _, claim := range w.requireClaims(4, "at four replicas") {
+		w.boot(claim)
+	}
+	pool.CreationTimestamp.Time = w.Time.Now().Add(time.Minute)
+	w.scale(pool, 1)
+	w.requireClaims(3, "while one is terminating")
 }
