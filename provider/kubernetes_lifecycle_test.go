@@ -122,11 +122,10 @@ func TestInClusterLifecycle(t *testing.T) {
 			}),
 		},
 		{
-			// Neither another spelling, on either side, nor what others add is a change.
+			// Neither another spelling, on either side, nor the metadata that others add is a change.
 			PreConfig: func() {
-				pool.patch(`{metadata: {labels: {owner: other}}, spec: {weight: 7, limits: {cpu: 1k}, disruption: {consolidateAfter: 1m30s}}}`)
+				pool.patch(`{metadata: {labels: {owner: other}}, spec: {limits: {cpu: 1k}, disruption: {consolidateAfter: 1m30s}}}`)
 				deployment.patch(`metadata: {annotations: {owner: other}}`)
-				class.patch(`spec: {tags: {owner: other}}`)
 			},
 			Config:   strings.NewReplacer(`"48h"`, `"2880m"`, `"1.5Ti"`, `"1536Gi"`, `price = "0.5"`, `price = "0.50"`).Replace(second),
 			PlanOnly: true,
@@ -136,8 +135,8 @@ func TestInClusterLifecycle(t *testing.T) {
 				crd.patch(`spec: {names: {categories: [other]}}`)
 				deployment.patch(`spec: {replicas: 1}`)
 				service.delete()
-				class.patch(`spec: {kubelet: {maxPods: 20}}`)
-				pool.patch(`spec: {limits: {cpu: "1"}, template: {metadata: {labels: {extra: label}}}}`)
+				class.patch(`spec: {kubelet: {maxPods: 20}, tags: {owner: other}}`)
+				pool.patch(`spec: {weight: 7, limits: {cpu: "1"}, template: {metadata: {labels: {extra: label}}}}`)
 				overlay.patch(`spec: {price: "9"}`)
 				buffer.delete()
 			},
@@ -146,7 +145,7 @@ func TestInClusterLifecycle(t *testing.T) {
 				expectActions(plancheck.ResourceActionUpdate, append([]string{"joiner_crds.this"}, addresses[:4]...)...).PreApply,
 				plancheck.ExpectResourceAction(addresses[4], plancheck.ResourceActionCreate))},
 			Check: resource.ComposeTestCheckFunc(isSecond, func(*terraform.State) error {
-				pool.has(map[string]string{"spec.weight": "7", "metadata.labels.owner": "other"})
+				pool.has(map[string]string{"spec.weight": "<nil>", "metadata.labels.owner": "other"})
 				return nil
 			}),
 		},

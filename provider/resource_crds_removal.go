@@ -103,9 +103,13 @@ func warnOfRemoval(action string, state tftypes.Value, fleet install.Fleet, coun
 		detail = append(detail, fmt.Sprintf("Their pods are evicted and the instances terminated. Once no pod has left for %s (drain_timeout), "+
 			"the rest are killed with their nodes.", finalDrainTimeout(state)))
 		workloads, err := count()
-		var protected []string
+		var protected, withVolumes []string
 		for _, pool := range slices.Sorted(maps.Keys(workloads)) {
 			protected = append(protected, workloads[pool].Protected...)
+			withVolumes = append(withVolumes, workloads[pool].WithLocalVolumes...)
+		}
+		if len(withVolumes) > 0 {
+			detail = append(detail, "The data of the local volumes on these nodes is lost: "+phrase.AtMost(podsShown, withVolumes)+".")
 		}
 		if err != nil {
 			detail = append(detail, "The protected pods among them could not be listed. "+explained(err))

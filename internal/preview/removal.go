@@ -73,6 +73,8 @@ type Workload struct {
 	Nodes, Pods int
 	// Protected names the pods that have do-not-disrupt or a PodDisruptionBudget.
 	Protected []string
+	// WithLocalVolumes names the nodes whose end would take a PersistentVolume with it.
+	WithLocalVolumes []string
 }
 
 // Workloads returns each pool's, by name. It counts the nodes that have lost their claims too.
@@ -90,6 +92,14 @@ func (c Cluster) Workloads() map[string]Workload {
 	}
 	for _, pool := range pools {
 		workloads[pool] = Workload{Nodes: workloads[pool].Nodes + 1}
+	}
+	volumes := permit.NewLocalVolumes(slices.Values(c.Volumes))
+	for _, node := range c.Nodes {
+		if pool, ours := pools[node.Name]; ours && volumes.Holds(node, nil) != nil {
+			workload := workloads[pool]
+			workload.WithLocalVolumes = append(workload.WithLocalVolumes, node.Name)
+			workloads[pool] = workload
+		}
 	}
 	budgets := permit.NewPDBs(c.Budgets)
 	for _, pod := range c.Pods {

@@ -28,6 +28,7 @@ import (
 //	node NAME POOL TYPE[/spot] WORKLOAD...   adds a Ready node with a pod of each workload
 //	bind NODE WORKLOAD           adds a pod; with "unseen" in front, the cache misses it until "catch-up"
 //	delete-pool NAME [orphan]
+//	retire-pool NAME
 //	scale WORKLOAD N
 //	drift REASON|none NODE...    sets the Drifted condition; "*" is every node
 //	protect|unready|delete NODE
@@ -129,6 +130,8 @@ func (w *fakeWorld) play(line string) (err error) {
 		w.editPool(words[0], func(pool *v1.NodePool) {
 			pool.DeletionTimestamp, pool.Finalizers = new(metav1.NewTime(w.now())), words[1:]
 		})
+	case "retire-pool":
+		w.editPool(words[0], func(pool *v1.NodePool) { metav1.SetMetaDataAnnotation(&pool.ObjectMeta, v1.AnnotationRetiring, "now") })
 	case "boot":
 		w.bootTime, err = time.ParseDuration(rest)
 	case "shift":
