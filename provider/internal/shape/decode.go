@@ -15,20 +15,24 @@ type ownership struct {
 	everything bool
 	// applied is this level of the tree of fields that we applied.
 	applied map[string]any
+	// written is this level of the tree of fields that anyone wrote. They belong unless they equal their default.
+	written map[string]any
 }
 
 func (o ownership) at(path ...string) (inner ownership, explicit bool) {
 	inner = o
 	for _, key := range path {
 		inner.applied, explicit = inner.applied["f:"+key].(map[string]any)
+		inner.written, _ = inner.written["f:"+key].(map[string]any)
 	}
 	return inner, explicit
 }
 
-// Refresh returns the prior state with each attribute that it sets brought up to date. A value keeps its spelling
-// unless its meaning changed, and fields that only others have set stay out.
+// Refresh returns the prior state brought up to date, with whatever anyone has added to the spec. A value keeps its
+// spelling unless its meaning changed. Defaults, what webhooks add, others' labels and annotations, and a replicas
+// that the state lacks stay out.
 func (s *Shape) Refresh(prior tftypes.Value, live map[string]any) tftypes.Value {
-	return s.root.decodeFields(prior, live, ownership{})
+	return s.root.decodeFields(prior, live, ownership{written: writtenSpec(live)})
 }
 
 // Import fills a state's attributes from a live object. If applied, a tree as in managedFields, is not nil, it takes
@@ -48,7 +52,7 @@ func (f *field) decodeFields(prior tftypes.Value, live any, owned ownership) tft
 		}
 		// What a new list item must have is shown even when it equals the default.
 		explicit = explicit || owned.everything && prior.IsNull() && child.Required && child.Fallback == nil
-		changed := (owned.everything || child.Fallback != nil) && !child.isUnset(now)
+		changed := (owned.everything || inner.written != nil || child.Fallback != nil) && !child.isUnset(now)
 		if now == nil || !explicit && !changed {
 			continue
 		}
@@ -76,8 +80,8 @@ func (f *field) isUnset(live any) bool {
 func (f *field) decode(prior tftypes.Value, live any, owned ownership) tftypes.Value {
 	of := prior.Type()
 	if live == nil {
-		// Clients that rewrite an object leave out empty values.
-		if zero := Plain(prior); isEmpty(zero) || zero == "" || zero == false {
+		// Clients that rewrite an object leave out empty values. Only for rootVolume does false mean the same as unset.
+		if zero := Plain(prior); isEmpty(zero) || zero == "" || zero == false && f.Key == "rootVolume" {
 			return prior
 		}
 		return null(of)
@@ -131,7 +135,7 @@ func (f *field) decodeMap(prior tftypes.Value, live any, owned ownership) tftype
 	for key, value := range fields {
 		if old, ok := before[key]; ok && !old.IsNull() {
 			entries[key] = f.decodeText(old, value)
-		} else if _, explicit := owned.at(key); explicit || owned.everything {
+		} else if inner, explicit := owned.at(key); explicit || owned.everything || inner.written != nil {
 			entries[key] = f.decodeText(null(tftypes.String), value)
 		}
 	}
