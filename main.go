@@ -2,11 +2,10 @@
 package main
 
 import (
-	"context"
 	"flag"
 	"log"
 
-	"github.com/hashicorp/terraform-plugin-framework/providerserver"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6/tf6server"
 
 	"joiner.dev/joiner/provider"
 )
@@ -15,8 +14,11 @@ func main() {
 	debug := flag.Bool("debug", false, "run on its own, so that a debugger can attach")
 	flag.Parse()
 
-	options := providerserver.ServeOpts{Address: "terraform.local/joiner/joiner", Debug: *debug}
-	if err := providerserver.Serve(context.Background(), provider.New, options); err != nil {
+	var options []tf6server.ServeOpt
+	if *debug {
+		options = append(options, tf6server.WithManagedDebug())
+	}
+	if err := tf6server.Serve(provider.Address, provider.NewServer, options...); err != nil {
 		log.Fatal(err)
 	}
 }

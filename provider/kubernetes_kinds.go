@@ -42,7 +42,8 @@ type objectKind struct {
 var nodeClassKind = &objectKind{
 	description: "An EC2NodeClass: the images, network, identity and disks of nodes. Creating or changing it waits until the controller has resolved it, " +
 		"and fails if a selector matches nothing. Changing anything but `tags`, `labels` or `annotations` may replace its nodes, within their pools' budgets; the plan says how many.\n\n" +
-		"~> **Destroying a class drains and terminates its nodes.** To rename one, set `create_before_destroy`, so that pools move to the new class first.",
+		"Destroying a class only marks it as retiring. It goes on launching nodes for the pools that name it, and the controller deletes it once nothing uses it.\n\n" +
+		"`user_data` is sensitive, so `-generate-config-out` writes it as `null`. Copy it from the object before you apply.",
 	gvk: install.NodeClass,
 	meanings: map[string]shape.Meaning{
 		"spec.blockDeviceMappings.ebs.volumeSize": shape.Quantity,
@@ -57,7 +58,8 @@ var nodeClassKind = &objectKind{
 
 var nodePoolKind = &objectKind{
 	description: "A NodePool: which nodes may be launched, how many, and when they may be removed. Changing `template` may replace its nodes, within the budgets; the plan says how many.\n\n" +
-		"~> **Destroying a pool drains and terminates its nodes.** So does renaming it, or adding or removing `replicas`.",
+		"Destroying or renaming a pool starts its retirement: it launches nothing more, and the controller moves its pods to other pools within the budgets. " +
+		"Replacing it under the same name touches no node.",
 	gvk: install.NodePool,
 	meanings: map[string]shape.Meaning{
 		"spec.limits":                               shape.Quantity,

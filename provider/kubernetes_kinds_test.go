@@ -116,14 +116,19 @@ func filled(schema apiextensionsv1.JSONSchemaProps, counter *int64) any {
 	return fmt.Sprintf("text-%d", *counter)
 }
 
+func filledObject(kind *objectKind) *install.Object {
+	crds := api.CRDs()
+	i := slices.IndexFunc(crds, func(crd *apiextensionsv1.CustomResourceDefinition) bool { return crd.Spec.Names.Kind == kind.gvk.Kind })
+	live := &install.Object{Object: map[string]any{"spec": filled(crds[i].Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"], new(int64))}}
+	if kind.complete != nil {
+		kind.complete(live)
+	}
+	return live
+}
+
 func TestEveryFieldSurvivesImportAndApply(t *testing.T) {
 	for _, kind := range allKinds {
-		crds := api.CRDs()
-		i := slices.IndexFunc(crds, func(crd *apiextensionsv1.CustomResourceDefinition) bool { return crd.Spec.Names.Kind == kind.gvk.Kind })
-		live := &install.Object{Object: map[string]any{"spec": filled(crds[i].Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"], new(int64))}}
-		if kind.complete != nil {
-			kind.complete(live)
-		}
+		live := filledObject(kind)
 		state := kind.shape().Import(configOf(t, kind.resource(), "{}").Raw, live.Object, nil)
 		if diff := cmp.Diff(live.Object["spec"], kind.object(state).Object["spec"]); diff != "" {
 			t.Errorf("%s (-live +applied):\n%s", kind.gvk.Kind, diff)
@@ -183,7 +188,7 @@ func TestImportLeavesOutDefaults(t *testing.T) {
 	}
 }
 
-func TestRefreshShowsOnlyRealChangesToOurFields(t *testing.T) {
+func TestRefreshShowsOnlyRealChanges(t *testing.T) {
 	const prior = `{labels: {team: a}, limits: {memory: 1.5Gi, cpu: "1000"}, disruption: {budgets: [{reasons: [Empty]}]},
 		template: {node_class: c, labels: {a: b}, expire_after: 1h, taints: [], requirements: [{key: k, operator: Exists}]}}`
 	for name, c := range map[string]struct {
@@ -198,8 +203,10 @@ func TestRefreshShowsOnlyRealChangesToOurFields(t *testing.T) {
 		"an empty list left out":       {path: []string{"spec", "template", "spec", "taints"}},
 		"another's label":              {path: []string{"metadata", "labels", "owner"}, live: "x"},
 		"another's annotation":         {path: []string{"metadata", "annotations"}, live: map[string]any{"karpenter.sh/nodepool-hash": "1"}},
-		"another's field":              {path: []string{"spec", "weight"}, live: int64(5)},
-		"another's limit":              {path: []string{"spec", "limits", "pods"}, live: "5"},
+		"a replicas that is not set":   {path: []string{"spec", "replicas"}, live: int64(5)},
+		"a default written out":        {path: []string{"spec", "disruption", "consolidationPolicy"}, live: "WhenEmptyOrUnderutilized"},
+		"an added field":               {[]string{"spec", "weight"}, int64(5), "weight", `5`},
+		"an added limit":               {[]string{"spec", "limits", "pods"}, "5", "limits", `{"cpu":"1000","memory":"1.5Gi","pods":"5"}`},
 		"a changed quantity":           {[]string{"spec", "limits", "cpu"}, "1", "limits", `{"cpu":"1","memory":"1.5Gi"}`},
 		"a removed map":                {[]string{"spec", "limits"}, nil, "limits", `null`},
 		"a removed label":              {[]string{"metadata", "labels"}, map[string]any{"x": "y"}, "labels", `{}`},
@@ -223,6 +230,26 @@ func TestRefreshShowsOnlyRealChangesToOurFields(t *testing.T) {
 		} else if got, _ := json.Marshal(shape.Plain(rawAttribute(refreshed, c.attribute))); string(got) != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
+	}
+}
+
+// The state starts empty, so every field of the CRD counts as added from outside.
+func TestRefreshShowsEveryFieldOfTheSpec(t *testing.T) {
+	for _, kind := range allKinds {
+		live := filledObject(kind)
+		state := kind.shape().Refresh(configOf(t, kind.resource(), "{}").Raw, live.Object)
+		unstructured.RemoveNestedField(live.Object, "spec", "replicas")
+		if diff := cmp.Diff(live.Object["spec"], kind.object(state).Object["spec"]); diff != "" {
+			t.Errorf("%s (-live +state):\n%s", kind.gvk.Kind, diff)
+		}
+	}
+}
+
+func TestRefreshShowsARemovedFalse(t *testing.T) {
+	state := configOf(t, nodeClassKind.resource(), `{associate_public_ip_address: false, block_device_mappings: [{device_name: a, root_volume: false}]}`).Raw
+	refreshed := nodeClassKind.shape().Refresh(state, yamlTree(t, `{spec: {blockDeviceMappings: [{deviceName: a}]}}`))
+	if diff := cmp.Diff(yamlTree(t, `{block_device_mappings: [{device_name: a, root_volume: false}]}`), shape.Plain(refreshed)); diff != "" {
+		t.Error(diff)
 	}
 }
 
@@ -259,6 +286,8 @@ func TestValidationNeedsNoCluster(t *testing.T) {
 		{pool, `{template: {node_class: c}, disruption: {budgets: [{schedule: "0 0 * * sat-sun", duration: 1h}]}}`, `disruption.budgets[0].schedule: `},
 		{pool, `{template: {node_class: c}, annotations: {joiner.dev/disruption-time-zone: Mars/Olympus}}`, "Mars/Olympus"},
 		{pool, `{template: {node_class: c}, labels: {"a b": c}}`, "labels: "},
+		{pool, `{template: {node_class: c, requirements: [{key: karpenter.sh/capacity-typ, operator: Exists}]}}`, `Did you mean "karpenter.sh/capacity-type"?`},
+		{class, `{role: r, block_device_mappings: [{ebs: {volume_size: "20"}}], ` + selectors + `}`, `Did you mean "20Gi"?`},
 		{class, `{role: r, ` + selectors + `}`, ""},
 		{class, `{instance_profile: "?", ` + selectors + `}`, ""},
 		{class, `{role: r, instance_profile: p, ` + selectors + `}`, "instance_profile"},

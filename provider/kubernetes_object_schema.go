@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"joiner.dev/joiner/controller/api/admission"
+	"joiner.dev/joiner/internal/attribute"
 	"joiner.dev/joiner/provider/internal/shape"
 )
 
@@ -36,13 +37,8 @@ func (r *objectResource) Schema(ctx context.Context, _ resource.SchemaRequest, r
 		"timeouts":     clusterTimeoutsAttribute(ctx),
 	}
 	if r.kind.fleet != nil {
-		attributes["drain_timeout"] = drainTimeoutAttribute()
-		attributes[maxReplacedNodes] = maxReplacedNodesAttribute()
 		// The name becomes a label of each node.
 		name.Validators = append(name.Validators, kubernetesName(validation.IsValidLabelValue))
-	}
-	if r.kind == nodePoolKind {
-		attributes[deletionProtection] = deletionProtectionAttribute()
 	}
 	if r.kind.namespaced {
 		attributes["namespace"] = schema.StringAttribute{
@@ -53,6 +49,7 @@ func (r *objectResource) Schema(ctx context.Context, _ resource.SchemaRequest, r
 		}
 	}
 	attributes["name"] = name
+	maps.Copy(attributes, r.removalAttributes())
 	maps.Copy(attributes, r.kind.shape().Attributes())
 	resp.Schema = schema.Schema{MarkdownDescription: r.kind.description, Attributes: attributes}
 }
@@ -70,6 +67,10 @@ func (r *objectResource) ValidateConfig(_ context.Context, req resource.Validate
 		if at.Known && !strings.Contains(fault.Detail, "validation rules were not checked") {
 			resp.Diagnostics.AddAttributeError(at.Path, "Invalid "+r.kind.gvk.Kind, cmp.Or(at.Path.String(), r.kind.gvk.Kind)+": "+r.describeFault(*fault, at.Meaning))
 		}
+	}
+	// The API's faults suggest nothing, and the plan, which would, is not reached.
+	if resp.Diagnostics.HasError() {
+		reportMistakes(attribute.ResourceType(r.kind.gvk.Kind), req.Config.Raw, true, &resp.Diagnostics)
 	}
 	if check := r.kind.checkAnnotations; check != nil {
 		if err := check(object.GetAnnotations()); err != nil {

@@ -129,7 +129,7 @@ resource "joiner_controller" "this" {
 	const named = "cluster_name = local.cluster\n"
 	back := moveCluster(t, env, "1.29")
 	w := env.workspace(t, fmt.Sprintf(controller, named))
-	w.fail("plan").says("does not support Kubernetes 1.29", "tested on 1.30 to 1.36")
+	w.fail("plan").says("does not support Kubernetes 1.29", "tested on 1.30 to 1.37")
 
 	w.write(fmt.Sprintf(controller, named+`allow_findings = ["kubernetes-unsupported"]`))
 	w.run("plan").says("does not support Kubernetes 1.29", "1 to add")

@@ -8,11 +8,20 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/function"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
+	"github.com/hashicorp/terraform-plugin-framework/providerserver"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 
 	"joiner.dev/joiner/internal/version"
+	"joiner.dev/joiner/provider/internal/strict"
 )
 
-// New returns the provider.
+// Address is the provider's source address.
+const Address = "terraform.local/joiner/joiner"
+
+// NewServer returns what Terraform talks to.
+func NewServer() tfprotov6.ProviderServer { return strict.Wrap(providerserver.NewProtocol6(New())()) }
+
+// New returns the provider with its typed schema.
 func New() provider.Provider { return &joinerProvider{} }
 
 type joinerProvider struct{}
@@ -51,5 +60,6 @@ func (*joinerProvider) Functions(context.Context) []func() function.Function {
 		func() function.Function { return supportsFunction{} },
 		func() function.Function { return upgradePathFunction{} },
 		func() function.Function { return convertFunction{} },
+		func() function.Function { return knownFieldsFunction{} },
 	}
 }

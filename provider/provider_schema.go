@@ -60,7 +60,10 @@ func providerSchema() schema.Schema {
 					"cluster_ca_certificate": text("PEM certificate of the authority that signed the server's certificate.",
 						matches(`-----BEGIN CERTIFICATE-----`, "must be PEM text; pass EKS's certificate_authority data through base64decode()")),
 					"tls_server_name": text("Name to expect in the server's certificate."),
-					"proxy_url":       text("URL of an HTTP, HTTPS or SOCKS5 proxy.", matches(`^(https?|socks5)://\S+$`, "must start with http://, https:// or socks5://")),
+					"proxy_url": schema.StringAttribute{
+						Optional: true, Sensitive: true, MarkdownDescription: "URL of an HTTP, HTTPS or SOCKS5 proxy. It may hold a user and password.",
+						Validators: []validator.String{secretMatches(`^(https?|socks5)://\S+$`, "must start with http://, https:// or socks5://, and have no spaces")},
+					},
 					"token": schema.StringAttribute{
 						Optional: true, Sensitive: true,
 						MarkdownDescription: "Bearer token to use instead of the tokens that the provider mints. It is not renewed.",

@@ -36,6 +36,17 @@ func matches(pattern, message string) validator.String {
 	return stringvalidator.RegexMatches(regexp.MustCompile(pattern), message)
 }
 
+// secretMatches is matches for a sensitive value, which its error does not quote.
+func secretMatches(pattern, message string) validator.String {
+	form := regexp.MustCompile(pattern)
+	return stringCheck{message, func(text string) string {
+		if !form.MatchString(text) {
+			return "This " + message + "."
+		}
+		return ""
+	}}
+}
+
 // parsedBy validates a string with the function that will read it.
 func parsedBy[T any](what string, parse func(string) (T, error)) validator.String {
 	return stringCheck{"must be " + what, func(text string) string {

@@ -44,6 +44,8 @@ type Field struct {
 	Atomic bool
 	// Reference means that the value is the name of another object.
 	Reference bool
+	// Sensitive means that the value may hold secrets.
+	Sensitive bool
 	// ServerDefault is what the API server fills in, and Fallback is what we send, for an attribute that is not set.
 	ServerDefault, Fallback any
 }
@@ -91,7 +93,7 @@ func (l layout) field(prefix, key string, schema apiextensionsv1.JSONSchemaProps
 	}
 	f := &Field{
 		Name: snakeCase(key), Path: []string{key}, Description: schema.Description, Required: required,
-		Key: key, At: at, Fallback: l.fallbacks[at],
+		Key: key, At: at, Fallback: l.fallbacks[at], Sensitive: slices.Contains(l.sensitive, at),
 		Atomic: schema.Type == "array" || schema.XMapType != nil && *schema.XMapType == "atomic",
 	}
 	if schema.Default != nil {

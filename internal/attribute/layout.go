@@ -16,12 +16,14 @@ type layout struct {
 	references map[string]reference
 	// fallbacks make optional a field that the API requires.
 	fallbacks map[string]any
+	// sensitive lists the strings that may hold secrets.
+	sensitive []string
 }
 
 type reference struct{ attribute, description string }
 
 var layouts = map[string]layout{
-	"EC2NodeClass":   {typeName: "joiner_node_class"},
+	"EC2NodeClass":   {typeName: "joiner_node_class", sensitive: []string{"spec.userData"}},
 	"CapacityBuffer": {typeName: "joiner_capacity_buffer"},
 	"NodeOverlay":    {typeName: "joiner_node_overlay", fallbacks: map[string]any{"spec.requirements": []any{}}},
 	"NodePool": {

@@ -28,7 +28,7 @@ variable "enable_karpenter" {
 }
 
 variable "takeover" {
-  description = "Whether to adopt an installed Karpenter, 0.33 or later, with its nodes. To keep its pools and classes as they are, also set node_classes and node_pools to {}."
+  description = "Whether to adopt an installed Karpenter, 0.33 or later, with its nodes. Its pools and classes stay as they are, and the module makes no default ones."
   type        = bool
   default     = false
   nullable    = false
@@ -37,15 +37,16 @@ variable "takeover" {
 variable "cluster_config" {
   description = <<-EOT
     Guards the cluster's upgrades; see joiner_upgrade_guard. version is the Kubernetes version that the cluster should run: give the same value
-    to the resource that manages the cluster. auto_upgrade sets EKS's upgrade policy. While enable_karpenter is false, findings only warn.
+    to the resource that manages the cluster. auto_upgrade sets EKS's upgrade policy. The other fields are horizon_days and allow_findings.
+    Without it the guard only reads and warns. While enable_karpenter is false, findings only warn.
   EOT
-  type = object({
-    version        = optional(string)
-    auto_upgrade   = optional(bool)
-    horizon_days   = optional(number)
-    allow_findings = optional(set(string))
-  })
-  default = null
+  type        = any
+  default     = null
+
+  validation {
+    condition     = var.cluster_config == null || can(keys(var.cluster_config))
+    error_message = "cluster_config must be an object, such as { auto_upgrade = false }."
+  }
 }
 
 variable "controller_version" {
@@ -83,107 +84,48 @@ variable "tags" {
 
 variable "controller" {
   description = "The controller's pod, identity and settings. The fields are those of joiner_controller."
-  type = object({
-    identity           = optional(string)
-    namespace          = optional(string)
-    service_account    = optional(string)
-    image_digest       = optional(string)
-    image_pull_policy  = optional(string)
-    image_pull_secrets = optional(list(string))
-    replicas           = optional(number)
-    resources = optional(object({
-      requests = optional(map(string))
-      limits   = optional(map(string))
-    }))
-    node_selector = optional(map(string))
-    tolerations = optional(list(object({
-      key                = optional(string)
-      operator           = optional(string)
-      value              = optional(string)
-      effect             = optional(string)
-      toleration_seconds = optional(number)
-    })))
-    affinity                    = optional(string)
-    topology_spread_constraints = optional(string)
-    priority_class_name         = optional(string)
-    dns_policy                  = optional(string)
-    host_network                = optional(bool)
-    env                         = optional(map(string))
-    secret_env                  = optional(map(object({ name = string, key = string })))
-    labels                      = optional(map(string))
-    pod_labels                  = optional(map(string))
-    pod_annotations             = optional(map(string))
-    settings                    = optional(map(string))
-    feature_gates               = optional(map(bool))
-    price_table                 = optional(string)
-    mode                        = optional(string)
-    service_monitor             = optional(object({ labels = optional(map(string)), interval = optional(string) }))
-    timeouts                    = optional(object({ create = optional(string), read = optional(string), update = optional(string), delete = optional(string) }))
-  })
-  default  = {}
-  nullable = false
+  type        = any
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition     = can(keys(var.controller))
+    error_message = "controller must be an object, such as { replicas = 2 }."
+  }
 }
 
 variable "controller_role" {
   description = "The controller's IAM role. The fields are those of joiner_controller_role; additional_node_role_arns lists roles that node classes may use besides the module's."
-  type = object({
-    existing_role_arn               = optional(string)
-    name                            = optional(string)
-    path                            = optional(string)
-    description                     = optional(string)
-    max_session_duration            = optional(number)
-    permissions_boundary_arn        = optional(string)
-    additional_policy_arns          = optional(set(string))
-    additional_policy_json          = optional(string)
-    additional_trust_policy_json    = optional(string)
-    additional_node_role_arns       = optional(set(string), [])
-    exclusive_policies              = optional(bool)
-    inline_policy                   = optional(bool)
-    ssm_parameter_arns              = optional(set(string))
-    manage_instance_profiles        = optional(bool, true)
-    create_pod_identity_association = optional(bool)
-    create_spot_service_linked_role = optional(bool)
-    tags                            = optional(map(string))
-  })
-  default  = {}
-  nullable = false
+  type        = any
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition     = can(keys(var.controller_role))
+    error_message = "controller_role must be an object, such as { path = \"/joiner/\" }."
+  }
 }
 
 variable "node_role" {
   description = "The nodes' IAM role, instance profile and access entry. The fields are those of joiner_node_role."
-  type = object({
-    existing_role_arn            = optional(string)
-    name                         = optional(string)
-    path                         = optional(string)
-    description                  = optional(string)
-    max_session_duration         = optional(number)
-    permissions_boundary_arn     = optional(string)
-    additional_policy_arns       = optional(set(string))
-    additional_trust_policy_json = optional(string)
-    exclusive_policies           = optional(bool)
-    attach_cni_policy            = optional(bool)
-    attach_ssm_policy            = optional(bool)
-    create_instance_profile      = optional(bool, true)
-    create_access_entry          = optional(bool)
-    access_entry_type            = optional(string)
-    tags                         = optional(map(string))
-  })
-  default  = {}
-  nullable = false
+  type        = any
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition     = can(keys(var.node_role))
+    error_message = "node_role must be an object, such as { path = \"/joiner/\" }."
+  }
 }
 
 variable "interruption_queue" {
   description = "The queue for spot interruptions and maintenance notices. The fields are those of joiner_interruption_queue; enabled = false does without one."
-  type = object({
-    enabled                           = optional(bool, true)
-    name                              = optional(string)
-    rule_name_prefix                  = optional(string)
-    kms_key_arn                       = optional(string)
-    kms_data_key_reuse_period_seconds = optional(number)
-    sqs_managed_sse_enabled           = optional(bool)
-    additional_policy_json            = optional(string)
-    tags                              = optional(map(string))
-  })
-  default  = {}
-  nullable = false
+  type        = any
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition     = can(keys(var.interruption_queue))
+    error_message = "interruption_queue must be an object, such as { enabled = false }."
+  }
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // Attributes returns the shape's part of a resource schema. None is computed: what is not set stays null, whatever
-// the API server or anyone else puts there.
+// default the API server gives it.
 func (s *Shape) Attributes() map[string]schema.Attribute { return s.attributes(s.root) }
 
 func (s *Shape) attributes(parent *field) map[string]schema.Attribute {
@@ -45,7 +45,7 @@ func (s *Shape) attribute(f *field) schema.Attribute {
 			NestedObject: schema.NestedAttributeObject{Attributes: s.attributes(f)},
 		}
 	}
-	return schema.StringAttribute{Required: required, Optional: !required, MarkdownDescription: text}
+	return schema.StringAttribute{Required: required, Optional: !required, Sensitive: f.Sensitive, MarkdownDescription: text}
 }
 
 func (s *Shape) describe(f *field) string {
