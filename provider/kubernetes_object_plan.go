@@ -53,6 +53,7 @@ func (r *objectResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 		r.previewEdit(ctx, prior, planned, diags)
 		r.previewReplicas(ctx, prior, planned, diags)
 	}
+	r.kind.reportMistakes(prior, planned, diags)
 	if r.kind == nodePoolKind {
 		r.advisePool(ctx, prior, planned, diags)
 		r.requireClass(ctx, prior, planned, diags)

@@ -13,7 +13,7 @@ func (r *objectResource) removalAttributes() map[string]schema.Attribute {
 		return nil
 	}
 	attributes := map[string]schema.Attribute{
-		"drain_timeout": drainTimeoutOption("How long the object's retirement may stall before all its nodes are drained at once. They are terminated " +
+		"drain_timeout": drainTimeoutAttribute("How long the object's retirement may stall before all its nodes are drained at once. They are terminated " +
 			"after as long again, with the pods that a PodDisruptionBudget or `do-not-disrupt` still holds. Unset, nothing is ever forced."),
 		maxReplacedNodes: maxReplacedNodesAttribute(),
 		adopt: schema.BoolAttribute{
@@ -34,12 +34,4 @@ func (r *objectResource) removalAttributes() map[string]schema.Attribute {
 		}
 	}
 	return attributes
-}
-
-func drainTimeoutAttribute() schema.Attribute {
-	return nodePoolKind.resource().(*objectResource).removalAttributes()["drain_timeout"]
-}
-
-func deletionProtectionAttribute() schema.Attribute {
-	return nodePoolKind.resource().(*objectResource).removalAttributes()[deletionProtection]
 }

@@ -34,7 +34,7 @@ func timeAllowed(object tftypes.Value, operation string) time.Duration {
 	return time.Duration(clusterTimeouts[operation]) * time.Minute
 }
 
-func drainTimeoutOption(description string) schema.StringAttribute {
+func drainTimeoutAttribute(description string) schema.StringAttribute {
 	return schema.StringAttribute{
 		Optional:            true,
 		MarkdownDescription: description + " Apply a change before the removal that needs it.",

@@ -40,7 +40,7 @@ func (*crdsResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 			"id":           importIDAttribute("<cluster_name>"),
 			"cluster_name": clusterNameAttribute(),
 			adopt:          adoptAttribute(),
-			"drain_timeout": drainTimeoutOption("On destroy, how long the drain may go without a pod leaving before the remaining nodes are terminated, " +
+			"drain_timeout": drainTimeoutAttribute("On destroy, how long the drain may go without a pod leaving before the remaining nodes are terminated, " +
 				"past disruption budgets and `do-not-disrupt`. Default: `5m`, or half of the delete timeout if that is less."),
 			forceDestroy: schema.BoolAttribute{
 				Optional: true,

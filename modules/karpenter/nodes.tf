@@ -10,6 +10,8 @@ resource "joiner_node_class" "this" {
   labels        = each.value.labels
   annotations   = each.value.annotations
   drain_timeout = var.drain_timeout
+  adopt         = var.adopt ? true : null
+  hand_over     = each.value.hand_over
 
   max_replaced_nodes = each.value.max_replaced_nodes != null ? each.value.max_replaced_nodes : var.max_replaced_nodes
 
@@ -60,6 +62,8 @@ resource "joiner_node_pool" "this" {
   labels        = each.value.labels
   annotations   = each.value.annotations
   drain_timeout = var.drain_timeout
+  adopt         = var.adopt ? true : null
+  hand_over     = each.value.hand_over
 
   max_replaced_nodes  = each.value.max_replaced_nodes != null ? each.value.max_replaced_nodes : var.max_replaced_nodes
   deletion_protection = each.value.deletion_protection != null ? each.value.deletion_protection : var.deletion_protection
