@@ -60,7 +60,7 @@ func (c *Cluster) start(ctx context.Context, installed programs.Kubernetes) (err
 	if err != nil {
 		return err
 	}
-	c.Controllers, err = podrunner.Start(podrunner.Options{
+	c.Controllers, err = podrunner.Start(ctx, podrunner.Options{
 		Binary: filepath.Join(s.options.BinDir, "joiner"), Group: s.group, Dir: filepath.Join(dir, "pods"), LogDir: c.LogDir(),
 		Nodes: systemNodes, Client: system, WriteKubeconfig: c.WriteTokenKubeconfig, AWSURL: s.AWSURL, Region: s.AWS.Region(),
 		HasPodIdentity: func(namespace, name string) bool {

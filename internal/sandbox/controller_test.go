@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"joiner.dev/joiner/internal/sandbox/awssim"
 	"joiner.dev/joiner/internal/sandbox/controlplane"
 	"joiner.dev/joiner/internal/sandbox/podrunner"
 	"joiner.dev/joiner/internal/sandbox/sandboxtest"
@@ -85,6 +86,7 @@ func TestAControllerRunsUnderPodIdentity(t *testing.T) {
 	must(eks.NewFromConfig(box.AWSConfig()).CreatePodIdentityAssociation(t.Context(), &eks.CreatePodIdentityAssociationInput{
 		ClusterName: &box.Name, Namespace: aws.String("default"), ServiceAccount: &name, RoleArn: createRole(t, box, name, `{"Service":"pods.eks.amazonaws.com"}`),
 	}))
+	box.AWS.Advance(awssim.AssociationLag)
 	box.Controllers.FailPulls(name)
 	createController(t, box, name, "", nil)
 	awaitWaiting(t, box, name, "ImagePullBackOff", "")
@@ -127,7 +129,7 @@ func TestACrashIsReportedAsAKubeletWould(t *testing.T) {
 func TestTheAPIServerKnowsEKSTokens(t *testing.T) {
 	box := shared(t)
 	listNodes := func(cluster string) error {
-		signed := must(sts.NewPresignClient(sts.NewFromConfig(box.AWSConfig())).PresignGetCallerIdentity(t.Context(), nil,
+		signed := must(sts.NewPresignClient(sts.NewFromConfig(box.AWSConfig(), func(o *sts.Options) { o.BaseEndpoint = nil })).PresignGetCallerIdentity(t.Context(), nil,
 			sts.WithPresignClientFromClientOptions(sts.WithAPIOptions(http.SetHeaderValue("x-k8s-aws-id", cluster), http.SetHeaderValue("X-Amz-Expires", "60")))))
 		_, err := kubernetes.NewForConfigOrDie(&rest.Config{
 			Host: box.Endpoint, TLSClientConfig: rest.TLSClientConfig{CAData: box.CAPEM},

@@ -10,19 +10,33 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 )
 
+// AssociationLag is how long a new or changed association takes to have effect. The reference of
+// CreatePodIdentityAssociation and UpdatePodIdentityAssociation says "several seconds".
+const AssociationLag = 3 * time.Second
+
 // association binds a service account to a role through Pod Identity.
 type association struct {
 	tagged
 	id, roleARN        string
 	holder             ServiceAccount
 	disableSessionTags bool
-	created            time.Time
+	created, modified  time.Time
+	// formerRoleARN is in effect for AssociationLag after a change. It is empty for a new association.
+	formerRoleARN string
+}
+
+// roleAt returns the role that pods get, or "".
+func (a *association) roleAt(now time.Time) string {
+	if now.Before(a.modified.Add(AssociationLag)) {
+		return a.formerRoleARN
+	}
+	return a.roleARN
 }
 
 func (a *association) describe() *types.PodIdentityAssociation {
 	return &types.PodIdentityAssociation{
 		AssociationArn: &a.arn, AssociationId: &a.id, RoleArn: &a.roleARN, Tags: a.tags, DisableSessionTags: &a.disableSessionTags,
-		ClusterName: &a.holder.Cluster, Namespace: &a.holder.Namespace, ServiceAccount: &a.holder.Name, CreatedAt: &a.created, ModifiedAt: &a.created,
+		ClusterName: &a.holder.Cluster, Namespace: &a.holder.Namespace, ServiceAccount: &a.holder.Name, CreatedAt: &a.created, ModifiedAt: &a.modified,
 	}
 }
 
@@ -72,7 +86,7 @@ func (r *request) createAssociation(in *eks.CreatePodIdentityAssociationInput) (
 	}
 	return r.once(in.ClientRequestToken, in, func() (any, error) {
 		a := &association{
-			id: r.newID("a"), roleARN: aws.ToString(in.RoleArn), disableSessionTags: aws.ToBool(in.DisableSessionTags), created: r.now(),
+			id: r.newID("a"), roleARN: aws.ToString(in.RoleArn), disableSessionTags: aws.ToBool(in.DisableSessionTags), created: r.now(), modified: r.now(),
 			holder: ServiceAccount{c.Name, aws.ToString(in.Namespace), aws.ToString(in.ServiceAccount)},
 		}
 		if err := r.checkPodRole(a.roleARN, in.TargetRoleArn, in.Policy); err != nil {
@@ -104,6 +118,7 @@ func (r *request) updateAssociation(in *eks.UpdatePodIdentityAssociationInput) (
 	if err := r.checkPodRole(arn, in.TargetRoleArn, in.Policy); err != nil {
 		return nil, err
 	}
+	a.formerRoleARN, a.modified = a.roleAt(r.now()), r.now()
 	a.roleARN, a.disableSessionTags = arn, valueOr(in.DisableSessionTags, a.disableSessionTags)
 	return &eks.UpdatePodIdentityAssociationOutput{Association: a.describe()}, nil
 }

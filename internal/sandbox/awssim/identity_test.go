@@ -92,7 +92,12 @@ func TestPodIdentity(t *testing.T) {
 		return &eks.CreatePodIdentityAssociationInput{ClusterName: new(clusterName), Namespace: &controller.Namespace, ServiceAccount: &controller.Name, RoleArn: role}
 	}
 	call(a.eks.CreatePodIdentityAssociation(ctx, association(a.profile("node")))).fails(t, "InvalidParameterException")
+	created := time.Now()
 	call(a.eks.CreatePodIdentityAssociation(ctx, association(arn))).ok(t)
+	if _, err := pod.Credentials.Retrieve(ctx); err == nil && time.Since(created) < awssim.AssociationLag {
+		t.Error("a new association worked at once")
+	}
+	a.Advance(awssim.AssociationLag)
 	call(a.eks.CreatePodIdentityAssociation(ctx, association(arn))).fails(t, "ResourceInUseException")
 	call(eks.NewFromConfig(pod).DescribeCluster(ctx, &eks.DescribeClusterInput{Name: new(clusterName)})).ok(t)
 	call(eks.NewFromConfig(pod).DescribeCluster(ctx, &eks.DescribeClusterInput{Name: new("other")})).fails(t, "AccessDeniedException")
@@ -105,7 +110,7 @@ func TestPodIdentity(t *testing.T) {
 
 func bearerToken(t *testing.T, as aws.Config, cluster string, age time.Duration) string {
 	const emptyBody = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
-	request := call(http.NewRequest(http.MethodGet, *as.BaseEndpoint+"/?Action=GetCallerIdentity&Version=2011-06-15&X-Amz-Expires=60", nil)).ok(t)
+	request := call(http.NewRequest(http.MethodGet, "https://sts."+as.Region+".amazonaws.com/?Action=GetCallerIdentity&Version=2011-06-15&X-Amz-Expires=60", nil)).ok(t)
 	request.Header.Set("x-k8s-aws-id", cluster)
 	keys := call(as.Credentials.Retrieve(context.Background())).ok(t)
 	presigned, _, err := v4.NewSigner().PresignHTTP(t.Context(), keys, request, emptyBody, "sts", as.Region, time.Now().Add(-age))

@@ -39,15 +39,15 @@ func (s *Sim) ServiceAccountToken(holder ServiceAccount, audience string) string
 	return token
 }
 
-// PodIdentityRole is the role that a Pod Identity association gives a service account.
+// PodIdentityRole is the role that a Pod Identity association gives a service account at this moment.
 func (s *Sim) PodIdentityRole(holder ServiceAccount) (roleARN string, ok bool) {
 	defer s.lock()()
 	if c := s.clusters[holder.Cluster]; c != nil {
 		if a := c.associationOf(holder.Namespace, holder.Name); a != nil {
-			return a.roleARN, true
+			roleARN = a.roleAt(s.now())
 		}
 	}
-	return "", false
+	return roleARN, roleARN != ""
 }
 
 // tokenHolder identifies a service-account token. It lets go of the lock while it asks Config.VerifyToken.
@@ -109,7 +109,7 @@ func (s *Sim) podSession(c *cluster, holder ServiceAccount) (*principal, error) 
 		return nil, fail(http.StatusServiceUnavailable, "ServiceUnavailableException", "The cluster does not run the %s add-on.", podIdentityAddon)
 	}
 	a := c.associationOf(holder.Namespace, holder.Name)
-	if a == nil {
+	if a == nil || a.roleAt(s.now()) == "" {
 		return nil, notFound("ResourceNotFoundException", "The token included in the request has no service account role association for it.")
 	}
 	var tags map[string]string
@@ -119,12 +119,13 @@ func (s *Sim) podSession(c *cluster, holder ServiceAccount) (*principal, error) 
 			"kubernetes-namespace": holder.Namespace, "kubernetes-service-account": holder.Name,
 		}
 	}
-	ro := s.roleByARN(a.roleARN)
+	roleARN := a.roleAt(s.now())
+	ro := s.roleByARN(roleARN)
 	allowed := func(action string) error {
-		request := s.serviceRequest(podIdentityService, c.arn, action, a.roleARN)
+		request := s.serviceRequest(podIdentityService, c.arn, action, roleARN)
 		request.Context.SetTags("aws:RequestTag", tags).Set("aws:TagKeys", sortedKeys(tags)...)
 		if ro == nil || policy.Evaluate(request, ro.trust) != policy.Allow {
-			return badRequest("AccessDeniedException", "Unauthorized Exception! EKS may not perform %s on %s.", action, a.roleARN)
+			return badRequest("AccessDeniedException", "Unauthorized Exception! EKS may not perform %s on %s.", action, roleARN)
 		}
 		return nil
 	}

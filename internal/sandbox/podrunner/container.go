@@ -34,8 +34,6 @@ type container struct {
 	// Ending ctx kills the process. Ending wanted asks it to stop.
 	ctx, wanted    context.Context
 	abort, dismiss context.CancelFunc
-	// podIdentity is settled once, as EKS's webhook does when a pod is admitted.
-	podIdentity bool
 
 	// The rest is guarded by Runner.mu.
 	status  corev1.ContainerStatus
@@ -89,7 +87,6 @@ func (c *container) wait(reason, message string) {
 func (c *container) supervise() {
 	defer c.update(func() { c.stopped = true })
 	defer os.RemoveAll(c.dir)
-	c.podIdentity = c.runner.options.HasPodIdentity(c.pod.Namespace, c.pod.Spec.ServiceAccountName)
 	for backOff := firstBackOff; c.wanted.Err() == nil; {
 		pause := firstBackOff
 		if started := time.Now(); c.runOnce() {

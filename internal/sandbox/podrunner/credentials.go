@@ -13,20 +13,13 @@ import (
 	"joiner.dev/joiner/internal/sandbox/awssim"
 )
 
-const (
-	roleAnnotation = "eks.amazonaws.com/role-arn"
-	// Tokens last an hour.
-	tokenRefreshInterval = 10 * time.Minute
-)
+// Tokens last an hour.
+const tokenRefreshInterval = 10 * time.Minute
 
-// addCredentials gives the process its service account and, as EKS's webhook does, that account's role.
+// addCredentials gives the process its service account, and the tokens that its variables name.
 func (c *container) addCredentials(ctx context.Context, env map[string]string) error {
 	options := c.runner.options
 	if err := os.MkdirAll(c.dir, 0o700); err != nil {
-		return err
-	}
-	account, err := options.Client.CoreV1().ServiceAccounts(c.pod.Namespace).Get(ctx, c.pod.Spec.ServiceAccountName, metav1.GetOptions{})
-	if err != nil {
 		return err
 	}
 	token, err := c.projectToken(ctx, "kubernetes-token")
@@ -38,15 +31,15 @@ func (c *container) addCredentials(ctx context.Context, env map[string]string) e
 		return err
 	}
 
-	switch role := account.Annotations[roleAnnotation]; {
-	case c.podIdentity:
-		env["AWS_CONTAINER_CREDENTIALS_FULL_URI"] = options.AWSURL + awssim.PodIdentityPath
-		env["AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"], err = c.projectToken(ctx, "aws-token", awssim.PodIdentityAudience)
-	case role != "":
-		env["AWS_ROLE_ARN"] = role
-		env["AWS_WEB_IDENTITY_TOKEN_FILE"], err = c.projectToken(ctx, "aws-token", awssim.WebIdentityAudience)
-	default:
+	if env[podIdentityTokenVariable] == "" && env[webIdentityTokenVariable] == "" {
 		return nil
+	}
+	if env[podIdentityTokenVariable] != "" {
+		env[podIdentityURIVariable] = options.AWSURL + awssim.PodIdentityPath
+		env[podIdentityTokenVariable], err = c.projectToken(ctx, "pod-identity-token", awssim.PodIdentityAudience)
+	}
+	if err == nil && env[webIdentityTokenVariable] != "" {
+		env[webIdentityTokenVariable], err = c.projectToken(ctx, "web-identity-token", awssim.WebIdentityAudience)
 	}
 	if env["AWS_REGION"] == "" && env["AWS_DEFAULT_REGION"] == "" {
 		env["AWS_REGION"], env["AWS_DEFAULT_REGION"] = options.Region, options.Region

@@ -5,6 +5,9 @@ package podrunner
 import (
 	"context"
 	"fmt"
+	"io"
+	"log"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path"
@@ -31,7 +34,7 @@ type Options struct {
 	// WriteKubeconfig writes a kubeconfig for the holder of the token in tokenFile.
 	WriteKubeconfig func(path, namespace, tokenFile string) error
 	AWSURL, Region  string
-	// HasPodIdentity says whether EKS associates a role with a service account.
+	// HasPodIdentity says whether an association of the service account is in effect.
 	HasPodIdentity func(namespace, serviceAccount string) bool
 }
 
@@ -42,6 +45,7 @@ type Runner struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 	logs    *httptest.Server
+	webhook *httptest.Server
 
 	mu         sync.Mutex
 	containers map[types.UID]*container
@@ -50,13 +54,21 @@ type Runner struct {
 }
 
 // Start returns a Runner with no pods.
-func Start(options Options) (*Runner, error) {
+func Start(ctx context.Context, options Options) (*Runner, error) {
 	if err := os.MkdirAll(options.LogDir, 0o700); err != nil {
 		return nil, err
 	}
 	r := &Runner{options: options, containers: map[types.UID]*container{}}
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	r.logs = r.serveLogs()
+	r.webhook = httptest.NewUnstartedServer(http.HandlerFunc(r.admit))
+	// An API server that is stopped leaves handshakes unfinished.
+	r.webhook.Config.ErrorLog = log.New(io.Discard, "", 0)
+	r.webhook.StartTLS()
+	if err := r.registerWebhook(ctx); err != nil {
+		r.Stop()
+		return nil, err
+	}
 	return r, nil
 }
 
@@ -68,6 +80,8 @@ func (r *Runner) Stop() {
 	r.running.Wait()
 	r.logs.CloseClientConnections()
 	r.logs.Close()
+	r.webhook.CloseClientConnections()
+	r.webhook.Close()
 }
 
 // Runs recognises the controller by its command line.
