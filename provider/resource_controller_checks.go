@@ -19,12 +19,14 @@ type controllerCheck struct {
 	provider *providerData
 	cluster  *install.Cluster
 	config   controllerConfig
-	diags    *diag.Diagnostics
+	// installed is the release that runs, or "".
+	installed string
+	diags     *diag.Diagnostics
 	// refuses is false where findings may only warn.
 	refuses bool
 }
 
-func (c controllerCheck) beforeWriting(ctx context.Context) {
+func (c controllerCheck) beforeWriting(ctx context.Context, handsOver bool) {
 	c.kubernetes()
 	c.role(ctx)
 	c.placement(ctx)
@@ -35,8 +37,12 @@ func (c controllerCheck) beforeWriting(ctx context.Context) {
 		c.besideKarpenter(ctx, true)
 	} else if !c.config.Takeover {
 		refuseKarpenter(ctx, c.cluster, nil, true, c.diags)
+	} else if handsOver {
+		// The CRDs are Karpenter's until the handover moves them.
+		c.crds(ctx, c.config.CRDsVersion)
+		return
 	} else if !c.diags.HasError() {
-		c.finishTakeover(ctx)
+		c.keepKarpenterStopped(ctx)
 	}
 	if c.diags.HasError() {
 		return
@@ -75,7 +81,8 @@ func (c controllerCheck) kubernetes() {
 		addErrorOrWarning(c.diags, c.refuses, "Cannot read the cluster's Kubernetes version", err.Error())
 		return
 	}
-	c.report(c.provider.releases().CheckKubernetes(release, kubernetes)...)
+	installed, _ := compat.ParseVersion(c.installed)
+	c.report(c.provider.releases().CheckInstall(installed, release, kubernetes)...)
 }
 
 // crds checks the release that the CRDs are planned to have or, if that is empty, the one that they have.
@@ -98,7 +105,7 @@ func (c controllerCheck) role(ctx context.Context) {
 	if c.config.RoleARN == "" || err != nil {
 		return
 	}
-	missing, err := clients.MissingActions(ctx, c.config.RoleARN, infra.ControllerAccess{Cluster: c.cluster.Name, Queue: c.config.InterruptionQueue})
+	missing, err := clients.MissingActions(ctx, c.config.RoleARN, infra.ControllerAccess{Cluster: c.cluster.Name, Queue: c.config.InterruptionQueue, ReadOnly: c.config.observes()})
 	if err != nil {
 		c.skipped("the controller's role", err)
 	} else if len(missing) > 0 {

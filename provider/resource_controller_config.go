@@ -1,25 +1,21 @@
 package provider
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/terraform-plugin-go/tftypes"
 	corev1 "k8s.io/api/core/v1"
 	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
 	"joiner.dev/joiner/internal/infra"
 	"joiner.dev/joiner/internal/install"
-	"joiner.dev/joiner/provider/internal/shape"
 )
 
-// controllerConfig holds the known attributes of joiner_controller. It is read from a record: the attributes as JSON.
-// The record is also kept in the cluster, where import and rollback find it.
+// controllerConfig holds the known attributes of joiner_controller.
 type controllerConfig struct {
 	ClusterName      string   `json:"cluster_name"`
 	ImageRepository  string   `json:"image_repository"`
@@ -31,18 +27,21 @@ type controllerConfig struct {
 	AllowFindings    []string `json:"allow_findings"`
 	ResolvedVersion  string   `json:"resolved_version"`
 
-	Namespace         string            `json:"namespace"`
-	ServiceAccount    string            `json:"service_account"`
-	Identity          string            `json:"identity"`
-	RoleARN           string            `json:"role_arn"`
-	InterruptionQueue string            `json:"interruption_queue"`
-	PriceTable        string            `json:"price_table"`
-	Settings          map[string]string `json:"settings"`
-	FeatureGates      map[string]bool   `json:"feature_gates"`
-	Env               map[string]string `json:"env"`
-	Takeover          bool              `json:"takeover"`
-	Mode              string            `json:"mode"`
-	Monitor           *install.Monitor  `json:"service_monitor"`
+	Namespace         string                       `json:"namespace"`
+	ServiceAccount    string                       `json:"service_account"`
+	Identity          string                       `json:"identity"`
+	RoleARN           string                       `json:"role_arn"`
+	RoleID            string                       `json:"role_id"`
+	InterruptionQueue string                       `json:"interruption_queue"`
+	PriceTable        string                       `json:"price_table"`
+	Settings          map[string]string            `json:"settings"`
+	FeatureGates      map[string]bool              `json:"feature_gates"`
+	Env               map[string]string            `json:"env"`
+	SecretEnv         map[string]install.SecretKey `json:"secret_env"`
+	Inherited         *inheritedConfig             `json:"inherited"`
+	Takeover          bool                         `json:"takeover"`
+	Mode              string                       `json:"mode"`
+	Monitor           *install.Monitor             `json:"service_monitor"`
 
 	Replicas     int32                       `json:"replicas"`
 	Resources    corev1.ResourceRequirements `json:"resources"`
@@ -60,30 +59,19 @@ type controllerConfig struct {
 	PodLabels      map[string]string `json:"pod_labels"`
 	PodAnnotations map[string]string `json:"pod_annotations"`
 
-	record string
-}
-
-func controllerConfigOf(attributes tftypes.Value) (controllerConfig, error) {
-	fields, _ := shape.Plain(attributes).(map[string]any)
-	for _, name := range []string{"id", "drift", "timeouts"} {
-		delete(fields, name)
-	}
-	record, err := json.Marshal(fields)
-	if err != nil {
-		return controllerConfig{}, err
-	}
-	return parseControllerRecord(string(record))
-}
-
-func parseControllerRecord(record string) (controllerConfig, error) {
-	config := controllerConfig{record: record}
-	if err := json.Unmarshal([]byte(record), &config); err != nil {
-		return config, fmt.Errorf("reading the controller's configuration: %w", err)
-	}
-	return config, nil
+	// attributes is the whole configuration as JSON, and record is that without the values of variables.
+	attributes, record string
 }
 
 func (c controllerConfig) observes() bool { return c.Mode == install.ModeObserve }
+
+// release is empty for no controller.
+func (c *controllerConfig) release() string {
+	if c == nil {
+		return ""
+	}
+	return c.ResolvedVersion
+}
 
 func (c controllerConfig) image(version string) string {
 	return strings.TrimSuffix(c.ImageRepository+":"+version+"@"+c.ImageDigest, "@")
@@ -91,26 +79,26 @@ func (c controllerConfig) image(version string) string {
 
 func (c controllerConfig) controller(region string) (install.Controller, error) {
 	controller := install.Controller{
-		Namespace: c.Namespace, ServiceAccount: c.ServiceAccount,
+		Namespace: c.Namespace, ServiceAccount: c.ServiceAccount, IRSA: c.Identity == infra.IRSA, RoleARN: c.RoleARN, RoleID: c.RoleID,
 		Version: c.ResolvedVersion, Image: c.image(c.ResolvedVersion), ImagePullPolicy: c.ImagePullPolicy, ImagePullSecrets: c.ImagePullSecrets,
-		Replicas: c.Replicas, Resources: c.Resources, Env: map[string]string{"AWS_REGION": region},
+		Replicas: c.Replicas, Resources: c.Resources, Env: map[string]string{"AWS_REGION": region}, SecretEnv: c.SecretEnv,
 		NodeSelector: c.NodeSelector, PriorityClass: c.PriorityClass, DNSPolicy: c.DNSPolicy, HostNetwork: c.HostNetwork,
 		Labels: c.Labels, PodLabels: c.PodLabels, PodAnnotations: c.PodAnnotations, Monitor: c.Monitor,
 		Record: c.record,
 	}
-	if c.Identity == infra.IRSA {
-		controller.IRSARole = c.RoleARN
+	if c.Inherited != nil {
+		maps.Copy(controller.Env, c.Inherited.Env)
+		maps.Copy(controller.Env, settingVariables(c.Inherited.Settings))
 	}
 	maps.Copy(controller.Env, c.Env)
-	maps.Copy(controller.Env, c.settingVariables())
+	maps.Copy(controller.Env, settingVariables(c.Settings))
 	for name, value := range map[string]string{"CLUSTER_NAME": c.ClusterName, "INTERRUPTION_QUEUE": c.InterruptionQueue, "PRICE_TABLE": c.PriceTable, "FEATURE_GATES": c.gates()} {
 		if value != "" {
 			controller.Env[name] = value
 		}
 	}
 	if c.observes() {
-		// Observers share no lease, so a second would report everything twice.
-		controller.Env["MODE"], controller.Replicas = c.Mode, min(c.Replicas, 1)
+		controller = controller.Observer()
 	}
 	if c.Tolerations != nil {
 		controller.Tolerations = []corev1.Toleration{}
@@ -125,9 +113,9 @@ func (c controllerConfig) controller(region string) (install.Controller, error) 
 	return controller, errors.Join(errAffinity, errSpread)
 }
 
-func (c controllerConfig) settingVariables() map[string]string {
+func settingVariables(settings map[string]string) map[string]string {
 	variables := map[string]string{}
-	for key, value := range c.Settings {
+	for key, value := range settings {
 		if value = strings.TrimSpace(value); value != "" {
 			variables[strings.ToUpper(key)] = value
 		}
@@ -136,11 +124,35 @@ func (c controllerConfig) settingVariables() map[string]string {
 }
 
 func (c controllerConfig) gates() string {
+	all := map[string]bool{}
+	if c.Inherited != nil {
+		maps.Copy(all, c.Inherited.FeatureGates)
+	}
+	maps.Copy(all, c.FeatureGates)
 	var gates []string
-	for _, name := range slices.Sorted(maps.Keys(c.FeatureGates)) {
-		gates = append(gates, fmt.Sprintf("%s=%t", name, c.FeatureGates[name]))
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		gates = append(gates, fmt.Sprintf("%s=%t", name, all[name]))
 	}
 	return strings.Join(gates, ",")
+}
+
+// shortestSecret keeps values such as "true" or "1" from being blanked out of every message.
+const shortestSecret = 8
+
+// redact removes the values of env from a message, which may quote the controller's log or the API server.
+func (c controllerConfig) redact(message string) string {
+	values := slices.Collect(maps.Values(c.Env))
+	if c.Inherited != nil {
+		values = slices.AppendSeq(values, maps.Values(c.Inherited.Env))
+	}
+	// One value may be part of another.
+	slices.SortFunc(values, func(a, b string) int { return len(b) - len(a) })
+	for _, value := range values {
+		if len(value) >= shortestSecret {
+			message = strings.ReplaceAll(message, value, "(sensitive value)")
+		}
+	}
+	return message
 }
 
 var (

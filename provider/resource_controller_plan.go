@@ -3,7 +3,6 @@ package provider
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -19,10 +18,14 @@ import (
 
 func (r *controllerResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	noteSuccessor(ctx, req, resp)
+	r.provider.noteLimit(req.State.Raw, req.Plan.Raw)
 	// A move to another cluster is planned again, as a creation.
 	before := stringAttribute(req.State.Raw, "cluster_name")
 	if req.Plan.Raw.IsNull() || before != "" && before != stringAttribute(req.Plan.Raw, "cluster_name") {
 		return
+	}
+	if before != "" {
+		r.provider.noteInState(before, controllerNote)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeAllowed(req.Plan.Raw, "read"))
 	defer cancel()
@@ -32,24 +35,31 @@ func (r *controllerResource) ModifyPlan(ctx context.Context, req resource.Modify
 		return
 	}
 	cluster := r.provider.clusterAtPlan(ctx, config.ClusterName, &resp.Diagnostics)
-	config.ResolvedVersion = r.planRelease(ctx, config, cluster, req, resp)
+	var running *controllerConfig
+	runningKnown := !req.State.Raw.IsNull()
+	if runningKnown {
+		// What Terraform has saved always parses.
+		prior, _ := controllerConfigOf(req.State.Raw)
+		running = &prior
+	} else if cluster != nil {
+		running, err = installedController(ctx, cluster)
+		if runningKnown = err == nil; running != nil {
+			r.checkAdoption(ctx, cluster, *running, config, req.Config.Raw, &resp.Diagnostics)
+		}
+	}
+	config.ResolvedVersion = r.planRelease(ctx, config, cluster, running.release(), runningKnown, req, resp)
+	planInherited(ctx, req, resp)
+	planRoleID(ctx, config, cluster, req, resp)
+	reportMistakes("joiner_controller", req.Plan.Raw, !resp.Plan.Raw.Equal(req.State.Raw), &resp.Diagnostics)
 	if cluster != nil {
-		r.checkPlan(ctx, config, cluster, req, resp)
+		r.checkPlan(ctx, config, cluster, running, req, resp)
 	}
 }
 
 // planRelease plans the computed attributes. It returns the release, or "" if that cannot be chosen yet. cluster may be nil.
-func (r *controllerResource) planRelease(ctx context.Context, config controllerConfig, cluster *install.Cluster, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) string {
-	installed, installedKnown := stringAttribute(req.State.Raw, "resolved_version"), !req.State.Raw.IsNull()
-	if req.State.Raw.IsNull() && cluster != nil {
-		running, err := installedController(ctx, cluster)
-		if installedKnown = err == nil; running != nil {
-			installed = running.ResolvedVersion
-			resp.Diagnostics.AddWarning("Joiner is already installed in cluster "+cluster.Name,
-				fmt.Sprintf("Release %s is in namespace %s. This resource updates it in place, and its nodes are kept.", installed, running.Namespace))
-		}
-	}
-
+func (r *controllerResource) planRelease(ctx context.Context, config controllerConfig, cluster *install.Cluster, installed string, installedKnown bool,
+	req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
+) string {
 	var version string
 	request, _ := compat.ParseRequest(config.Version)
 	decidable := request.Exact != nil || installedKnown && (request.Constraint == nil || cluster != nil)
@@ -70,26 +80,26 @@ func (r *controllerResource) planRelease(ctx context.Context, config controllerC
 	return version
 }
 
-func (r *controllerResource) checkPlan(ctx context.Context, config controllerConfig, cluster *install.Cluster, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+func (r *controllerResource) checkPlan(ctx context.Context, config controllerConfig, cluster *install.Cluster, running *controllerConfig, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	changes := !resp.Plan.Raw.Equal(req.State.Raw)
 	known := func(names ...string) bool { return fullyKnown(req.Plan.Raw, names...) }
-	check := controllerCheck{provider: r.provider, cluster: cluster, config: config, diags: &resp.Diagnostics, refuses: known("allow_findings") && changes}
+	check := controllerCheck{provider: r.provider, cluster: cluster, config: config, installed: running.release(), diags: &resp.Diagnostics, refuses: known("allow_findings") && changes}
 	check.kubernetes()
 	if known("crds_version") {
 		check.crds(ctx, config.CRDsVersion)
 	}
-	// With the controller unchanged, this may be the very plan that repairs its role or removes Karpenter.
-	check.refuses = check.refuses && changes
 	if known("interruption_queue") {
 		check.role(ctx)
 	}
 	if changes {
-		r.previewSettings(ctx, req.State.Raw, req.Plan.Raw, &resp.Diagnostics)
+		r.previewSettings(ctx, req.State.Raw, resp.Plan.Raw, &resp.Diagnostics)
 		check.monitor(ctx, false)
 		if config.observes() {
 			check.besideKarpenter(ctx, true)
 		} else if mayTakeOver(req.Plan.Raw) {
-			check.settingsLost(ctx, req.Plan.Raw)
+			if mayInherit(running) {
+				check.describeInheritance(ctx, req.Plan.Raw)
+			}
 		} else if known("mode") {
 			refuseKarpenter(ctx, cluster, nil, true, &resp.Diagnostics)
 		}

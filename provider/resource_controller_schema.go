@@ -31,6 +31,7 @@ func (*controllerResource) Schema(ctx context.Context, _ resource.SchemaRequest,
 		"drift":        clusterDriftAttribute(),
 		"timeouts":     clusterTimeoutsAttribute(ctx),
 
+		adopt:            adoptAttribute(),
 		maxReplacedNodes: maxReplacedNodesAttribute(),
 	}
 	for _, group := range []map[string]schema.Attribute{releaseAttributes(), behaviourAttributes(), observingAttributes(), podAttributes()} {
@@ -83,10 +84,11 @@ func behaviourAttributes() map[string]schema.Attribute {
 			stringvalidator.OneOf(infra.PodIdentity, infra.IRSA)),
 		"role_arn": textOption("The controller's IAM role. Required with IRSA. A role that Joiner does not manage is checked for the actions that the controller needs.",
 			roleARN()),
+		"role_id": computedText("IAM's unique id of the role that the pods started with. When the role is replaced, even under the same name, the pods are replaced too."),
 		"takeover": schema.BoolAttribute{
 			Optional: true,
 			MarkdownDescription: "Replace an installed Karpenter. Set it on `joiner_crds` too, and set `crds_version`. " +
-				"The plan lists Karpenter's settings that this controller will not have. See the guide to migrating.",
+				"Joiner first runs as an observer, Karpenter is stopped once that works, and the controller inherits Karpenter's settings. See the guide to migrating.",
 		},
 		"interruption_queue": textOption("Name of the queue of interruption notices. Unset, spot interruptions and scheduled maintenance are not handled.",
 			matches(`^[\w-]{1,80}$`, "must be the name of a queue, not its URL or ARN")),
@@ -99,8 +101,22 @@ func behaviourAttributes() map[string]schema.Attribute {
 			Optional: true, ElementType: types.BoolType,
 			MarkdownDescription: "Feature gates by Karpenter's names, such as `SpotToSpotConsolidation`.",
 		},
-		"env": textMapOption("Other environment variables, such as `HTTPS_PROXY`. Anyone who can read the Deployment can read them.",
-			mapvalidator.KeysAre(kubernetesName(validation.IsEnvVarName))),
+		"env": schema.MapAttribute{
+			Optional: true, Sensitive: true, ElementType: types.StringType,
+			MarkdownDescription: "Other environment variables, such as `HTTPS_PROXY`. Anyone who can read the Deployment can read them; `secret_env` is for passwords.",
+			Validators:          []validator.Map{mapvalidator.KeysAre(kubernetesName(validation.IsEnvVarName))},
+		},
+		"secret_env": schema.MapNestedAttribute{
+			Optional: true,
+			MarkdownDescription: "Environment variables that come from Secrets in the controller's namespace, such as `{ HTTPS_PROXY = { name = \"proxy\", key = \"url\" } }`. " +
+				"A pod reads them when it starts.",
+			Validators: []validator.Map{mapvalidator.KeysAre(kubernetesName(validation.IsEnvVarName))},
+			NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
+				"name": schema.StringAttribute{Required: true, MarkdownDescription: "Name of the Secret.", Validators: []validator.String{kubernetesName(validation.IsDNS1123Subdomain)}},
+				"key":  schema.StringAttribute{Required: true, MarkdownDescription: "Key within the Secret.", Validators: []validator.String{kubernetesName(validation.IsConfigMapKey)}},
+			}},
+		},
+		"inherited": inheritedAttribute(),
 	}
 }
 
@@ -124,7 +140,7 @@ func podAttributes() map[string]schema.Attribute {
 			Validators:          []validator.Int64{int64validator.Between(0, 100)},
 		},
 		"resources": schema.SingleNestedAttribute{
-			Optional: true, MarkdownDescription: "The container's resources. None are set by default.",
+			Optional: true, MarkdownDescription: "The container's resources. CPU or memory that has neither a request nor a limit gets a request of `250m` or `320Mi`, which suits up to about 500 nodes.",
 			Attributes: map[string]schema.Attribute{
 				"requests": textMapOption("Requests, such as `{ cpu = \"1\", memory = \"1Gi\" }`.", quantities...),
 				"limits":   textMapOption("Limits. The memory limit also sets Go's soft limit.", quantities...),

@@ -51,7 +51,7 @@ func (*controllerResource) ValidateConfig(_ context.Context, req resource.Valida
 		}
 	}
 
-	variables := config.settingVariables()
+	variables := settingVariables(config.Settings)
 	for key := range config.Settings {
 		if key != strings.ToLower(key) {
 			refuse(path.Root("settings").AtMapKey(key), "Write this setting as %s.", strings.ToLower(key))
@@ -69,10 +69,18 @@ func (*controllerResource) ValidateConfig(_ context.Context, req resource.Valida
 			variables[name] = value
 		}
 	}
+	for name := range config.SecretEnv {
+		if _, twice := config.Env[name]; twice {
+			refuse(path.Root("secret_env").AtMapKey(name), "%s is also in env. Keep one of the two.", name)
+		} else if slices.Contains(settings.Names(), name) {
+			refuse(path.Root("secret_env").AtMapKey(name), "%s is a setting of the controller, and the plan needs its value. Give it as %s, in settings or as the attribute of that name.",
+				name, strings.ToLower(name))
+		}
+	}
 	// Some settings are checked against each other, so they wait until all are known.
 	if fullyKnown(req.Config.Raw, "settings", "env") {
 		if err := settings.Check(variables); err != nil {
-			refuse(path.Root("settings"), "%v", err)
+			refuse(path.Root("settings"), "%s", config.redact(err.Error()))
 		}
 	}
 	if err := settings.Check(map[string]string{"FEATURE_GATES": config.gates()}); err != nil {

@@ -71,56 +71,76 @@ func reportConsequences(cluster string, report *takeover.Report, diags *diag.Dia
 		bullets(lines)+"\n\nThey go within their pools' budgets. To keep them, remove the cause, or give the pools a budget of 0 for Drifted.")
 }
 
-func takeOver(ctx context.Context, cluster *install.Cluster, plan tftypes.Value, diags *diag.Diagnostics) {
-	result, err := takeoverFor(cluster, plan).Run(ctx)
-	if result.Late != nil {
-		reportConsequences(cluster.Name, result.Late, diags)
+// takeOver is the part of joiner_crds. While Joiner does not run yet, it only looks for blockers, and defers the rest to
+// joiner_controller. Beside a Joiner that works, it stops a Karpenter that has come back.
+func takeOver(ctx context.Context, cluster *install.Cluster, plan tftypes.Value, diags *diag.Diagnostics) (deferred bool) {
+	t := takeoverFor(cluster, plan)
+	status, err := t.Status(ctx)
+	var result takeover.Result
+	if deferred = status.Pending && !status.JoinerActs; err == nil && deferred {
+		err = t.Check(ctx)
+	} else if err == nil {
+		result, err = t.Run(ctx)
+	}
+	outcome := "This attempt changed nothing in the cluster."
+	if result.Saved != "" {
+		outcome = "Apply again; it carries on from here."
+	}
+	reportTakeover(cluster.Name, result, err, outcome, diags)
+	return deferred
+}
+
+// takeoverUnfinished is true when joiner_crds is in the state though the CRDs and nodes are still Karpenter's, so that
+// its removal must touch nothing. It is also true, with an error, if that cannot be told.
+func takeoverUnfinished(ctx context.Context, cluster *install.Cluster, state tftypes.Value, diags *diag.Diagnostics) bool {
+	if !mayTakeOver(state) {
+		return false
+	}
+	status, err := takeover.New(cluster).Status(ctx)
+	if err != nil {
+		addError(diags, "Cannot look for Karpenter in cluster "+cluster.Name, err)
+	} else if status.Pending {
+		diags.AddWarning("The CRDs and nodes of cluster "+cluster.Name+" stay in place", "They are Karpenter's, because it is running or its takeover did not finish.")
+	}
+	return err != nil || status.Pending
+}
+
+// reportTakeover adds outcome to an error.
+func reportTakeover(cluster string, result takeover.Result, err error, outcome string, diags *diag.Diagnostics) {
+	if late := result.Late; late != nil {
+		late.Differences = slices.Concat(late.Blockers, late.Differences)
+		reportConsequences(cluster, late, diags)
 	}
 	_, blocked := errors.AsType[takeover.Blocked](err)
 	switch {
-	case err != nil && result.Saved == "" && blocked:
-		diags.AddError("The takeover of cluster "+cluster.Name+" is blocked", explained(err)+"\n\nThis attempt changed nothing in the cluster.")
+	case blocked && result.Saved == "":
+		diags.AddError("The takeover of cluster "+cluster+" is blocked", explained(err)+"\n\n"+outcome)
 	case err != nil:
-		diags.AddError("The takeover of cluster "+cluster.Name+" did not finish",
-			explained(err)+"\n\nNodes keep running, but if Karpenter was stopped none is launched until an apply finishes. Apply again; it carries on from here.")
+		diags.AddError("The takeover of cluster "+cluster+" did not finish", explained(err)+"\n\n"+outcome)
 	case result.Saved != "":
 		detail := fmt.Sprintf("The old objects are in the Secrets labelled %s in %s.", result.Saved, takeover.SavedNamespace)
 		if len(result.Retire) > 0 {
 			detail += "\n\nOnce Joiner is launching nodes, remove what is left of Karpenter. That no longer deletes a CRD, pool or class:\n\n  " + strings.Join(result.Retire, "\n  ")
 		}
-		diags.AddWarning("Took over Karpenter in cluster "+cluster.Name, detail)
+		diags.AddWarning("Took over Karpenter in cluster "+cluster, detail)
 	}
 }
 
-// settingsLost warns at plan of Karpenter's settings that the controller will not have.
-func (c controllerCheck) settingsLost(ctx context.Context, plan tftypes.Value) {
-	controller, err := c.config.controller("")
-	if err != nil || !fullyKnown(plan, "settings", "env") {
-		return
-	}
-	var unknown []string
-	for _, name := range []string{"feature_gates", "interruption_queue"} {
-		if !fullyKnown(plan, name) {
-			unknown = append(unknown, strings.ToUpper(name))
-		}
-	}
-	if lost, err := takeover.New(c.cluster).SettingsLost(ctx, controller.Env, unknown...); err != nil {
-		c.skipped("Karpenter's settings", err)
-	} else if len(lost) > 0 {
-		c.diags.AddWarning("The controller's settings differ from Karpenter's in cluster "+c.cluster.Name,
-			bullets(lost)+"\n\nTo keep one, give it in settings, feature_gates, interruption_queue or env.")
-	}
+const karpenterStopped = "Nodes keep running, but none is launched until an apply finishes: Karpenter could not be started again, " +
+	"as a release before 1.1 cannot be once its CRDs have moved. Apply again; it carries on from here."
+
+// failedHandovers says what each stage leaves.
+var failedHandovers = map[takeover.Stage]string{
+	takeover.Untouched: "This attempt did not stop Karpenter.",
+	takeover.Restored:  "Karpenter was scaled up again, and runs the cluster. No node was touched.",
+	takeover.Stranded:  karpenterStopped,
+	takeover.Installed: karpenterStopped,
 }
 
-// finishTakeover makes sure that Karpenter is stopped. It leaves a running one alone until its CRDs are ours.
-func (c controllerCheck) finishTakeover(ctx context.Context) {
-	t := takeover.New(c.cluster)
-	err := t.RequireCRDs(ctx)
-	if err == nil {
-		err = t.StopKarpenter(ctx)
-	}
-	if err != nil {
-		addError(c.diags, "Cannot take over from Karpenter in cluster "+c.cluster.Name, err)
+// keepKarpenterStopped follows the controller to another lease, and stops a Karpenter that has come back.
+func (c controllerCheck) keepKarpenterStopped(ctx context.Context) {
+	if err := takeover.New(c.cluster).StopKarpenter(ctx); err != nil {
+		addError(c.diags, "Cannot stop Karpenter in cluster "+c.cluster.Name, err)
 	}
 }
 

@@ -22,6 +22,7 @@ variable "node_role_arn" {
 resource "joiner_controller_role" "observer" {
   cluster_name    = var.cluster_name
   name            = "JoinerObserver-${var.cluster_name}"
+  mode            = "observe"
   service_account = "joiner"
   node_role_arns  = [var.node_role_arn]
 }

@@ -19,17 +19,6 @@ func (c Controller) lease() *Object {
 	return Named(leaseKind, env["LEADER_ELECTION_NAMESPACE"], env["LEADER_ELECTION_NAME"])
 }
 
-// Installed returns the Record of the controller that is in the cluster, or "" if there is none.
-func (c *Cluster) Installed(ctx context.Context) (record string, err error) {
-	deployments, err := c.list(ctx, deploymentKind, ourSelector)
-	for _, deployment := range deployments {
-		if record = deployment.GetAnnotations()[recordAnnotation]; record != "" {
-			break
-		}
-	}
-	return record, err
-}
-
 // Outcome is how far InstallController got.
 type Outcome struct {
 	// Restored means that the new controller failed and the previous one was put back.
@@ -50,24 +39,42 @@ func (c *Cluster) InstallController(ctx context.Context, wanted Controller, prev
 	// The failure may be that ctx ran out.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
 	defer cancel()
-	_, restoring := c.applyController(ctx, *previous, &wanted)
-	if restoring == nil {
-		restoring = c.prune(ctx, wanted, *previous)
-	}
-	if restoring != nil {
-		return Outcome{}, errors.Join(err, fmt.Errorf("putting the previous controller back: %w", restoring))
+	if restoring := c.RestoreController(ctx, *previous, wanted); restoring != nil {
+		return Outcome{}, errors.Join(err, restoring)
 	}
 	return Outcome{Restored: true}, err
 }
 
+// RestoreController puts a controller back in the place of one that failed. It does not wait for its pods.
+func (c *Cluster) RestoreController(ctx context.Context, previous, failed Controller) error {
+	_, err := c.applyController(ctx, previous, &failed)
+	if err == nil {
+		err = errors.Join(c.prune(ctx, failed, previous), c.dropOldRecords(ctx, previous))
+	}
+	if err != nil {
+		return fmt.Errorf("putting the previous controller back: %w", err)
+	}
+	return nil
+}
+
+// TryController runs a controller in the place of previous, which may be nil, until it is ready, and then stops it.
+// Its other objects stay.
+func (c *Cluster) TryController(ctx context.Context, trial Controller, previous *Controller) error {
+	if _, err := c.switchController(ctx, trial, previous); err != nil {
+		return err
+	}
+	return c.stopController(ctx, trial.Namespace)
+}
+
 func (c *Cluster) switchController(ctx context.Context, wanted Controller, previous *Controller) (outcome Outcome, err error) {
+	awaitAssociation(ctx, wanted, previous)
 	if outcome.Rewritten, err = c.applyController(ctx, wanted, previous); err != nil {
 		return outcome, err
 	}
 	if outcome.Shortfall, err = c.awaitRollout(ctx, wanted); err != nil || previous == nil {
 		return outcome, err
 	}
-	return outcome, c.prune(ctx, *previous, wanted)
+	return outcome, errors.Join(c.prune(ctx, *previous, wanted), c.dropOldRecords(ctx, wanted))
 }
 
 func (c *Cluster) applyController(ctx context.Context, wanted Controller, previous *Controller) (rewritten []string, err error) {
@@ -112,14 +119,22 @@ func (c *Cluster) prune(ctx context.Context, old, current Controller) error {
 	if err := errors.Join(errOld, errCurrent, errLease); err != nil {
 		return err
 	}
-	kept = append(kept, current.lease())
+	kept = append(kept, current.lease(), Named(accountKind, current.Namespace, current.ServiceAccount))
 	return c.Delete(ctx, slices.DeleteFunc(append(stale, lease...), func(object *Object) bool {
 		return slices.ContainsFunc(kept, func(other *Object) bool { return Title(other) == Title(object) })
 	})...)
 }
 
-// UninstallController stops the controller and removes its objects. Nodes keep running.
+// UninstallController stops the controller and removes its objects. Nodes keep running, and a Karpenter that runs
+// keeps its service account.
 func (c *Cluster) UninstallController(ctx context.Context, controller Controller) error {
+	controllers, err := c.Controllers(ctx)
+	if err != nil {
+		return err
+	}
+	controller.SharedAccount = controller.SharedAccount || slices.ContainsFunc(controllers, func(other FoundController) bool {
+		return !other.Joiner && other.Replicas > 0 && other.Namespace == controller.Namespace && other.ServiceAccount == controller.ServiceAccount
+	})
 	objects, err := controller.Manifests()
 	if err != nil {
 		return err

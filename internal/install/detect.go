@@ -30,6 +30,9 @@ type FoundController struct {
 	// Stopped is true for as long as nothing has scaled it up again since a takeover.
 	Stopped bool
 
+	// Acting is true if it has a ready pod that does more than observe.
+	Acting bool
+
 	helm string
 }
 
@@ -91,6 +94,7 @@ func recognise(deployment *appsv1.Deployment) (FoundController, bool) {
 		Version: deployment.Labels[versionLabel], Replicas: ptr.Deref(deployment.Spec.Replicas, 1), helm: helmRelease(deployment),
 		ServiceAccount: deployment.Spec.Template.Spec.ServiceAccountName,
 	}
+	found.Acting = deployment.Status.ReadyReplicas > 0 && !observes(deployment)
 	found.Stopped = found.Replicas == 0 && deployment.Annotations[StoppedAnnotation] != ""
 	if version, err := compat.ParseVersion(found.Image); err == nil {
 		found.Version = version.String()

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // ControllerDrift describes how the cluster differs from a controller's manifests, in the fields that they set.
@@ -23,9 +24,25 @@ func (c *Cluster) ControllerDrift(ctx context.Context, controller Controller) ([
 		if err != nil {
 			return nil, err
 		}
-		drift = append(drift, Differences(object, live)...)
+		drift = slices.Concat(drift, Differences(object, live), droppedLabels(object, live))
 	}
 	return drift, nil
+}
+
+// droppedLabels names the labels that an earlier release applied and this one does not.
+func droppedLabels(wanted, live *Object) []string {
+	if live == nil {
+		return nil
+	}
+	var found []string
+	applied, _, _ := unstructured.NestedMap(AppliedFields(live), "f:metadata", "f:labels")
+	for _, field := range slices.Sorted(maps.Keys(applied)) {
+		label, isLabel := strings.CutPrefix(field, "f:")
+		if _, kept := wanted.GetLabels()[label]; isLabel && !kept {
+			found = append(found, fmt.Sprintf("%s: the label %s is to be removed", Title(wanted), label))
+		}
+	}
+	return found
 }
 
 // Differences compares the fields that wanted sets with live, which may be nil. Defaults and whatever others added are
@@ -67,7 +84,7 @@ func compare(path string, wanted, live any) []string {
 		return []string{path + " is missing"}
 	case show(wanted) == show(live), strings.Contains(path, ".resources.") && sameQuantity(wanted, live):
 		return nil
-	case strings.Contains(path, ".env["), len(show(wanted))+len(show(live)) > 200:
+	case strings.Contains(path, ".env["), strings.HasSuffix(path, recordAnnotation), len(show(wanted))+len(show(live)) > 200:
 		// Environment values may be secret.
 		return []string{path + " was changed"}
 	}

@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -25,8 +26,6 @@ const (
 	versionLabel  = "app.kubernetes.io/version"
 	// ourSelector matches the controller's objects and pods.
 	ourSelector = nameLabel + "=" + appName + "," + instanceLabel + "=" + appName
-	// recordAnnotation on the Deployment holds Controller.Record.
-	recordAnnotation = "joiner.dev/configuration"
 
 	poolLabel  = v1.LabelNodePool
 	classLabel = v1.LabelNodeClass
@@ -37,14 +36,22 @@ const (
 // DefaultLease is the name of the lease of a controller, Joiner's or Karpenter's, that is given no other.
 const DefaultLease = "karpenter-leader-election"
 
-var deploymentKind = appsv1.SchemeGroupVersion.WithKind("Deployment")
+var (
+	deploymentKind = appsv1.SchemeGroupVersion.WithKind("Deployment")
+	accountKind    = corev1.SchemeGroupVersion.WithKind("ServiceAccount")
+)
 
 // Controller is one installation of the controller.
 type Controller struct {
 	Namespace      string
 	ServiceAccount string
-	// IRSARole is the role that the service account assumes by web identity. It is empty with Pod Identity.
-	IRSARole         string
+	// SharedAccount means that the service account is Karpenter's. It is used as it is, and neither applied nor deleted.
+	SharedAccount bool
+	// IRSA has the service account assume RoleARN by web identity. Without it the pods use Pod Identity.
+	IRSA bool
+	// RoleARN and RoleID, IAM's unique id, are empty if they are not known.
+	RoleARN, RoleID string
+
 	Version          string
 	Image            string
 	ImagePullPolicy  string
@@ -54,6 +61,8 @@ type Controller struct {
 	Resources corev1.ResourceRequirements
 	// Env is added to the environment that every installation has, and wins over it.
 	Env map[string]string
+	// SecretEnv wins over Env.
+	SecretEnv map[string]SecretKey
 
 	NodeSelector map[string]string
 	// Tolerations, Affinity and Spread replace the defaults unless they are nil.
@@ -71,8 +80,19 @@ type Controller struct {
 	Monitor *Monitor
 
 	// Record is the caller's own account of the installation. It is kept in the cluster and returned by Installed.
+	// It must hold no secret.
 	Record string
 }
+
+// SecretKey is one key of a Secret in the controller's namespace.
+type SecretKey struct {
+	Name string `json:"name"`
+	Key  string `json:"key"`
+}
+
+// defaultRequests cover a leader of 500 nodes, measured at 297 MiB at its peak and a quarter of a core while they
+// launch. They leave room for the add-ons on a node of 2 GiB.
+var defaultRequests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("250m"), corev1.ResourceMemory: resource.MustParse("320Mi")}
 
 // ReservedLabels are the labels by which the controller's objects are found.
 func ReservedLabels() []string { return []string{nameLabel, instanceLabel} }
@@ -85,14 +105,17 @@ type typedObject struct {
 // Manifests returns the installation's objects in the order in which they are applied, the Deployment last.
 func (c Controller) Manifests() ([]*Object, error) {
 	account := &corev1.ServiceAccount{ObjectMeta: c.meta(c.Namespace, c.ServiceAccount)}
-	if c.IRSARole != "" {
-		account.Annotations = map[string]string{"eks.amazonaws.com/role-arn": c.IRSARole}
+	if c.IRSA {
+		account.Annotations = map[string]string{IRSAAnnotation: c.RoleARN}
 	}
-	typed := slices.Concat([]typedObject{{corev1.SchemeGroupVersion.WithKind("ServiceAccount"), account}}, c.rbac(), []typedObject{
+	typed := slices.Concat([]typedObject{{accountKind, account}}, c.rbac(), []typedObject{
 		{corev1.SchemeGroupVersion.WithKind("Service"), c.service()},
 		{policyv1.SchemeGroupVersion.WithKind("PodDisruptionBudget"), c.budget()},
 		{deploymentKind, c.deployment()},
 	})
+	if c.SharedAccount {
+		typed = typed[1:]
+	}
 	if c.Monitor != nil {
 		typed = slices.Insert(typed, len(typed)-1, typedObject{monitorKind, c.serviceMonitor()})
 	}
@@ -149,9 +172,11 @@ func (c Controller) deployment() *appsv1.Deployment {
 		rolling.MaxUnavailable = ptr.To(intstr.FromInt32(0))
 	}
 	annotations := merged(c.PodAnnotations)
-	if c.IRSARole != "" {
-		// The role is injected when a pod is created, so a new role needs new pods.
-		annotations["joiner.dev/role-arn"] = c.IRSARole
+	// A pod keeps its role's credentials for hours, even once they are dead, so a new role needs new pods.
+	for key, value := range map[string]string{"joiner.dev/role-arn": c.RoleARN, "joiner.dev/role-id": c.RoleID} {
+		if value != "" {
+			annotations[key] = value
+		}
 	}
 	meta := c.meta(c.Namespace, appName)
 	meta.Annotations = map[string]string{recordAnnotation: c.Record}
@@ -201,7 +226,20 @@ func (c Controller) pod() corev1.PodSpec {
 	for _, name := range c.ImagePullSecrets {
 		pod.ImagePullSecrets = append(pod.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
 	}
+	if c.IRSA && c.SharedAccount {
+		c.projectWebIdentity(&pod)
+	}
 	return pod
+}
+
+// resources requests CPU and memory unless the user gave a request, or a limit, which Kubernetes then takes for one.
+func (c Controller) resources() corev1.ResourceRequirements {
+	resources := corev1.ResourceRequirements{Requests: defaultRequests.DeepCopy(), Limits: c.Resources.Limits}
+	for name := range c.Resources.Limits {
+		delete(resources.Requests, name)
+	}
+	maps.Copy(resources.Requests, c.Resources.Requests)
+	return resources
 }
 
 // affinity fills each part that the user left out, so that adding a preference does not let the controller onto nodes
@@ -238,7 +276,7 @@ func (c Controller) container() corev1.Container {
 		Image:           c.Image,
 		ImagePullPolicy: corev1.PullPolicy(c.ImagePullPolicy),
 		Args:            []string{"run"},
-		Resources:       c.Resources,
+		Resources:       c.resources(),
 		Ports: []corev1.ContainerPort{
 			{Name: "http-metrics", ContainerPort: c.port("METRICS_PORT"), Protocol: corev1.ProtocolTCP},
 			{Name: "http", ContainerPort: c.port("HEALTH_PROBE_PORT"), Protocol: corev1.ProtocolTCP},
@@ -257,7 +295,14 @@ func (c Controller) container() corev1.Container {
 	}
 	env := c.environment()
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: literal(env[name])})
+		if _, secret := c.SecretEnv[name]; !secret {
+			container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: literal(env[name])})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.SecretEnv)) {
+		container.Env = append(container.Env, corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
+			LocalObjectReference: corev1.LocalObjectReference{Name: c.SecretEnv[name].Name}, Key: c.SecretEnv[name].Key,
+		}}})
 	}
 	return container
 }

@@ -19,6 +19,12 @@ const modeSetting = "MODE"
 // Observes reports whether the controller only observes.
 func (c Controller) Observes() bool { return c.Env[modeSetting] == ModeObserve }
 
+// Observer returns the controller in observe mode. Observers share no lease, so a second would report everything twice.
+func (c Controller) Observer() Controller {
+	c.Env, c.Replicas = merged(c.Env, map[string]string{modeSetting: ModeObserve}), min(c.Replicas, 1)
+	return c
+}
+
 func observes(deployment *appsv1.Deployment) bool {
 	return slices.ContainsFunc(deployment.Spec.Template.Spec.Containers, func(container corev1.Container) bool {
 		return container.Name == containerName && slices.Contains(container.Env, corev1.EnvVar{Name: modeSetting, Value: ModeObserve})

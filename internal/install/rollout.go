@@ -36,6 +36,7 @@ type rollout struct {
 
 func (c *Cluster) awaitRollout(ctx context.Context, controller Controller) (shortfall string, err error) {
 	started, restarted := time.Now(), false
+	injection := injectionWatch{cluster: c, controller: controller}
 	err = c.await(ctx, func() (string, error) {
 		r, err := c.lookAtRollout(ctx, controller.Namespace)
 		if err != nil || r.deployment.Status.ObservedGeneration < r.deployment.Generation {
@@ -46,6 +47,9 @@ func (c *Cluster) awaitRollout(ctx context.Context, controller Controller) (shor
 			if deleted, err := c.restartCrashing(ctx, r.current); deleted || err != nil {
 				return "new pods", err
 			}
+		}
+		if waitingFor, err := injection.recreate(ctx, r.current); waitingFor != "" || err != nil {
+			return waitingFor, err
 		}
 		waited := time.Since(started)
 		if r.complete() {
@@ -96,8 +100,7 @@ func (c *Cluster) lookAtRollout(ctx context.Context, namespace string) (rollout,
 	return r, nil
 }
 
-// restartCrashing gives a fresh start to pods left by an earlier attempt. They are deep in back-off, and lack any
-// identity that was associated after they were created.
+// restartCrashing gives a fresh start to pods left by an earlier attempt. They are deep in back-off.
 func (c *Cluster) restartCrashing(ctx context.Context, pods []corev1.Pod) (deleted bool, err error) {
 	for _, pod := range pods {
 		if status := controllerStatus(&pod); !status.Ready && status.RestartCount > 0 {
@@ -116,7 +119,12 @@ func (r rollout) updated() bool {
 }
 
 func (r rollout) complete() bool {
-	return r.updated() && r.deployment.Status.AvailableReplicas == r.deployment.Status.Replicas
+	// The Deployment's status may still count a pod that was deleted a moment ago.
+	ready := !slices.ContainsFunc(r.current, func(pod corev1.Pod) bool {
+		return !controllerStatus(&pod).Ready && pod.Status.Phase != corev1.PodFailed
+	})
+	status := r.deployment.Status
+	return r.updated() && status.AvailableReplicas == status.Replicas && ready && len(r.current) >= int(status.Replicas)
 }
 
 // onlyLacksRoom is true when the new controller works and its other replicas have no node.

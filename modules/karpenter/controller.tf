@@ -6,6 +6,7 @@ resource "joiner_controller" "this" {
   version          = var.controller_version
   allow_findings   = var.allow_findings
   takeover         = var.takeover ? true : null
+  adopt            = var.adopt ? true : null
 
   max_replaced_nodes = var.max_replaced_nodes
 
@@ -29,6 +30,7 @@ resource "joiner_controller" "this" {
   dns_policy                  = local.controller.dns_policy
   host_network                = local.controller.host_network
   env                         = local.controller.env
+  secret_env                  = local.controller.secret_env
   labels                      = local.controller.labels
   pod_labels                  = local.controller.pod_labels
   pod_annotations             = local.controller.pod_annotations

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"joiner.dev/joiner/controller/internal/operator"
+	"joiner.dev/joiner/controller/internal/trial"
 	"joiner.dev/joiner/controller/settings"
 )
 
@@ -25,7 +26,13 @@ The cluster is the one that the pod runs in, or else the one that KUBECONFIG nam
 		if err != nil {
 			return err
 		}
-		return operator.Run(command.Context(), s, notes, command.OutOrStdout(), command.ErrOrStderr())
+		run := func() error {
+			return operator.Run(command.Context(), s, notes, command.OutOrStdout(), command.ErrOrStderr())
+		}
+		if checks := os.Getenv(settings.TrialVariable); checks != "" {
+			return trial.Run(command.Context(), s, checks, run)
+		}
+		return run()
 	}
 	return command
 }

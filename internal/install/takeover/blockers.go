@@ -60,7 +60,7 @@ func (s *survey) blockers() []string {
 				"Give it amiSelectorTerms that select an available image.", install.Title(class))
 		}
 	}
-	return append(found, s.next.faults...)
+	return slices.Concat(found, s.bottlerocketFaults(), s.next.faults)
 }
 
 // identities lists the roles and instance profiles that the classes give their nodes.

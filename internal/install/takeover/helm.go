@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"joiner.dev/joiner/internal/install"
@@ -74,31 +73,6 @@ func (t *Takeover) leaveReleases(ctx context.Context, s *survey) error {
 		}
 	}
 	return nil
-}
-
-// releaseAccount takes the controller's service account out of Karpenter's release, if that is where it came from.
-func (t *Takeover) releaseAccount(ctx context.Context, controller install.Controller) error {
-	name, accounts := controller.ServiceAccount, t.cluster.Typed.CoreV1().ServiceAccounts(controller.Namespace)
-	account, err := accounts.Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	releases := releasesOf(account)
-	if len(releases) == 0 {
-		return nil
-	}
-	if err := t.leave(ctx, releases[0], func(listed listing) bool {
-		return listed.Kind == "ServiceAccount" && listed.Name == name
-	}); err != nil {
-		return err
-	}
-	dropHelmMarks(account)
-	// Karpenter's role must not compete with Pod Identity. With IRSA the controller's own is applied next.
-	delete(account.Annotations, "eks.amazonaws.com/role-arn")
-	_, err = accounts.Update(ctx, account, writing)
-	return err
 }
 
 // leave removes objects from every revision of a release, so that a rollback does not claim them again. Helm keeps

@@ -53,20 +53,12 @@ func (t *Takeover) fence(ctx context.Context, name types.NamespacedName) error {
 	return err
 }
 
-// Admit clears the way for Joiner's controller: it frees the controller's lease if a takeover holds that, and takes
-// its service account over if a stopped Karpenter ran under it. Where there was no takeover it writes nothing.
+// Admit clears the way for Joiner's controller: it frees the controller's lease if a takeover holds that, and borrows
+// its service account if a stopped Karpenter ran under it. Where there was no takeover it writes nothing.
 func (t *Takeover) Admit(ctx context.Context, controller install.Controller) error {
 	return persist(ctx, func() error {
-		theirs, _, err := t.controllers(ctx)
-		if err != nil {
+		if err := t.borrowAccount(ctx, controller); err != nil {
 			return err
-		}
-		for _, old := range theirs {
-			if old.Stopped && old.Namespace == controller.Namespace && old.ServiceAccount == controller.ServiceAccount {
-				if err := t.releaseAccount(ctx, controller); err != nil {
-					return err
-				}
-			}
 		}
 		ours := leaseIn(controller.Namespace, controller.Env)
 		return t.liftFences(ctx, func(lease *coordinationv1.Lease) bool {

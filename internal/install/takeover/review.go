@@ -66,6 +66,11 @@ func (s *survey) changes() []string {
 	if untagged := len(slices.DeleteFunc(slices.Clone(s.instances), func(i instance) bool { return i.tags[clusterTag] != "" })); untagged > 0 {
 		add("Instances get the tag %s: %d of %d.", clusterTag, untagged, len(s.instances))
 	}
+	if s.observable() {
+		add("Joiner first runs as an observer. Karpenter is stopped only once that is ready and has resolved the classes, and is scaled up again if Joiner then fails.")
+	} else {
+		add("Joiner first starts beside Karpenter, which is stopped only once Joiner is ready and has resolved the classes. Once the CRDs have moved, a release before 1.1 cannot run again.")
+	}
 	add("The old CRDs, Deployment, pools, classes and claims are saved in Secrets in %s.", SavedNamespace)
 	for _, controller := range s.controllers {
 		add("%s is scaled to zero. Nothing launches nodes from then until Joiner's controller is ready.", controller)

@@ -1,7 +1,9 @@
 package takeover
 
 import (
+	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -20,23 +22,82 @@ func TestEachLastingHazardExists(t *testing.T) {
 	}
 }
 
-func TestSettingsAreComparedByMeaning(t *testing.T) {
-	theirs := map[string]string{
-		"BATCH_MAX_DURATION": "10000ms", "VM_MEMORY_OVERHEAD_PERCENT": "0.0750", "METRICS_PORT": "8000", "WEBHOOK_PORT": "8443",
-		"RESERVED_ENIS": "1", "ISOLATED_VPC": "true", "INTERRUPTION_QUEUE": "events", "HTTPS_PROXY": "http://user:secret@proxy.example.com",
-		"FEATURE_GATES": "Drift=true, SpotToSpotConsolidation=true",
+func TestWhatDiffersFromOurDefaultsIsInherited(t *testing.T) {
+	got := inherit(map[string]string{
+		"BATCH_IDLE_DURATION": "20s", "BATCH_MAX_DURATION": "30s", "VM_MEMORY_OVERHEAD_PERCENT": "0.0750", "METRICS_PORT": "8000", "WEBHOOK_PORT": "8443",
+		"RESERVED_ENIS": "1", "INTERRUPTION_QUEUE": "events", "HTTPS_PROXY": "http://user:secret@proxy.example.com", "IGNORE_DRA_REQUESTS": "false",
+		"FEATURE_GATES": "Drift=true, SpotToSpotConsolidation=true,ReservedCapacity=true,TerminateFirstDrift=true",
+	}, []string{"HTTP_PROXY", "MEMORY_LIMIT"})
+	want := &Inheritance{
+		Settings:     map[string]string{"batch_idle_duration": "20s", "batch_max_duration": "30s", "reserved_enis": "1"},
+		FeatureGates: map[string]bool{"NodeRepair": false, "SpotToSpotConsolidation": true},
+		Env:          map[string]string{"HTTPS_PROXY": "http://user:secret@proxy.example.com"},
+		Queue:        "events", Lost: got.Lost,
 	}
-	want := []string{
-		"interruption_queue is events and will be unset.", "reserved_enis is 1 and will be 0.",
-		"The feature gate NodeRepair is false and will be true.", "The feature gate SpotToSpotConsolidation is true and will be false.",
-		"Karpenter has HTTPS_PROXY, and Joiner's env does not.",
-	}
-	if diff := cmp.Diff(want, compareSettings(theirs, map[string]string{"ISOLATED_VPC": "1"}, nil)); diff != "" {
+	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
-	ours := map[string]string{"ISOLATED_VPC": "true", "RESERVED_ENIS": "1", "HTTPS_PROXY": "http://proxy.example.com", "FEATURE_GATES": "NodeRepair=false,SpotToSpotConsolidation=true"}
-	if lost := compareSettings(theirs, ours, []string{"INTERRUPTION_QUEUE"}); len(lost) > 0 {
-		t.Error(lost)
+	if diff := cmp.Diff([]string{"HTTP_PROXY", "IGNORE_DRA_REQUESTS", "TerminateFirstDrift"}, slices.Sorted(maps.Keys(got.Lost))); diff != "" {
+		t.Error(diff)
+	}
+	kept, lost := got.Describe(func(variable string) bool { return strings.HasPrefix(variable, "BATCH_") }, map[string]bool{"NodeRepair": true})
+	wantKept := []string{"The setting reserved_enis is 1.", "The feature gate SpotToSpotConsolidation is true.", "The variable HTTPS_PROXY has Karpenter's value."}
+	if !slices.Equal(kept, wantKept) || len(lost) != 4 || !strings.Contains(lost[3], "queue events") {
+		t.Errorf("kept %q, lost %q", kept, lost)
+	}
+}
+
+func TestBottlerocketSettingsThatAReleaseDrops(t *testing.T) {
+	const userData = `
+stray = 1
+[settings.kubernetes]
+max-pod = 10
+pod-pids-limit = 100
+ids-per-pod = 65536
+node-labels = { team = "a" }
+static-pods.a = { enabled = true, manifests = "" }
+[settings.bootstrap-commands.a]
+mod = "always"
+[settings.kernel]
+lockdown = "integrity"
+`
+	const k, always = "settings.kubernetes.", "settings.kubernetes.static-pods.a.manifests"
+	for release, want := range map[string][]string{
+		"0.37.7": {k + "ids-per-pod", k + "max-pod", k + "pod-pids-limit", always, "stray"},
+		"1.8.1":  {k + "ids-per-pod", k + "max-pod", always, "settings.bootstrap-commands.a.mod", "stray"},
+		"":       {k + "max-pod", always, "settings.bootstrap-commands.a.mod", "stray"},
+	} {
+		version, _ := compat.ParseVersion(release)
+		if diff := cmp.Diff(want, droppedSettings(userData, version)); diff != "" {
+			t.Errorf("%q: %s", release, diff)
+		}
+	}
+}
+
+func TestOnlyAKarpenterThatCanReadItsCRDsIsRestored(t *testing.T) {
+	withVersions := func(names ...string) crds {
+		var versions []any
+		for _, name := range names {
+			versions = append(versions, map[string]any{"name": name})
+		}
+		return crds{{&object{Object: map[string]any{"spec": map[string]any{"versions": versions}}}, install.NodePool}}
+	}
+	for _, c := range []struct {
+		release         string
+		foreign         crds
+		wasLegacy, want bool
+	}{
+		{"0.37.7", withVersions("v1", betaVersion), true, true},
+		{"0.37.7", withVersions("v1", betaVersion, openVersion), true, false},
+		{"1.0.11", nil, false, false},
+		{"1.1.1", nil, false, true},
+		{"", nil, true, false},
+		{"", nil, false, true},
+	} {
+		s := &survey{crds: c.foreign, controllers: []karpenter{{FoundController: install.FoundController{Version: c.release}}}}
+		if got := s.karpenterCanRun(c.wasLegacy); got != c.want {
+			t.Errorf("%+v: got %t", c, got)
+		}
 	}
 }
 

@@ -44,11 +44,14 @@ func TestTakeoverKeepsEveryNodeAndPod(t *testing.T) {
 			t.Run(fmt.Sprintf("%s,interrupted=%t", r.version, interrupted), func(t *testing.T) {
 				t.Parallel()
 				c := runningCluster(t, r)
-				stopWatching := c.watchControllers()
 				if c.write(true); r == release11 {
 					c.writeExample()
 				}
 				c.terraform("init")
+				if r == release114 && !interrupted {
+					c.failToTakeOver()
+				}
+				stopWatching := c.watchControllers(!interrupted)
 				if r == release037 && !interrupted {
 					c.reviewPlans()
 				}
@@ -58,7 +61,12 @@ func TestTakeoverKeepsEveryNodeAndPod(t *testing.T) {
 					}
 					c.terraform("apply", "-auto-approve")
 				} else {
-					c.says(c.terraform("apply", "-auto-approve"), "Took over Karpenter", "helm uninstall karpenter --namespace "+r.namespace, "helm uninstall karpenter-crd")
+					out := c.terraform("apply", "-auto-approve")
+					c.says(out, "Took over Karpenter", "helm uninstall karpenter --namespace "+r.namespace)
+					// The attempts that failed have emptied that release.
+					if r != release114 {
+						c.says(out, "helm uninstall karpenter-crd")
+					}
 				}
 				c.checkTakenOver()
 				if stopWatching(); r == release11 && !interrupted {
@@ -66,6 +74,9 @@ func TestTakeoverKeepsEveryNodeAndPod(t *testing.T) {
 				}
 				if r == release037 && !interrupted {
 					c.importEverything()
+				}
+				if r == release114 && !interrupted {
+					c.keepInheritance()
 				}
 				if r == release114 && !interrupted || *everyCase {
 					c.goBack()
@@ -102,7 +113,7 @@ func runningCluster(t *testing.T, r release) *running {
 	if r.api == "v1beta1" {
 		defaults = `{}`
 	}
-	for _, pool := range []*install.Object{c.pool(r, "web", `{consolidateAfter: Never}`, ""), c.pool(r, "batch", defaults, `{"maxPods":20}`)} {
+	for _, pool := range []*install.Object{c.pool(r, "web", `{consolidateAfter: Never}`, ""), c.pool(r, "batch", defaults, `{"maxPods":15}`)} {
 		c.machines = append(c.machines, c.machine(r, pool, pool.GetName()+"-abcde"))
 		c.runPod(pool.GetName(), "old")
 	}
@@ -146,8 +157,9 @@ func (c *running) runPod(pool, name string) (node string) {
 	return node
 }
 
-// watchControllers fails the test if a pod of Joiner ever exists beside one of Karpenter.
-func (c *running) watchControllers() (stop func()) {
+// watchControllers fails the test if an active pod of Joiner ever exists beside one of Karpenter and, with
+// observerFirst, if Karpenter is stopped before an observer has been ready.
+func (c *running) watchControllers(observerFirst bool) (stop func()) {
 	selector := metav1.ListOptions{LabelSelector: "app.kubernetes.io/name in (karpenter,joiner)"}
 	var pods *corev1.PodList
 	sandboxtest.Eventually(c.t, patience, "Karpenter's pods", func() error {
@@ -166,16 +178,21 @@ func (c *running) watchControllers() (stop func()) {
 	}))
 	done := make(chan bool)
 	go func() {
-		sawOurs := false
+		var sawOurs, observerWorked bool
 		for event := range events.ResultChan() {
 			switch pod, ok := event.Object.(*corev1.Pod); {
 			case !ok:
+			case slices.Contains(pod.Spec.Containers[0].Env, corev1.EnvVar{Name: "MODE", Value: "observe"}):
+				observerWorked = observerWorked || slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool { return status.Ready })
 			case pod.Labels["app.kubernetes.io/name"] == "joiner":
 				if sawOurs = true; len(theirs) > 0 {
 					c.t.Errorf("%s exists beside %v", pod.Name, theirs)
 				}
 			case event.Type == watch.Deleted:
 				delete(theirs, pod.Name)
+				if observerFirst && !observerWorked {
+					c.t.Errorf("%s was stopped before an observer was ready", pod.Name)
+				}
 			default:
 				theirs[pod.Name] = true
 			}
@@ -199,7 +216,9 @@ const providerBlock = `terraform {
 `
 
 // write configures the module. In kube-system it gets Karpenter's own lease and service account.
-func (c *running) write(takeover bool) {
+func (c *running) write(takeover bool) { c.writeWith(takeover, "") }
+
+func (c *running) writeWith(takeover bool, controller string) {
 	c.writeFile(c.dir, providerBlock+fmt.Sprintf(`
 module "karpenter" {
   source           = %q
@@ -207,11 +226,11 @@ module "karpenter" {
   image_repository = "registry.example.com/joiner"
   takeover         = %t
   node_role        = { existing_role_arn = "arn:aws:iam::%s:role/%s", create_instance_profile = false }
-  controller       = { replicas = 1 }
+  controller       = { replicas = 1, %s }
   node_classes     = {}
   node_pools       = {}
 }
-`, filepath.Join(sandboxtest.Root(c.t), "modules", "karpenter"), takeover, c.sim.Account(), nodeRole))
+`, filepath.Join(sandboxtest.Root(c.t), "modules", "karpenter"), takeover, c.sim.Account(), nodeRole, controller))
 }
 
 func (c *running) writeExample() {
@@ -256,7 +275,7 @@ func (c *running) reviewPlans() {
 	c.says(plan, "This plan takes over Karpenter", "Instances get the tag eks:eks-cluster-name: 2 of 2", "is scaled to zero",
 		"The Helm release karpenter/karpenter-crd gives up any CRD", "Pools (2), classes (1) and claims (2) are stored again as v1",
 		"EC2NodeClass default-batch is made from default", "Its conversion webhook is removed", "The default metadata hop limit falls from 2 to 1",
-		"reserved_enis is 1 and will be 0", "NodeRepair is false and will be true")
+		"The controller inherits Karpenter's settings", "reserved_enis is 1", "NodeRepair is false")
 	for _, unwanted := range []string{"drift replaces", "batch_max_duration"} {
 		if strings.Contains(plan, unwanted) {
 			c.t.Errorf("the plan mentions %q", unwanted)
@@ -284,10 +303,10 @@ func (c *running) checkTakenOver() {
 		if _, old := named(slices.Collect(maps.Keys(c.kept)), install.Title(node)).Object["metadata"]; old {
 			c.t.Errorf("the new pod is on the old node %s", node.GetName())
 		}
-		// m5.large has room for 29 pods unless the kubelet is told otherwise.
-		pods := "29"
+		// With the interface that Karpenter reserved, m5.large has room for 20 pods unless the kubelet is told otherwise.
+		pods := "20"
 		if pool == "batch" && (r.api == "v1beta1" || r.leftovers()) {
-			pods = "20"
+			pods = "15"
 		}
 		c.has(node, map[string]string{"status capacity pods": pods})
 	}
@@ -378,7 +397,7 @@ func (c *running) importEverything() {
 	c.writeFile(other.dir, providerBlock+imports)
 	other.terraform("init")
 	c.says(other.terraform("plan", "-generate-config-out=generated.tf"), "5 to import, 0 to add, 0 to change, 0 to destroy")
-	c.says(string(must(os.ReadFile(filepath.Join(other.dir, "generated.tf")))), "max_pods = 20", "http_put_response_hop_limit = 2", `consolidate_after = "Never"`)
+	c.says(string(must(os.ReadFile(filepath.Join(other.dir, "generated.tf")))), "max_pods = 15", "http_put_response_hop_limit = 2", `consolidate_after = "Never"`)
 	c.writeFile(other.dir, providerBlock+strings.ReplaceAll(imports, "provider = joiner", ""))
 	other.terraform("apply", "-auto-approve")
 	other.terraform("plan", "-detailed-exitcode")

@@ -96,6 +96,12 @@ func (s *survey) pending() bool {
 	return len(s.crds) > 0 || slices.ContainsFunc(s.controllers, func(controller karpenter) bool { return !controller.Stopped })
 }
 
+// lacks reports whether the cluster has no CRD for a kind.
+func (s *survey) lacks(kind schema.GroupVersionKind) bool {
+	_, read := s.stored[kind]
+	return !read
+}
+
 // crossing is true if the objects have to go over the bridge.
 func (s *survey) crossing() bool {
 	return s.crds.legacy() || s.unreadable != nil || len(s.next.changed(s.stored, install.NodeClass, install.NodeClaim, install.NodePool)) > 0
@@ -207,7 +213,7 @@ func (t *Takeover) resolveImages(ctx context.Context, s *survey) error {
 		if err != nil || s.next.faulty[install.Title(o)] {
 			continue
 		}
-		images, err := cloud.ResolveImages(ctx, t.aws.Config, &class.Spec, t.cluster.Version)
+		images, err := cloud.ResolveImages(ctx, t.aws.Config, &class.Spec, t.cluster.Version, class.Status.AMIs...)
 		if err != nil {
 			s.unchecked = append(s.unchecked, fmt.Sprintf("The images of %s could not be looked up, so a node may drift that is not listed: %s.", install.Title(o), infra.Explain(err)))
 		} else {

@@ -48,18 +48,57 @@ type Blocked []string
 
 func (b Blocked) Error() string { return "this stands in the way:\n  - " + strings.Join(b, "\n  - ") }
 
+// Status says who runs the cluster.
+type Status struct {
+	// Pending is true until Karpenter is stopped and every CRD is ours.
+	Pending bool
+	// Karpenter is true while a Deployment of it exists, stopped or not.
+	Karpenter bool
+	// JoinerActs is true if Joiner's controller is ready and does more than observe.
+	JoinerActs bool
+}
+
+// Status writes nothing.
+func (t *Takeover) Status(ctx context.Context) (Status, error) {
+	foreign, err := t.foreignCRDs(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	status := Status{Pending: len(foreign) > 0}
+	controllers, err := t.cluster.Controllers(ctx)
+	for _, found := range controllers {
+		if found.Joiner {
+			status.JoinerActs = status.JoinerActs || found.Acting
+		} else {
+			status.Karpenter, status.Pending = true, status.Pending || !found.Stopped
+		}
+	}
+	return status, err
+}
+
+// Check returns the error that Run would before its first write.
+func (t *Takeover) Check(ctx context.Context) error {
+	_, err := t.check(ctx)
+	return err
+}
+
+func (t *Takeover) check(ctx context.Context) (*survey, error) {
+	s, err := t.survey(ctx)
+	if err != nil || !s.pending() {
+		return s, err
+	}
+	if blockers := append(s.blockers(), t.awaitRole(ctx, s)...); len(blockers) > 0 {
+		return s, Blocked(blockers)
+	}
+	return s, s.recordsErr
+}
+
 // Run stops Karpenter and makes its CRDs and objects ours. If it fails before its first write, the result is zero.
 func (t *Takeover) Run(ctx context.Context) (Result, error) {
 	var result Result
-	s, err := t.survey(ctx)
+	s, err := t.check(ctx)
 	if err != nil || !s.pending() {
 		return result, err
-	}
-	if blockers := append(s.blockers(), t.awaitRole(ctx, s)...); len(blockers) > 0 {
-		return result, Blocked(blockers)
-	}
-	if s.recordsErr != nil {
-		return result, s.recordsErr
 	}
 	if s.id == "" {
 		s.id = time.Now().UTC().Format("20060102-150405")
@@ -75,8 +114,9 @@ func (t *Takeover) Run(ctx context.Context) (Result, error) {
 		{"marking the CRDs", t.markCRDs},
 		{"saving the installation", t.saveInstallation},
 		{"stopping Karpenter", func(ctx context.Context, _ *survey) error { return t.StopKarpenter(ctx) }},
-		{"removing Karpenter's admission webhooks", t.removeWebhooks},
+		// Up to here, scaling Karpenter up again restores any release.
 		{"removing the conversion webhook", t.openBridge},
+		{"removing Karpenter's admission webhooks", t.removeWebhooks},
 		{"reviewing the objects", func(ctx context.Context, s *survey) error {
 			if s.unreadable == nil {
 				return nil
@@ -111,15 +151,6 @@ func (t *Takeover) RequireCurrent(ctx context.Context) error {
 	found, err := t.foreignCRDs(ctx)
 	if err == nil && found.legacy() {
 		err = errors.New("the cluster's CRDs still have v1beta1. Apply the takeover first, which converts the objects, and import them afterwards")
-	}
-	return err
-}
-
-// RequireCRDs fails until the CRDs have been taken over.
-func (t *Takeover) RequireCRDs(ctx context.Context) error {
-	found, err := t.foreignCRDs(ctx)
-	if err == nil && len(found) > 0 {
-		err = fmt.Errorf("CRD %s is still Karpenter's. Add a joiner_crds resource with takeover = true, and set crds_version to its version", found[0].GetName())
 	}
 	return err
 }
