@@ -105,10 +105,17 @@ func TestOnlyOneStateManagesAnInstallation(t *testing.T) {
 		second.fail("apply").says("Joiner is already installed in cluster sandbox, and not by this Terraform state", "set adopt = true").lacks("drains")
 
 		// What it imports, it may still not destroy.
-		for address, id := range map[string]string{"joiner_node_pool": "/web", "joiner_node_class": "/default", "joiner_crds": ""} {
-			other := env.workspace(t, fmt.Sprintf("import {\n  provider = joiner\n  to = %s.this\n  id = %q\n}\n", address, env.Cluster+id))
-			other.run("plan", "-generate-config-out=generated.tf")
-			other.run("apply")
+		for _, imported := range []struct{ kind, id, attributes string }{
+			{"joiner_crds", "", ""},
+			{"joiner_node_pool", "/web", `name = "web"` + "\n" + `template = { node_class = "default" }`},
+			{"joiner_node_class", "/default", `name = "default"
+  role = "any"
+  ami_selector_terms = [{ alias = "al2023@latest" }]
+  subnet_selector_terms = [{ id = "subnet-1" }]
+  security_group_selector_terms = [{ id = "sg-1" }]`},
+		} {
+			other := env.workspace(t, fmt.Sprintf("resource %q \"this\" {\n  cluster_name = local.cluster\n  %s\n}\n", imported.kind, imported.attributes))
+			other.run("import", imported.kind+".this", env.Cluster+imported.id)
 			other.fail("destroy").says("NodePool web has deletion_protection", "It runs 2 pods on 2 nodes")
 			check(t, os.Remove(filepath.Join(other.dir, "terraform.tfstate")))
 		}
