@@ -19,11 +19,11 @@ import (
 // planRemoval covers a pool or class that leaves the configuration, or gets another name or cluster.
 func (r *objectResource) planRemoval(ctx context.Context, req resource.ModifyPlanRequest, diags *diag.Diagnostics) {
 	prior, planned := req.State.Raw, req.Plan.Raw
-	object, scope := r.kind.object(prior), r.kind.scope(prior)
 	// Under create_before_destroy, Terraform plans the old object's removal again in the middle of the apply.
 	if r.kind.fleet == nil || isTrue(prior, handOver) || r.provider.noted(factApplying, "", "") {
 		return
 	}
+	object, scope := r.kind.object(prior), r.kind.scope(prior)
 	action := "Removing " + install.Title(object)
 	if !planned.IsNull() {
 		action = "Replacing " + install.Title(object)

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"joiner.dev/joiner/internal/compat"
 	"joiner.dev/joiner/internal/install"
@@ -49,8 +50,8 @@ func (*crdsResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 			},
 			"takeover": schema.BoolAttribute{
 				Optional: true,
-				MarkdownDescription: "Adopt an installation of Karpenter 0.33 or later: save its objects, stop its controller, and move its CRDs and objects forward in place. " +
-					"Set it on `joiner_controller` too. Without it, the plan fails if Karpenter is installed. See the guide to migrating.",
+				MarkdownDescription: "Adopt an installation of Karpenter 0.33 or later. This resource checks that nothing stands in the way, and `joiner_controller`, " +
+					"which needs `takeover` too, stops Karpenter and moves its CRDs once Joiner works. Without it, the plan fails if Karpenter is installed. See the guide to migrating.",
 			},
 			"controller_role_arn": textOption("With `takeover`, the role of Joiner's controller. Karpenter is not stopped unless that role may pass the node roles of the existing classes.",
 				roleARN(), stringvalidator.AlsoRequires(path.MatchRoot("takeover"))),
@@ -112,80 +113,82 @@ func crdsAfterApply(installed *compat.Version) *compat.Version {
 func (r *crdsResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	ctx, cancel := context.WithTimeout(ctx, timeAllowed(req.Plan.Raw, "create"))
 	defer cancel()
-	name := stringAttribute(req.Plan.Raw, "cluster_name")
-	var managed, running bool
+	name, diags := stringAttribute(req.Plan.Raw, "cluster_name"), &resp.Diagnostics
+	var managed, existing bool
 	cluster, err := r.provider.clusterWhenReady(ctx, name)
 	if err == nil {
 		managed, err = cluster.Managed(ctx)
 	}
 	if err == nil {
-		running, err = cluster.HasInstallation(ctx)
+		existing, err = cluster.HasInstallation(ctx)
 	}
-	if err != nil {
-		addError(&resp.Diagnostics, "Cannot connect to cluster "+name, err)
-		return
-	}
-	if managed && !mayAdopt(req.Plan.Raw) {
-		refuseAdoption(installation, name, &resp.Diagnostics)
-		return
-	}
-	r.apply(ctx, "create", req.Plan, &resp.State, &resp.Diagnostics)
-	switch {
-	case resp.Diagnostics.HasError() && running:
-		// Saved, it would be tainted, and a destroy would take nodes that this state never ran.
-		resp.State.RemoveResource(ctx)
-	case resp.Diagnostics.HasError():
-	case running:
-		r.provider.takeOwnership(ctx, cluster, install.InstallationMarker(), resp.Private, &resp.Diagnostics)
-	default:
-		if err := cluster.SetManaged(ctx, false); err != nil {
-			addError(&resp.Diagnostics, "Cannot install the CRDs", err)
-		}
-	}
-}
-
-func (r *crdsResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
-	r.apply(ctx, "update", req.Plan, &resp.State, &resp.Diagnostics)
-}
-
-func (r *crdsResource) apply(ctx context.Context, operation string, plan tfsdk.Plan, state *tfsdk.State, diags *diag.Diagnostics) {
-	ctx, cancel := context.WithTimeout(ctx, timeAllowed(plan.Raw, operation))
-	defer cancel()
-	name := stringAttribute(plan.Raw, "cluster_name")
-	cluster, err := r.provider.clusterWhenReady(ctx, name)
 	if err != nil {
 		addError(diags, "Cannot connect to cluster "+name, err)
 		return
 	}
-	if mayTakeOver(plan.Raw) {
-		if takeOver(ctx, cluster, plan.Raw, diags); diags.HasError() {
-			return
+	if managed && !mayAdopt(req.Plan.Raw) {
+		refuseAdoption(installation, name, diags)
+		return
+	}
+	release, wrote := installCRDs(ctx, cluster, req.Plan.Raw, true, diags)
+	if !diags.HasError() && existing {
+		r.provider.takeOwnership(ctx, cluster, install.InstallationMarker(), resp.Private, diags)
+	} else if !diags.HasError() {
+		if err := cluster.SetManaged(ctx, false); err != nil {
+			addError(diags, "Cannot install the CRDs", err)
 		}
+	}
+	// A creation that fails halfway is saved, so that a destroy removes what it wrote, unless that would take nodes which
+	// this state never ran.
+	if !diags.HasError() || wrote && !existing && !mayTakeOver(req.Plan.Raw) {
+		saveCRDs(ctx, req.Plan.Raw, release, &resp.State, diags)
+	}
+}
+
+func (r *crdsResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	ctx, cancel := context.WithTimeout(ctx, timeAllowed(req.Plan.Raw, "update"))
+	defer cancel()
+	name := stringAttribute(req.Plan.Raw, "cluster_name")
+	cluster, err := r.provider.clusterWhenReady(ctx, name)
+	if err != nil {
+		addError(&resp.Diagnostics, "Cannot connect to cluster "+name, err)
+		return
+	}
+	if release, _ := installCRDs(ctx, cluster, req.Plan.Raw, false, &resp.Diagnostics); !resp.Diagnostics.HasError() {
+		saveCRDs(ctx, req.Plan.Raw, release, &resp.State, &resp.Diagnostics)
+	}
+}
+
+// installCRDs returns the release that the CRDs had, which may be nil, and whether it came to write them.
+func installCRDs(ctx context.Context, cluster *install.Cluster, plan tftypes.Value, creating bool, diags *diag.Diagnostics) (had *compat.Version, wrote bool) {
+	// In a takeover joiner_controller moves the CRDs, once Joiner has shown that it works.
+	if mayTakeOver(plan) && takeOver(ctx, cluster, plan, diags) || diags.HasError() {
+		return nil, false
 	}
 	found, err := cluster.ReadCRDs(ctx)
 	if err != nil {
 		addError(diags, "Cannot read the CRDs", err)
-		return
+		return nil, false
 	}
 	// CRDs that are in the state are ours even if an outside edit removed our mark.
-	if operation == "update" {
+	if !creating {
 		found.Foreign = nil
 	}
-	if len(found.Drift) > 0 || operation == "create" {
+	if len(found.Drift) > 0 || creating {
 		if refuseKarpenter(ctx, cluster, found.Foreign, true, diags); diags.HasError() {
-			return
+			return nil, false
 		}
 	}
 	if err = cluster.InstallCRDs(ctx); err != nil {
 		addError(diags, "Cannot install the CRDs", err)
 	}
-	// A creation that fails halfway is saved, so that a destroy removes what it wrote. After a takeover that would be
-	// nodes which Joiner never ran.
-	if err == nil || operation == "create" && !mayTakeOver(plan.Raw) {
-		state.Raw = plan.Raw
-		release := cmp.Or(stringAttribute(plan.Raw, "version"), crdsAfterApply(found.Release).String())
-		setAttributes(ctx, state, map[string]any{"id": name, "version": release, "names": install.CRDNames(), "drift": []string{}}, diags)
-	}
+	return found.Release, true
+}
+
+func saveCRDs(ctx context.Context, plan tftypes.Value, had *compat.Version, state *tfsdk.State, diags *diag.Diagnostics) {
+	state.Raw = plan
+	release := cmp.Or(stringAttribute(plan, "version"), crdsAfterApply(had).String())
+	setAttributes(ctx, state, map[string]any{"id": stringAttribute(plan, "cluster_name"), "version": release, "names": install.CRDNames(), "drift": []string{}}, diags)
 }
 
 func (r *crdsResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {

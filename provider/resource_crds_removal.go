@@ -49,7 +49,7 @@ func (r *crdsResource) planRemoval(ctx context.Context, req resource.ModifyPlanR
 		}
 		return
 	}
-	if d.superseded(ctx, name, marker, req.Private, diags) {
+	if takeoverUnfinished(ctx, cluster, state, diags) || d.superseded(ctx, name, marker, req.Private, diags) {
 		return
 	}
 	d.note(factRemoved, name, installation)
@@ -156,7 +156,7 @@ func (r *crdsResource) uninstall(ctx context.Context, cluster *install.Cluster, 
 		return cluster.SetManaged(ctx, false)
 	}
 	marker, err := cluster.Get(ctx, install.InstallationMarker())
-	if err != nil || r.provider.superseded(ctx, cluster.Name, marker, req.Private, diags) {
+	if err != nil || takeoverUnfinished(ctx, cluster, req.State.Raw, diags) || r.provider.superseded(ctx, cluster.Name, marker, req.Private, diags) {
 		return err
 	}
 	if err := cluster.RequireNoController(ctx); err != nil {
