@@ -63,10 +63,11 @@ func userParts(text string, classify func(string) string) ([]part, error) {
 	return parts, nil
 }
 
+// splitMIME leaves out the parsers' own errors, which quote a line that may hold a secret.
 func splitMIME(text string) ([]part, error) {
 	message, err := mail.ReadMessage(strings.NewReader(text))
 	if err != nil {
-		return nil, fmt.Errorf("its headers cannot be read (end them with an empty line): %w", err)
+		return nil, errors.New("its headers cannot be read; end them with an empty line")
 	}
 	mediaType, parameters, err := mime.ParseMediaType(message.Header.Get("Content-Type"))
 	if err != nil {
@@ -104,7 +105,7 @@ func splitMIME(text string) ([]part, error) {
 			content, err = io.ReadAll(next)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("part %d cannot be read (it needs headers, an empty line, then its text): %w", len(parts)+1, err)
+			return nil, fmt.Errorf("part %d cannot be read; it needs headers, an empty line, then its text", len(parts)+1)
 		}
 		parts = append(parts, part{next.Header, string(content)})
 	}

@@ -254,3 +254,16 @@ func TestRefusals(t *testing.T) {
 		}
 	}
 }
+
+func TestErrorsDoNotQuoteUserData(t *testing.T) {
+	for _, custom := range []string{
+		"MIME-Version: 1.0\nexport TOKEN=hunter2\n",
+		"Content-Type: multipart/mixed; boundary=b\n\n--b\nexport TOKEN=hunter2\n--b--\n",
+	} {
+		node := sample()
+		node.Custom = custom
+		if _, err := AL2023(node); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q gave the error %v", custom, err)
+		}
+	}
+}
