@@ -55,7 +55,7 @@ type BlockDeviceMapping struct {
 type BlockDevice struct {
 	// Whether the volume goes with the instance.
 	DeleteOnTermination *bool `json:"deleteOnTermination,omitempty"`
-	// Whether the volume is encrypted.
+	// Whether the volume is encrypted. It is unless this is false.
 	Encrypted *bool `json:"encrypted,omitempty"`
 	// Provisioned operations a second, for gp3, io1 and io2.
 	IOPS *int64 `json:"iops,omitempty"`

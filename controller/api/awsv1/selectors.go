@@ -59,7 +59,7 @@ type AMISelectorTerm struct {
 	ID string `json:"id,omitempty"`
 	// An image name, which may hold wildcards.
 	Name string `json:"name,omitempty"`
-	// The publishing account: an id, self, amazon or aws-marketplace.
+	// The publishing account: an id, self, amazon or aws-marketplace. Without it, name and tags look in self and amazon.
 	Owner string `json:"owner,omitempty"`
 	// The name or ARN of an SSM parameter that holds an image id.
 	SSMParameter string `json:"ssmParameter,omitempty"`

@@ -84,7 +84,8 @@ spec:
                       type: string
                     owner:
                       description: 'The publishing account: an id, self, amazon or
-                        aws-marketplace.'
+                        aws-marketplace. Without it, name and tags look in self and
+                        amazon.'
                       type: string
                     ssmParameter:
                       description: The name or ARN of an SSM parameter that holds
@@ -136,7 +137,8 @@ spec:
                           description: Whether the volume goes with the instance.
                           type: boolean
                         encrypted:
-                          description: Whether the volume is encrypted.
+                          description: Whether the volume is encrypted. It is unless
+                            this is false.
                           type: boolean
                         iops:
                           description: Provisioned operations a second, for gp3, io1
