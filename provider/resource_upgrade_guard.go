@@ -64,15 +64,16 @@ func (r *guardResource) apply(ctx context.Context, timeout time.Duration, plan *
 	name, enforced := plan.ClusterName.ValueString(), plan.Enforce.ValueBool()
 	clients, err := r.provider.clients(ctx)
 	if err == nil && enforced {
-		var findings []compat.Finding
-		findings, err = r.review(ctx, *plan, prior)
-		// Terraform plans each change again as it applies it, so the warnings have been shown.
-		if diags = plan.diagnose(findings, true).Errors(); diags.HasError() {
-			return diags
+		var situation guard.Situation
+		if situation, err = r.survey(ctx, *plan, prior); err == nil {
+			// Terraform plans each change again as it applies it, so the warnings have been shown.
+			diags = plan.diagnose(guard.Review(situation), true).Errors()
 		}
 	}
 	if err != nil {
 		addError(&diags, "Cannot check the cluster's upgrades", err)
+	}
+	if diags.HasError() {
 		return diags
 	}
 	if !plan.AutoUpgrade.IsNull() {
@@ -89,9 +90,14 @@ func (r *guardResource) apply(ctx context.Context, timeout time.Duration, plan *
 	}
 	lifecycle, err := clients.Lifecycle(ctx, name)
 	if err != nil {
-		addError(&diags, "Cannot read the cluster's support dates", err)
+		addErrorOrWarning(&diags, enforced, "Cannot read the cluster's support dates", explained(err))
 	}
+	planned := *plan
 	plan.report(lifecycle)
+	// What the plan showed must stand. If the cluster has moved since, the next refresh corrects it.
+	if !planned.ForcedDate.IsUnknown() {
+		plan.ForcedDate, plan.ForcedVersion = planned.ForcedDate, planned.ForcedVersion
+	}
 	return diags
 }
 
@@ -102,26 +108,6 @@ func (m guardModel) awaitsUpgrade(ctx context.Context, clients *infra.Clients) b
 	pin, errPin := compat.ParseKubernetes(m.KubernetesVersion.ValueString())
 	return errors.Join(err, errLive, errPin) == nil && m.AutoUpgrade.ValueBool() && pin.Compare(live) > 0 &&
 		lifecycle.Calendar[lifecycle.Version].Status == ekstypes.VersionStatusExtendedSupport
-}
-
-func (m *guardModel) report(lifecycle infra.Lifecycle) {
-	date := func(t time.Time) types.String {
-		if t.IsZero() {
-			return types.StringNull()
-		}
-		return types.StringValue(t.UTC().Format(time.RFC3339))
-	}
-	m.ID, m.LiveVersion, m.UpgradePolicy = m.ClusterName, types.StringValue(lifecycle.Version), types.StringValue("EXTENDED")
-	if lifecycle.AutoUpgrade {
-		m.UpgradePolicy = types.StringValue("STANDARD")
-	}
-	m.StandardSupportEnd = date(lifecycle.Calendar[lifecycle.Version].StandardEnds)
-	m.ForcedDate, m.ForcedVersion = types.StringNull(), types.StringNull()
-	if live, err := compat.ParseKubernetes(lifecycle.Version); err == nil {
-		if forced, dated := guard.NextForced(lifecycle.Calendar, live, lifecycle.AutoUpgrade); dated {
-			m.ForcedDate, m.ForcedVersion = date(forced.At), types.StringValue(forced.To.String())
-		}
-	}
 }
 
 func (r *guardResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
@@ -138,7 +124,7 @@ func (r *guardResource) Read(ctx context.Context, req resource.ReadRequest, resp
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	importing := state.LiveVersion.IsNull()
+	importing := state.Enforce.IsNull()
 	var lifecycle infra.Lifecycle
 	clients, err := r.provider.clients(ctx)
 	if err == nil {
@@ -148,7 +134,8 @@ func (r *guardResource) Read(ctx context.Context, req resource.ReadRequest, resp
 		resp.State.RemoveResource(ctx)
 		return
 	} else if err != nil {
-		addError(&resp.Diagnostics, "Cannot read the cluster's support dates", err)
+		// The plan that follows fails if it changes a guard that enforces. No other may, or a destroy could.
+		addErrorOrWarning(&resp.Diagnostics, importing, "Cannot read the cluster's support dates", explained(err))
 		return
 	}
 	// The pin is the user's intent, so a refresh leaves it be: the plan then explains a cluster that has moved.

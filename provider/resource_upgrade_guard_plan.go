@@ -38,7 +38,8 @@ func (r *guardResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	}
 	// What is not known yet may be the fix or the override. The checks run again at apply.
 	decidable := known(ctx, plan.AutoUpgrade, plan.HorizonDays, plan.AllowFindings, plan.Takeover) && !plan.NodeClasses.IsUnknown()
-	refuses := decidable && plan.Enforce.ValueBool() && !req.Plan.Raw.Equal(req.State.Raw)
+	changes := !req.Plan.Raw.Equal(req.State.Raw)
+	refuses := decidable && plan.Enforce.ValueBool() && changes
 	const later = "Checks on the cluster will run at apply"
 	if r.provider.unknown() || !known(ctx, plan.ClusterName, plan.KubernetesVersion) {
 		resp.Diagnostics.AddWarning(later, "The guard's cluster, its version or the provider's configuration is not known yet. "+
@@ -51,14 +52,20 @@ func (r *guardResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	findings, err := r.review(ctx, plan, prior)
-	if errors.Is(err, infra.ErrClusterNotFound) {
+	switch situation, err := r.survey(ctx, plan, prior); {
+	case errors.Is(err, infra.ErrClusterNotFound):
 		resp.Diagnostics.AddWarning(later, explained(err)+"\n\nThis is expected if the same apply creates the cluster.")
-		findings = r.reviewBeforeCreation(plan)
-	} else if err != nil {
+		resp.Diagnostics.Append(plan.diagnose(r.reviewBeforeCreation(plan), refuses)...)
+	case err != nil:
 		addErrorOrWarning(&resp.Diagnostics, refuses, "Cannot check the cluster's upgrades", explained(err))
+	default:
+		resp.Diagnostics.Append(plan.diagnose(guard.Review(situation), refuses)...)
+		resp.Diagnostics.Append(r.previewRoll(ctx, plan, situation, refuses)...)
+		if changes {
+			r.planForced(ctx, &plan, prior, situation)
+			resp.Diagnostics.Append(resp.Plan.Set(ctx, &plan)...)
+		}
 	}
-	resp.Diagnostics.Append(plan.diagnose(findings, refuses)...)
 }
 
 func (r *guardResource) reviewBeforeCreation(plan guardModel) []compat.Finding {
@@ -80,10 +87,10 @@ func (r *guardResource) planJoiner(plan guardModel, intent guard.Intent, install
 	}
 }
 
-func (r *guardResource) review(ctx context.Context, plan, prior guardModel) ([]compat.Finding, error) {
+func (r *guardResource) survey(ctx context.Context, plan, prior guardModel) (guard.Situation, error) {
 	clients, err := r.provider.clients(ctx)
 	if err != nil {
-		return nil, err
+		return guard.Situation{}, err
 	}
 	name := plan.ClusterName.ValueString()
 	situation, err := guard.Survey(ctx, clients, guard.Request{
@@ -92,14 +99,14 @@ func (r *guardResource) review(ctx context.Context, plan, prior guardModel) ([]c
 		Connect: func(ctx context.Context) (*install.Cluster, error) { return r.provider.cluster(ctx, name) },
 	})
 	if err != nil {
-		return nil, err
+		return situation, err
 	}
 	var installed *compat.Version
 	if i := slices.IndexFunc(situation.Controllers, func(c guard.Controller) bool { return c.Product == compat.Joiner }); i >= 0 {
 		installed = situation.Controllers[i].Version
 	}
 	r.planJoiner(plan, situation.Intent, installed, situation.Live)
-	return guard.Review(situation), nil
+	return situation, nil
 }
 
 func (m guardModel) intent(prior guardModel) guard.Intent {

@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
 	"github.com/hashicorp/terraform-plugin-framework-validators/boolvalidator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/int32validator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/setvalidator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/path"
@@ -32,6 +33,7 @@ type guardModel struct {
 	KarpenterVersion   types.String   `tfsdk:"karpenter_version"`
 	Takeover           types.Bool     `tfsdk:"takeover"`
 	NodeClasses        types.Map      `tfsdk:"node_classes"`
+	MaxReplacedNodes   types.Int64    `tfsdk:"max_replaced_nodes"`
 	Enforce            types.Bool     `tfsdk:"enforce"`
 	AllowFindings      types.Set      `tfsdk:"allow_findings"`
 	LiveVersion        types.String   `tfsdk:"live_version"`
@@ -58,11 +60,11 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 		MarkdownDescription: "Pins a cluster's Kubernetes version, sets its upgrade policy, and fails a plan whose next version, chosen or forced, " +
 			"would break the running autoscaler or a node class's image. It watches Joiner's controller and a Karpenter that was installed any other way.\n\n" +
 			"The guard never changes the cluster's version: give the same value to the resource that manages the cluster. " +
-			"Destroying it leaves the upgrade policy as it is, and no finding blocks a destroy.",
+			"A finding fails only a plan that creates or changes the guard, and warns in any other. Destroying the guard leaves the upgrade policy as it is.",
 		Attributes: map[string]schema.Attribute{
 			"id":           stableOutput("The cluster's name, which is also the import id."),
 			"cluster_name": clusterNameAttribute(),
-			"kubernetes_version": textOption("The version that the cluster should run, such as `\"1.34\"`. The plan fails if it skips a minor version, "+
+			"kubernetes_version": textOption("The version that the cluster should run, such as `\"1.37\"`. The plan fails if it skips a minor version, "+
 				"if the running controller or a node class's image does not fit it, or if the cluster is past it and EKS would not roll back.", parses("must be a Kubernetes version", compat.ParseEKS)),
 			"auto_upgrade": schema.BoolAttribute{
 				Optional: true,
@@ -73,8 +75,8 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 			"horizon_days": schema.Int32Attribute{
 				Optional: true, Computed: true, Default: int32default.StaticInt32(defaultHorizonDays),
 				Validators: []validator.Int32{int32validator.Between(0, 3650)},
-				MarkdownDescription: "A forced upgrade that would break autoscaling is a warning until it is this near, and then fails every plan " +
-					"that does nothing about it. `0` never fails. Defaults to `30`.",
+				MarkdownDescription: "A forced upgrade that would break autoscaling is a warning from 120 days ahead. Once it is this near, it fails a plan " +
+					"that changes the guard and does nothing about it. `0` never fails. Defaults to `30`.",
 			},
 			"controller_version": textOption("The `version` of this configuration's `joiner_controller`, or `\"\"` if that sets none. "+
 				"The release is then checked against the pin before it runs, and the plan which upgrades it is seen as the fix.",
@@ -95,7 +97,7 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 					"ami_selector_terms": schema.ListNestedAttribute{
 						Required: true, MarkdownDescription: "As in `joiner_node_class`.",
 						NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
-							"alias":         textOption("An EKS-optimized image, such as `al2023@v20251103`."),
+							"alias":         textOption("An EKS-optimized image, such as `al2023@latest`."),
 							"id":            textOption("An image's id."),
 							"name":          textOption("An image's name, which may hold wildcards."),
 							"owner":         textOption("The account that publishes the image."),
@@ -105,7 +107,12 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 					},
 				}},
 			},
-			"enforce": switchAttribute(true, "Whether findings fail the plan. `false` turns them all into warnings, for while autoscaling is switched off."),
+			maxReplacedNodes: schema.Int64Attribute{
+				Optional: true, Validators: []validator.Int64{int64validator.AtLeast(0)},
+				MarkdownDescription: "The most nodes that a move of `kubernetes_version` may replace, which it does to those whose images follow the cluster's version. " +
+					"A plan that would replace more fails, and so does one in which they cannot be counted. Unset, the plan only warns.",
+			},
+			"enforce": switchAttribute(true, "Whether findings fail the plan. `false` turns them all into warnings, and so too a failure to read the cluster."),
 			"allow_findings": schema.SetAttribute{
 				Optional: true, ElementType: types.StringType,
 				Validators:          []validator.Set{setvalidator.ValueStringsAre(stringvalidator.OneOf(guard.Overridable()...))},
@@ -114,7 +121,7 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 			"live_version":                computedText("The version that the cluster runs."),
 			"upgrade_policy":              computedText("The cluster's upgrade policy: `STANDARD` or `EXTENDED`."),
 			"end_of_standard_support":     computedText("When standard support for `live_version` ends, in RFC 3339 form."),
-			"next_forced_upgrade_date":    computedText("From when EKS upgrades the cluster unasked, in RFC 3339 form."),
+			"next_forced_upgrade_date":    computedText("From when EKS upgrades the cluster unasked, in RFC 3339 form. A plan shows it unless it moves `kubernetes_version`."),
 			"next_forced_upgrade_version": computedText("The version that it upgrades to."),
 			"timeouts": timeouts.Attributes(ctx, timeouts.Opts{
 				Create: true, Read: true, Update: true,

@@ -1,6 +1,7 @@
 package provider_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -51,6 +52,96 @@ func TestUpgradeGuard(t *testing.T) {
 	)
 }
 
+func TestAGuardThatOnlyWarnsNeedsNothingAndWritesNothing(t *testing.T) {
+	env := awsOnly(t)
+	sim := env.sim(t)
+	before, err := env.AWS.Lifecycle(t.Context(), env.Cluster)
+	check(t, err)
+	w := env.workspace(t, guardWith("enforce = false"))
+	for _, action := range []string{"eks:DescribeClusterVersions", "eks:DescribeCluster"} {
+		check(t, sim.Inject(awssim.Fault{Action: action, Kind: awssim.Deny}))
+		w.run("apply").says("Warning", action)
+		w.run("plan", "-detailed-exitcode").says(action)
+		w.destroy()
+		sim.ClearFaults()
+	}
+	check(t, sim.Inject(awssim.Fault{Action: "eks:UpdateClusterConfig", Kind: awssim.Deny}))
+	w.run("apply").lacks("eks:UpdateClusterConfig")
+	if after, err := env.AWS.Lifecycle(t.Context(), env.Cluster); err != nil || after.AutoUpgrade != before.AutoUpgrade {
+		t.Errorf("the policy changed: %+v, %v", after, err)
+	}
+}
+
+func TestThePlanShowsTheForcedUpgrade(t *testing.T) {
+	env := awsOnly(t)
+	lifecycle, err := env.AWS.Lifecycle(t.Context(), env.Cluster)
+	check(t, err)
+	date := func(at time.Time) string { return fmt.Sprintf("%q", at.UTC().Format(time.RFC3339)) }
+	w := env.workspace(t, guardWith("auto_upgrade = false"))
+	w.run("apply").says("next_forced_upgrade_date = "+date(lifecycle.Calendar["1.34"].ExtendedEnds), `next_forced_upgrade_version = "1.35"`)
+	w.write(guardWith("auto_upgrade = true"))
+	w.run("plan").says("-> " + date(lifecycle.Calendar["1.34"].StandardEnds))
+	w.destroy()
+
+	// The apply that creates the guard upgrades the cluster first, here while a provisioner waits.
+	w.write(guardWith("enforce = false", "depends_on = [terraform_data.cluster]") + `
+resource "terraform_data" "cluster" {
+  provisioner "local-exec" { command = "sleep 3; touch upgrading; until [ -e upgraded ]; do sleep 0.1; done" }
+}`)
+	apply := w.command("apply")
+	var out strings.Builder
+	apply.Stdout, apply.Stderr = &out, &out
+	check(t, apply.Start())
+	sandboxtest.Eventually(t, 5*time.Minute, "the apply to reach the cluster", func() error { return called(os.Stat(filepath.Join(w.dir, "upgrading"))) })
+	_, err = env.AWS.EKS.UpdateClusterVersion(t.Context(), &eks.UpdateClusterVersionInput{Name: &env.Cluster, Version: aws.String("1.35")})
+	if err := errors.Join(err, os.WriteFile(filepath.Join(w.dir, "upgraded"), nil, 0o600), apply.Wait()); err != nil {
+		t.Fatalf("%v\n%s", err, &out)
+	}
+	w.run("apply", "-refresh-only")
+	w.run("show").says(date(lifecycle.Calendar["1.35"].ExtendedEnds))
+}
+
+func TestAnUpgradeCountsTheNodesThatItReplaces(t *testing.T) {
+	env := ownSandbox(t, sandbox.Options{Cluster: awssim.Cluster{Version: "1.36"}})
+	sim := env.sim(t)
+	const output = `
+output "forced" { value = "to ${module.karpenter.next_forced_upgrade.version}" }`
+	w := env.workspace(t, moduleWith("")+output)
+	w.run("apply").says("joiner_upgrade_guard.this[0] will be created", `+ forced = "to 1.37"`)
+	runOnNewNode(t, env, false)
+
+	upgrade := func(arguments string) {
+		w.write(moduleWith("cluster_config = { version = \"1.37\" }\n"+arguments) + output)
+	}
+	upgrade("max_replaced_nodes = 0")
+	w.fail("plan").says("from Kubernetes 1.36 to 1.37 replaces 1 node", "more than max_replaced_nodes, which is 0")
+
+	// A class that keeps its image replaces nothing.
+	image := sim.Instances()[len(sim.Instances())-1].Image.ID
+	upgrade(fmt.Sprintf(`max_replaced_nodes = 0
+node_classes = { default = { ami_family = "AL2023", ami_selector_terms = [{ id = %q }] } }`, image))
+	w.run("plan").says("stays behind Kubernetes 1.37").lacks("to 1.37 replaces")
+
+	check(t, sim.Inject(awssim.Fault{Action: "ec2:DescribeImages", Kind: awssim.Deny}))
+	w.write(moduleWith(`cluster_config = { version = "1.37", allow_findings = ["upgrade-unchecked"] }` + "\nmax_replaced_nodes = 1"))
+	w.fail("plan").says("to 1.37 may replace nodes", "max_replaced_nodes cannot be checked")
+	sim.ClearFaults()
+
+	upgrade("max_replaced_nodes = 1")
+	w.run("apply").says("to 1.37 replaces 1 node")
+
+	// At the end of Joiner's range, a forced upgrade is no news until it is near, and then it only warns.
+	check(t, sim.SetClusterVersion(env.Cluster, "1.37"))
+	w.write(moduleWith(""))
+	w.run("apply").lacks("forced upgrade to")
+	check(t, sim.SetCalendar([]awssim.Support{{Version: "1.37", StandardEndsInDays: 10, ExtendedEndsInDays: 10}}))
+	w.run("plan", "-detailed-exitcode").says("forced upgrade to Kubernetes 1.38")
+
+	w.write(moduleWith(`cluster_config = { version = "1.38" }`))
+	w.fail("plan").says("is not known to run on Kubernetes 1.38")
+	w.destroy("-refresh=false")
+}
+
 func TestUpgradeGuardFollowsEKSsRules(t *testing.T) {
 	env := awsOnly(t)
 	sim := env.sim(t)
@@ -78,9 +169,7 @@ func TestUpgradeGuardFollowsEKSsRules(t *testing.T) {
 
 func TestUpgradeGuardChecksPinnedImages(t *testing.T) {
 	env := cluster(t)
-	if version := env.sandbox(t).Version; !strings.HasPrefix(version, "1.34.") {
-		t.Skipf("the image of this test ends at Kubernetes 1.34, and the sandbox runs %s", version)
-	}
+	moveCluster(t, env, "1.34") // The first image ends there.
 	classes := func(terms string) string { return `node_classes = { web = { ami_selector_terms = [` + terms + `] } }` }
 	w := env.workspace(t, guardWith(`kubernetes_version = "1.35"`, classes(`{ alias = "al2023@v20251103" }`)))
 	w.fail("plan").says("The node class web has no fit image for Kubernetes 1.35", "al2023@v20251103")
@@ -114,11 +203,11 @@ module "new" {
   source           = "MODULE"
   cluster_name     = "not-made-yet"
   image_repository = local.image_repository
-  cluster_config   = { version = "1.37" }
+  cluster_config   = { version = "1.38" }
 }`)
 	w.fail("plan").says("Karpenter 1.5.6 is not known to run on Kubernetes 1.34", "unfinished rollout of Deployment default/karpenter",
 		"Installing Karpenter 1.8.4 is known to go wrong", "Use 1.8.5 or later",
-		"Joiner "+version.Release+" is not known to run on Kubernetes 1.37")
+		"Joiner "+version.Release+" is not known to run on Kubernetes 1.38")
 
 	// The way out of an unsupported pair needs no history.
 	moveCluster(t, env, "1.35")
@@ -165,8 +254,8 @@ func TestTheAutoUpgradeIncident(t *testing.T) {
 	runOnNewNode(t, env, false)
 
 	// The same again, past the end of Joiner's own range.
-	check(t, sim.SetClusterVersion(env.Cluster, "1.37"))
-	w.fail("plan").says("ahead of its pin at 1.34", "does not support Kubernetes 1.37")
+	check(t, sim.SetClusterVersion(env.Cluster, "1.38"))
+	w.run("plan", "-detailed-exitcode").says("ahead of its pin at 1.34", "does not support Kubernetes 1.38")
 	settings("1.34", true, false, true)
 	w.run("apply").says("1 node", "1 pod")
 	check(t, env.checkClean(nil))
@@ -176,6 +265,6 @@ func TestTheAutoUpgradeIncident(t *testing.T) {
 	settings("1.34", true, true, true)
 	w.run("apply")
 	awaitWorkload(t, env)
-	check(t, sim.SetClusterVersion(env.Cluster, "1.37"))
+	check(t, sim.SetClusterVersion(env.Cluster, "1.38"))
 	w.destroy()
 }

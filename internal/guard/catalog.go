@@ -49,7 +49,7 @@ func Catalog() []Entry {
 		{ImageUnfit, compat.Error, "A node class has no fit image on the present version. A warning unless the plan sets those terms.", "Change the class's image terms."},
 		{ImageBehind, compat.Warning, "After the upgrade a node class would still launch the older kubelet.", "Change its image terms after the upgrade."},
 		{ImageUnverified, compat.Warning, "A node class keeps its image through the upgrade, and the image's name does not tell its kubelet's version.", "Check the version yourself."},
-		{ForcedUpgradeBreaks, compat.Error, "EKS's next forced upgrade would break the controller or an image. A warning outside the horizon, or in a plan that helps.", "Upgrade the controller, change the image, or turn auto-upgrade off."},
+		{ForcedUpgradeBreaks, compat.Error, "EKS's next forced upgrade would break the controller or an image. It is reported from 120 days ahead. A warning outside the horizon, in a plan that helps, or where the version is newer than the provider's facts.", "Upgrade the controller, change the image, or turn auto-upgrade off."},
 		{AutoUpgradeRefused, compat.Error, "Auto-upgrade is turned on for a cluster in extended support, which EKS refuses.", "Upgrade to a version in standard support first."},
 		{UpgradePostponed, compat.Warning, "Auto-upgrade is being turned off, which delays the forced upgrade at a price.", "Upgrade before standard support ends."},
 		{ExtendedSupportBilled, compat.Warning, "The cluster is in extended support, or enters it within the horizon.", "Upgrade to a version in standard support."},

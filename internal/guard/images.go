@@ -51,6 +51,18 @@ func (c Class) problem(live, target compat.Kubernetes) string {
 	return ""
 }
 
+// MayReplaceNodes reports whether the cluster is to move to its pin, and some class's images may follow it.
+func (s Situation) MayReplaceNodes() bool {
+	target := s.Target()
+	if _, refusal := s.rollback(target); target == s.Live || target.Compare(s.Live) < 0 && refusal != "" {
+		return false
+	}
+	return len(s.Unchecked) > 0 || slices.ContainsFunc(s.Classes, func(c Class) bool {
+		images, looked := c.Images[target]
+		return !looked || !slices.Equal(images, c.Images[s.Live])
+	})
+}
+
 // behind returns an image that does not follow the cluster to the target version.
 func (c Class) behind(target compat.Kubernetes) (Image, bool) {
 	for _, image := range c.Images[target] {

@@ -91,6 +91,9 @@ func standardEndsIn(left int) func(*Situation) {
 }
 
 func pin(n int) func(*Situation) { return func(s *Situation) { s.Pin = new(minor(n)) } }
+func at(n int) func(*Situation) {
+	return func(s *Situation) { s.Live, s.Pin = minor(n), new(minor(n)) }
+}
 func running(n int) func(*Situation) {
 	return func(s *Situation) { s.Controllers[0].Version = release(n) }
 }
@@ -140,13 +143,13 @@ var reviews = []struct {
 	{"one version up", calm(pin(34)), "upgrade-pending", "does not upgrade the cluster itself"},
 	{"two versions up", calm(pin(35)), "!upgrade-skips-minor", "Pin 1.34, apply"},
 	{"not released", calm(pin(34), func(s *Situation) { delete(s.Lifecycle.Calendar, "1.34") }), "!kubernetes-version-unavailable", "EKS offers 1.30 to 1.36"},
-	{"past the controller", calm(pin(34), running(33)), "!upgrade-breaks-controller forced-upgrade-breaks", "lowest release that runs on 1.34 is Karpenter 34.0.0. In this order:\n\n  1. Upgrade the controller.\n  2. Move to 1.34."},
+	{"past the controller", calm(pin(34), running(33)), "!upgrade-breaks-controller", "lowest release that runs on 1.34 is Karpenter 34.0.0. In this order:\n\n  1. Upgrade the controller.\n  2. Move to 1.34."},
 	{"controller and cluster in one plan", calm(pin(34), running(33), planning(36)), "!upgrade-breaks-controller", "an apply of its own"},
-	{"controller newer than the facts", calm(pin(34), running(37)), "!upgrade-breaks-controller forced-upgrade-breaks", "no facts on Karpenter 37.0.0"},
-	{"controller without a version", calm(pin(34), func(s *Situation) { s.Controllers[0].Version = nil }), "!upgrade-breaks-controller forced-upgrade-breaks", "Neither the image nor the labels"},
-	{"first installation past its range", calm(pin(34), noController, joiner(33)), "!planned-release-unsupported forced-upgrade-breaks", "lowest release that runs on 1.34 is Joiner 34.0.0"},
+	{"controller newer than the facts", calm(pin(34), running(37)), "!upgrade-breaks-controller", "no facts on Karpenter 37.0.0"},
+	{"controller without a version", calm(pin(34), func(s *Situation) { s.Controllers[0].Version = nil }), "!upgrade-breaks-controller", "Neither the image nor the labels"},
+	{"first installation past its range", calm(pin(34), noController, joiner(33)), "!planned-release-unsupported", "lowest release that runs on 1.34 is Joiner 34.0.0"},
 	{"first installation within its range", calm(pin(34), noController, joiner(36)), "upgrade-pending", ""},
-	{"the release goes back as the cluster moves on", calm(pin(34), planning(33)), "!planned-release-unsupported forced-upgrade-breaks", ""},
+	{"the release goes back as the cluster moves on", calm(pin(34), planning(33)), "!planned-release-unsupported", ""},
 	{"the release goes back past the cluster", calm(planning(32)), "!planned-release-unsupported forced-upgrade-breaks", "supports Kubernetes 1.28 to 1.32"},
 	{"the release is newer than the facts", calm(planning(37)), "!planned-release-unsupported forced-upgrade-breaks", "no facts on"},
 	{"Joiner's gate has the present version", calm(noController, joiner(32)), "forced-upgrade-breaks", ""},
@@ -172,7 +175,7 @@ var reviews = []struct {
 	{"forced by auto-upgrade", calm(pin(32), upgraded(days)), "!downgrade-refused", "auto-upgrade on. EKS would refuse to go back: 1.32 is in extended support, which needs auto_upgrade = false"},
 	{"forced, and the plan allows the way back", calm(pin(32), upgraded(days), turning(false)), "rollback-open upgrade-postponed", "1.32 is in extended support, until"},
 	{"forced at the end of extended support", calm(pin(32), standardEndsIn(-250), extendedPolicy, upgraded(days)), "!downgrade-refused extended-support-billed", "when EKS upgrades every cluster"},
-	{"window open over a broken controller", calm(pin(32), running(32), standardEndsIn(200), upgraded(days)), "rollback-open forced-upgrade-breaks", "needs an upgrade then. The lowest release that runs on 1.33"},
+	{"window open over a broken controller", calm(pin(32), running(32), standardEndsIn(200), upgraded(days)), "rollback-open", "needs an upgrade then. The lowest release that runs on 1.33"},
 	{"the plan replaces a controller that runs on neither", calm(pin(32), running(31), planning(36), standardEndsIn(200), upgraded(days)), "rollback-open upgrade-breaks-controller", "Going back does not help"},
 	{"rollback from under a controller that works", calm(pin(31), running(36), standardEndsIn(400), upgraded(days), func(s *Situation) { s.Live = minor(32) }), "rollback-open !upgrade-breaks-controller", ""},
 	{"cluster busy", calm(pin(32), standardEndsIn(200), upgraded(days), func(s *Situation) { s.Lifecycle.Status = ekstypes.ClusterStatusUpdating }), "!downgrade-refused", "must be ACTIVE"},
@@ -180,12 +183,18 @@ var reviews = []struct {
 	{"rollback under a newer image", calm(pin(32), standardEndsIn(200), upgraded(days), images(32, built(33, "amd64"), built(33, "arm64"))), "rollback-open !upgrade-breaks-image", ""},
 
 	{"controller already behind", calm(running(32)), "running-controller-unsupported forced-upgrade-breaks", "supports Kubernetes 1.28 to 1.32"},
-	{"controller behind since yesterday", calm(running(32), standardEndsIn(200), upgraded(days)), "running-controller-unsupported forced-upgrade-breaks", "A rollback to 1.32, where it does run, is still open"},
+	{"controller behind since yesterday", calm(running(32), standardEndsIn(200), upgraded(days)), "running-controller-unsupported", "A rollback to 1.32, where it does run, is still open"},
 	{"the plan catches the controller up", calm(running(32), planning(34)), "", ""},
 
 	{"forced upgrade is harmless", calm(standardEndsIn(1)), "", ""},
 	{"forced upgrade outside the horizon", calm(running(33), standardEndsIn(31)), "forced-upgrade-breaks", "from 2030-07-02, the end of standard support"},
 	{"forced upgrade inside the horizon", calm(running(33), standardEndsIn(30)), "!forced-upgrade-breaks", "Or set auto_upgrade = false, which postpones the upgrade until 2031-07-01"},
+	{"forced upgrade near enough to act on", calm(running(33), standardEndsIn(120)), "forced-upgrade-breaks", ""},
+	{"forced upgrade far off", calm(running(33), standardEndsIn(121)), "", ""},
+	{"a longer horizon", calm(running(33), standardEndsIn(200), func(s *Situation) { s.Horizon = 200 * days }), "!forced-upgrade-breaks", ""},
+	{"forced past the facts", calm(at(36), standardEndsIn(-355)), "forced-upgrade-breaks", "No known release of Karpenter runs on 1.37"},
+	{"the plan hastens that", calm(at(36), standardEndsIn(-355), extendedPolicy, turning(true)), "!forced-upgrade-breaks", ""},
+	{"forced under a release past the facts", calm(running(37), standardEndsIn(5)), "running-controller-unsupported forced-upgrade-breaks", ""},
 	{"forced upgrade overdue", calm(running(33), standardEndsIn(-1)), "!forced-upgrade-breaks", "karpenter_version"},
 	{"no horizon", calm(running(33), standardEndsIn(-1), func(s *Situation) { s.Horizon = 0 }), "forced-upgrade-breaks", ""},
 	{"forced upgrade loses the image", calm(images(34), standardEndsIn(5)), "!forced-upgrade-breaks", "match no image for Kubernetes 1.34"},
@@ -202,7 +211,7 @@ var reviews = []struct {
 	{"the plan installs a doomed release", calm(noController, planning(33), standardEndsIn(5)), "!forced-upgrade-breaks", ""},
 	{"the plan takes over", calm(running(32), joiner(36), takeover, standardEndsIn(5)), "", ""},
 	{"the plan installs Joiner beside it", calm(running(33), joiner(36), standardEndsIn(5)), "!forced-upgrade-breaks", ""},
-	{"the plan buys time", calm(running(33), standardEndsIn(5), turning(false)), "forced-upgrade-breaks upgrade-postponed", "$0.60 an hour"},
+	{"the plan buys time", calm(running(33), standardEndsIn(5), turning(false)), "upgrade-postponed", "$0.60 an hour"},
 	{"the plan gives time away", calm(running(33), standardEndsIn(5), extendedPolicy, turning(true)), "!forced-upgrade-breaks", ""},
 
 	{"leaving extended support", calm(standardEndsIn(-10), extendedPolicy, turning(true)), "!auto-upgrade-refused", ""},

@@ -44,13 +44,13 @@ func Survey(ctx context.Context, clients *infra.Clients, request Request) (Situa
 	if s.Live, err = compat.ParseKubernetes(s.Lifecycle.Version); err != nil {
 		return s, err
 	}
-	var live map[string][]awsv1.AMISelectorTerm
+	var live map[string]awsv1.EC2NodeClass
 	cluster, err := request.Connect(ctx)
 	if err == nil {
 		s.Controllers, err = runningControllers(ctx, cluster)
 	}
 	if err == nil {
-		live, err = liveTerms(ctx, cluster)
+		live, err = liveClasses(ctx, cluster)
 	}
 	if err != nil {
 		s.Unchecked = append(s.Unchecked, "The cluster could not be read: "+infra.Explain(err))
@@ -95,7 +95,7 @@ func runningControllers(ctx context.Context, cluster *install.Cluster) ([]Contro
 	return controllers, err
 }
 
-func liveTerms(ctx context.Context, cluster *install.Cluster) (map[string][]awsv1.AMISelectorTerm, error) {
+func liveClasses(ctx context.Context, cluster *install.Cluster) (map[string]awsv1.EC2NodeClass, error) {
 	resource := install.NodeClass.GroupVersion().WithResource("ec2nodeclasses")
 	classes, err := cluster.Dynamic.Resource(resource).List(ctx, metav1.ListOptions{})
 	if apierrors.IsNotFound(err) {
@@ -108,34 +108,36 @@ func liveTerms(ctx context.Context, cluster *install.Cluster) (map[string][]awsv
 	} else if err != nil {
 		return nil, err
 	}
-	terms := map[string][]awsv1.AMISelectorTerm{}
+	live := map[string]awsv1.EC2NodeClass{}
 	for _, object := range classes.Items {
 		var class awsv1.EC2NodeClass
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &class); err != nil {
 			return nil, fmt.Errorf("reading the node class %s: %w", object.GetName(), err)
 		}
 		if class.DeletionTimestamp == nil {
-			terms[class.Name] = class.Spec.AMISelectorTerms
+			live[class.Name] = class
 		}
 	}
-	return terms, nil
+	return live, nil
 }
 
-func (s *Situation) resolveImages(ctx context.Context, clients *infra.Clients, live map[string][]awsv1.AMISelectorTerm, request Request) {
+func (s *Situation) resolveImages(ctx context.Context, clients *infra.Clients, live map[string]awsv1.EC2NodeClass, request Request) {
 	planned := map[string][]awsv1.AMISelectorTerm{}
-	maps.Copy(planned, live)
+	for name, class := range live {
+		planned[name] = class.Spec.AMISelectorTerms
+	}
 	maps.Copy(planned, request.Terms)
 	for _, name := range slices.Sorted(maps.Keys(planned)) {
-		terms := planned[name]
-		class, err := s.resolveClass(ctx, clients, name, terms)
+		terms, current, inUse := planned[name], live[name].Spec.AMISelectorTerms, live[name].Status.AMIs
+		class, err := s.resolveClass(ctx, clients, name, terms, inUse)
 		if err != nil {
 			s.Unchecked = append(s.Unchecked, fmt.Sprintf("The images of the node class %s could not be looked up: %s", name, infra.Explain(err)))
 		}
-		class.Changed = !reflect.DeepEqual(terms, live[name])
+		class.Changed = !reflect.DeepEqual(terms, current)
 		// At apply the live class may have its new terms already.
-		for _, former := range [][]awsv1.AMISelectorTerm{request.FormerTerms[name], live[name]} {
+		for _, former := range [][]awsv1.AMISelectorTerm{request.FormerTerms[name], current} {
 			if class.Former == nil && len(former) > 0 && !reflect.DeepEqual(former, terms) {
-				before, _ := s.resolveClass(ctx, clients, name, former) // What cannot be looked up has no known problem.
+				before, _ := s.resolveClass(ctx, clients, name, former, inUse) // What cannot be looked up has no known problem.
 				class.Former = &before
 			}
 		}
@@ -143,7 +145,7 @@ func (s *Situation) resolveImages(ctx context.Context, clients *infra.Clients, l
 	}
 }
 
-func (s *Situation) resolveClass(ctx context.Context, clients *infra.Clients, name string, terms []awsv1.AMISelectorTerm) (Class, error) {
+func (s *Situation) resolveClass(ctx context.Context, clients *infra.Clients, name string, terms []awsv1.AMISelectorTerm, inUse []awsv1.AMI) (Class, error) {
 	class := Class{Name: name, Selector: describeTerms(terms), Images: map[compat.Kubernetes][]Image{}}
 	for _, version := range []compat.Kubernetes{s.Live, s.Target(), shifted(s.base(), 1)} {
 		// No image can exist yet for a version that EKS has not released.
@@ -151,7 +153,7 @@ func (s *Situation) resolveClass(ctx context.Context, clients *infra.Clients, na
 		if _, done := class.Images[version]; done || !released || len(terms) == 0 {
 			continue
 		}
-		found, err := aws.ResolveImages(ctx, clients.Config, &awsv1.EC2NodeClassSpec{AMISelectorTerms: terms}, version.String())
+		found, err := aws.ResolveImages(ctx, clients.Config, &awsv1.EC2NodeClassSpec{AMISelectorTerms: terms}, version.String(), inUse...)
 		if err != nil {
 			return class, err
 		}

@@ -27,8 +27,8 @@ func TestTermsAreReadWhereOnlyV1beta1IsServed(t *testing.T) {
 	client.PrependReactor("list", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
 		return action.GetResource().Version == "v1", nil, apierrors.NewNotFound(action.GetResource().GroupResource(), "")
 	})
-	terms, err := liveTerms(t.Context(), &install.Cluster{Dynamic: client})
-	if got := describeTerms(terms["old"]); err != nil || got != "golden-*" {
+	classes, err := liveClasses(t.Context(), &install.Cluster{Dynamic: client})
+	if got := describeTerms(classes["old"].Spec.AMISelectorTerms); err != nil || got != "golden-*" {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
@@ -49,7 +49,8 @@ func TestAClassIsHeldAgainstItsFormerTerms(t *testing.T) {
 		"spoilt":                 {sound, Request{Terms: doomed}, false},
 	} {
 		s := calm(pin(34), func(s *Situation) { s.Live, s.Classes = minor(34), nil })
-		s.resolveImages(t.Context(), clients, c.live, c.request)
+		live := map[string]awsv1.EC2NodeClass{"web": {Spec: awsv1.EC2NodeClassSpec{AMISelectorTerms: c.live["web"]}}}
+		s.resolveImages(t.Context(), clients, live, c.request)
 		class := s.Classes[0]
 		repaired := class.Former != nil && class.Former.problem(s.Live, minor(35)) != "" && class.problem(s.Live, minor(35)) == ""
 		if repaired != c.repaired || len(s.Unchecked) > 0 {

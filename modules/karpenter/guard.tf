@@ -1,16 +1,22 @@
+locals {
+  # Without cluster_config the guard only reads and warns.
+  guard_configured = local.cluster_config != null
+}
+
 # The guard takes the variables, not the other resources' attributes: were it to depend on them,
 # their failed plan would keep it from explaining why.
 resource "joiner_upgrade_guard" "this" {
-  count = local.cluster_config == null ? 0 : 1
+  count = var.enable_karpenter || local.guard_configured ? 1 : 0
 
   cluster_name       = var.cluster_name
-  kubernetes_version = local.cluster_config.version
-  auto_upgrade       = local.cluster_config.auto_upgrade
-  horizon_days       = local.cluster_config.horizon_days
-  allow_findings     = local.cluster_config.allow_findings
+  kubernetes_version = local.guard_configured ? local.cluster_config.version : null
+  auto_upgrade       = local.guard_configured ? local.cluster_config.auto_upgrade : null
+  horizon_days       = local.guard_configured ? local.cluster_config.horizon_days : null
+  allow_findings     = local.guard_configured ? local.cluster_config.allow_findings : null
+  max_replaced_nodes = local.guard_configured ? var.max_replaced_nodes : null
+  node_classes       = local.guard_configured ? { for name, class in local.node_classes : name => { ami_selector_terms = class.ami_selector_terms } } : null
 
-  enforce            = var.enable_karpenter
+  enforce            = var.enable_karpenter && local.guard_configured
   controller_version = var.enable_karpenter ? (var.controller_version == null ? "" : var.controller_version) : null
   takeover           = var.enable_karpenter && var.takeover ? true : null
-  node_classes       = { for name, class in local.node_classes : name => { ami_selector_terms = class.ami_selector_terms } }
 }

@@ -1,5 +1,5 @@
 output "next_forced_upgrade" {
-  description = "The date from which EKS upgrades the cluster unasked, and the version that it moves to. Null without cluster_config."
+  description = "The date from which EKS upgrades the cluster unasked, and the version that it moves to. Null while enable_karpenter is false and there is no cluster_config."
   value       = one([for guard in joiner_upgrade_guard.this : { date = guard.next_forced_upgrade_date, version = guard.next_forced_upgrade_version }])
 }
 
@@ -98,6 +98,7 @@ output "node_pools" {
 output "node_class_resources" {
   description = "The module's node classes, whole, for node_classes of joiner_capacity_plan."
   value       = values(joiner_node_class.this)
+  sensitive   = true
 }
 
 output "node_pool_resources" {
