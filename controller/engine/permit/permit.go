@@ -173,7 +173,7 @@ func (r *Rules) Protection(node *engine.Node, method Method) *Refusal {
 	if !r.mustGo(node, method) && node.Node != nil && node.Node.Annotations[v1.AnnotationDoNotDisrupt] == "true" {
 		return refuse(ReasonDoNotDisrupt, time.Time{}, "the node is annotated %s=true; remove the annotation to let it go", v1.AnnotationDoNotDisrupt)
 	}
-	if overridesPods(node, method) {
+	if r.overridesPods(node, method) {
 		return nil
 	}
 	for _, pod := range node.Pods {
@@ -197,8 +197,13 @@ func (r *Rules) Protection(node *engine.Node, method Method) *Refusal {
 	return refusal
 }
 
-func overridesPods(node *engine.Node, method Method) bool {
-	return method == Drifted && node.Claim != nil && node.Claim.Spec.TerminationGracePeriod != ""
+// overridesPods is false while the pool names another class than the claim, so that renaming a class ends no protected pod.
+func (r *Rules) overridesPods(node *engine.Node, method Method) bool {
+	if method != Drifted || node.Claim == nil || node.Claim.Spec.TerminationGracePeriod == "" {
+		return false
+	}
+	policy := r.policies[PoolName(node)]
+	return policy == nil || policy.pool.Spec.Template.Spec.NodeClassRef.Name == node.Claim.Spec.NodeClassRef.Name
 }
 
 // mustGo is true for a deleted pool's node. That of a retiring pool keeps every protection.

@@ -101,7 +101,11 @@ func TestWhatKeepsANode(t *testing.T) {
 			f.protect("true")
 			f.pod.OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet"}}
 		}, all(dnd)},
-		"grace period":      {func(f *fixture) { f.protect("true"); f.node.Claim.Spec.TerminationGracePeriod = "1h" }, codes{dnd, "", dnd}},
+		"grace period": {func(f *fixture) { f.protect("true"); f.node.Claim.Spec.TerminationGracePeriod = "1h" }, codes{dnd, "", dnd}},
+		"grace period, class renamed": {func(f *fixture) {
+			f.protect("true")
+			f.node.Claim.Spec.TerminationGracePeriod, f.pool.Spec.Template.Spec.NodeClassRef.Name = "1h", "renamed"
+		}, all(dnd)},
 		"PDB spent":         {func(f *fixture) { f.pdb(0, cart) }, all(pdb)},
 		"PDB with room":     {func(f *fixture) { f.pdb(1, cart) }, codes{}},
 		"PDB of everything": {func(f *fixture) { f.pdb(0, nil) }, all(pdb)},

@@ -13,18 +13,18 @@ import (
 // Toll keeps PodDisruptionBudgets for the pods that a drain leaves, and that end with their node.
 // They are never evicted, so the API server cannot keep their budgets.
 type Toll struct {
-	pdbs *PDBs
-	lost losses
+	rules *Rules
+	lost  losses
 }
 
 type losses map[*policyv1.PodDisruptionBudget]int32
 
 // Toll returns a count that starts with the nodes that are already leaving.
-func (r *Rules) Toll() *Toll { return &Toll{r.pdbs, maps.Clone(r.currentToll().lost)} }
+func (r *Rules) Toll() *Toll { return &Toll{r, maps.Clone(r.currentToll().lost)} }
 
 func (r *Rules) currentToll() *Toll {
 	if r.toll == nil {
-		r.toll = &Toll{r.pdbs, losses{}}
+		r.toll = &Toll{r, losses{}}
 		for i := range r.snapshot.Nodes {
 			if node := &r.snapshot.Nodes[i]; node.Removing {
 				for _, pod := range node.Pods {
@@ -53,7 +53,7 @@ func (t *Toll) with(method Method, nodes ...*engine.Node) (losses, *Refusal) {
 		for _, pod := range node.Pods {
 			for _, budget := range t.budgets(pod) {
 				key := budget.PodDisruptionBudget
-				if more[key]++; t.lost[key]+more[key] > budget.Status.DisruptionsAllowed && !overridesPods(node, method) {
+				if more[key]++; t.lost[key]+more[key] > budget.Status.DisruptionsAllowed && !t.rules.overridesPods(node, method) {
 					return nil, refuse(ReasonPDB, time.Time{}, "pod %s tolerates the taint of a draining node and would end with it, which PodDisruptionBudget %s/%s does not allow now; narrow the pod's tolerations, or relax the budget",
 						podName(pod), budget.Namespace, budget.Name)
 				}
@@ -65,11 +65,11 @@ func (t *Toll) with(method Method, nodes ...*engine.Node) (losses, *Refusal) {
 
 // budgets returns those that the pod's end would draw on without an eviction.
 func (t *Toll) budgets(pod *corev1.Pod) []pdb {
-	if len(t.pdbs.index) == 0 || pod.DeletionTimestamp != nil || !LeftByDrain(pod) || !engine.Movable(pod) {
+	if len(t.rules.pdbs.index) == 0 || pod.DeletionTimestamp != nil || !LeftByDrain(pod) || !engine.Movable(pod) {
 		return nil
 	}
 	var budgets []pdb
-	for _, budget := range t.pdbs.matching(pod) {
+	for _, budget := range t.rules.pdbs.matching(pod) {
 		if !budget.waives(pod) {
 			budgets = append(budgets, budget)
 		}
