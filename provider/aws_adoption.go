@@ -64,7 +64,12 @@ func (r *awsResource[M, P]) warnIfUnchecked(ctx context.Context, plan P, diags *
 
 func controllerUsesRole(ctx context.Context, cluster *install.Cluster, role infra.Resource) (bool, error) {
 	controller, err := installedController(ctx, cluster)
-	return controller != nil && strings.EqualFold(infra.NameInARN(controller.RoleARN), role.Base().Name), err
+	if controller == nil || !strings.EqualFold(infra.NameInARN(controller.RoleARN), role.Base().Name) {
+		return false, err
+	}
+	// A newer role of the same name is what an interrupted replacement leaves.
+	id, err := cluster.AWS().RoleID(ctx, controller.RoleARN)
+	return controller.RoleID == "" || controller.RoleID == id, err
 }
 
 func controllerUsesQueue(ctx context.Context, cluster *install.Cluster, queue infra.Resource) (bool, error) {

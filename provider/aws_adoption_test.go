@@ -56,7 +56,15 @@ resource "joiner_interruption_queue" "more" {
 		other.run("apply").says("2 added").lacks("Warning")
 	})
 
-	w.run("plan", "-replace=module.karpenter.joiner_interruption_queue.this[0]", "-replace=module.karpenter.joiner_controller_role.this[0]").says("2 to add")
+	const role = "module.karpenter.joiner_controller_role.this[0]"
+	w.run("plan", "-replace=module.karpenter.joiner_interruption_queue.this[0]", "-replace="+role).says("2 to add")
+
+	// A replacement of the role that was killed before Terraform saved the new one.
+	w.run("apply", "-replace="+role, "-target="+role)
+	forget := w.command("state")
+	forget.Args = []string{forget.Path, "state", "rm", role}
+	check(t, forget.Run())
+	w.run("apply").says("1 added")
 
 	for _, mode := range []string{"observe", "active"} {
 		w.write(moduleWith(`controller = { replicas = 1, mode = "` + mode + `" }`))

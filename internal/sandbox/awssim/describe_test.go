@@ -61,7 +61,7 @@ func TestImagesAndTheirParameters(t *testing.T) {
 	for path, name := range map[string]string{
 		"eks/optimized-ami/1.32/amazon-linux-2-gpu/amazon-eks-gpu-node-1.32-v20251103/image_id": "amazon-eks-gpu-node-1.32-v20251103",
 		"bottlerocket/aws-k8s-1.34-nvidia/arm64/1.50.0/image_id":                                "bottlerocket-aws-k8s-1.34-nvidia-aarch64-v1.50.0-*",
-		"ami-windows-latest/Windows_Server-2025-English-Core-EKS_Optimized-1.35/image_id":       "Windows_Server-2025-*-1.35-*",
+		"ami-windows-latest/Windows_Server-2025-English-Core-EKS_Optimized-1.35/image_id":       "Windows_Server-2025-*-1.35-2026.10.15",
 	} {
 		equal(t, path, *a.parameter("/aws/service/" + path).ok(t).Parameter.Value, *named(name, false)[0].ImageId)
 	}
