@@ -110,7 +110,8 @@ func TestAnObserverRunsBesideKarpenter(t *testing.T) {
 		return nil
 	})
 	w.run("plan", "-detailed-exitcode")
-	w.write(strings.Replace(monitored, `"observe"`, `"active"`, 1))
+	active := strings.ReplaceAll(monitored, `"observe"`, `"active"`)
+	w.write(active)
 	w.fail("plan").says("Karpenter is already installed")
 	w.write(monitored)
 	w.destroy()
@@ -122,6 +123,25 @@ func TestAnObserverRunsBesideKarpenter(t *testing.T) {
 		t.Errorf("Karpenter's objects were\n%s\nand are now\n%s", before, after)
 	}
 	requireOnlyReads(t, box, "system:serviceaccount:kube-system:joiner", "assumed-role/JoinerObserver")
+
+	// A trial goes on to a takeover in the same state.
+	w.run("apply")
+	box.Kubectl(t, "", "set", "env", "deployment/karpenter", "-n", "kube-system", "RESERVED_ENIS=1", "NO_PROXY=internal.example.com")
+	w.write(strings.Replace(active, "service_monitor", "takeover = true\ncrds_version = joiner_crds.this.version\nservice_monitor", 1) + `
+resource "joiner_crds" "this" {
+  cluster_name = var.cluster_name
+  takeover     = true
+}`)
+	w.run("apply").says("reserved_enis is 1", "NO_PROXY has Karpenter's value", "Took over Karpenter").lacks("internal.example.com")
+	w.run("plan", "-detailed-exitcode")
+	env.object(t, deploymentResource, "kube-system", "karpenter").has(map[string]string{"spec.replicas": "0"})
+	variables := box.Kubectl(t, "", "set", "env", "deployment/joiner", "-n", "kube-system", "--list")
+	if !strings.Contains(variables, "RESERVED_ENIS=1") || !strings.Contains(variables, "NO_PROXY=internal.example.com") || strings.Contains(variables, "MODE=") {
+		t.Errorf("the controller's variables are:\n%s", variables)
+	}
+	if record := fmt.Sprint(env.object(t, deploymentResource, "kube-system", "joiner").get().GetAnnotations()); strings.Contains(record, "internal.example.com") {
+		t.Errorf("an annotation has an inherited value: %s", record)
+	}
 }
 
 func requireOnlyReads(t *testing.T, box *sandboxtest.Sandbox, user, role string) {
