@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -68,10 +69,14 @@ resource "joiner_node_pool" "web" {
 			imports += fmt.Sprintf("import {\n  provider = joiner\n  to = %s\n  id = %q\n}\n", address, env.Cluster+id)
 		}
 		other := env.workspace(t, imports)
-		other.run("plan", "-generate-config-out=generated.tf").says("5 to import, 0 to add, 0 to change, 0 to destroy")
+		other.run("plan", "-generate-config-out=generated.tf").says("5 to import, 0 to add, 1 to change, 0 to destroy", "EC2NodeClass manual has user data", "Cause: user_data (1 node)")
 		generated, err := os.ReadFile(filepath.Join(other.dir, "generated.tf"))
 		check(t, err)
-		output{t, string(generated)}.says(`cpu = "100"`, "echo $${HOME}").lacks("hash").lacks("joiner.dev/").lacks("720h")
+		output{t, string(generated)}.says(`cpu = "100"`).lacks("echo").lacks("hash").lacks("joiner.dev/").lacks("720h")
+		copied := regexp.MustCompile(`user_data += null`).ReplaceAllLiteralString(string(generated), `user_data = "#!/bin/sh\necho $${HOME} %%{x}\n"`)
+		check(t, os.WriteFile(filepath.Join(other.dir, "generated.tf"), []byte(copied), 0o600))
+		other.write(strings.ReplaceAll(imports, "provider = joiner", ""))
+		other.run("plan").says("5 to import, 0 to add, 0 to change, 0 to destroy")
 	})
 
 	// No way of replacing a resource under its own name touches a node.

@@ -295,6 +295,10 @@ func (r *objectResource) ImportState(ctx context.Context, req resource.ImportSta
 		return
 	}
 	shareOwnership(ctx, live, resp.Private, &resp.Diagnostics)
+	if _, set, _ := unstructured.NestedString(live.Object, "spec", "userData"); set {
+		resp.Diagnostics.AddWarning(install.Title(object)+" has user data", "Terraform leaves a sensitive value out of the configuration that it generates. Copy it into user_data from: "+
+			"kubectl get ec2nodeclass "+live.GetName()+" -o jsonpath='{.spec.userData}'")
+	}
 	install.DropMarks(live)
 	applied := install.AppliedFields(live)
 	if applied == nil {

@@ -28,7 +28,7 @@ func (r *objectResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 	}
 	if !prior.IsNull() && !stays {
 		// Terraform goes on to plan the new object of a replacement as a creation.
-		r.planRemoval(ctx, req, diags)
+		r.planRemoval(ctx, req, resp)
 		return
 	}
 	if r.kind == nodeClassKind && !planned.IsNull() {

@@ -69,7 +69,7 @@ func (r *objectResource) retire(ctx context.Context, cluster *install.Cluster, r
 		return !r.provider.superseded(ctx, cluster.Name, live, req.Private, diags) &&
 			!refuseProtected("Removing "+install.Title(object), protected, liveWorkloads(ctx, cluster), diags)
 	})
-	if err != nil || !marked {
+	if err != nil || !marked || getPrivate[bool](ctx, req.Private, withJoinerKey) {
 		return err
 	}
 	cleared, unused, err := cluster.ClearIfUnused(ctx, scope)
@@ -137,7 +137,8 @@ func (r *objectResource) watchRetirement(ctx context.Context, cluster *install.C
 	}
 	after, err := liveRemoval(ctx, cluster, object)
 	if err == nil && len(after.Nodes) > 0 {
-		warnOfRetirement(object, after, progress.Unattended, stringAttribute(state, "drain_timeout"), diags)
+		warnOfRetirement(object, after, progress.Unattended, stringAttribute(state, "drain_timeout"),
+			"If this run went on to make another pool, or to remove Joiner, that has changed already; the next plan says what is left.", diags)
 	}
 	return err
 }
@@ -157,22 +158,22 @@ func removalOf(cluster preview.Cluster, object *install.Object) *preview.Impact 
 	return cluster.RemoveClass(object.GetName())
 }
 
-func warnOfRetirement(object *install.Object, left *preview.Impact, unattended bool, drainTimeout string, diags *diag.Diagnostics) {
+func warnOfRetirement(object *install.Object, left *preview.Impact, unattended bool, drainTimeout, advice string, diags *diag.Diagnostics) {
 	holds := left.Holds()
 	if unattended {
 		holds = slices.Insert(holds, 0, "No controller is at work on it. Joiner's is stopped, only observes, or is older than this provider.")
 	}
 	detail := "Nothing holds them. The controller goes on replacing them within the budgets."
 	if len(holds) > 0 {
-		detail = "What holds them now:\n" + bullets(holds) + "\n\nThe controller carries on as soon as that changes, as it does when this apply goes on to make another pool. " + forcing(drainTimeout)
+		detail = "What holds them now:\n" + bullets(holds) + "\n\nThe controller carries on as soon as that changes. " + forcing(drainTimeout)
 	}
 	diags.AddWarning(fmt.Sprintf("%s is still retiring, with %s and %s left", install.Title(object), phrase.Counted(len(left.Nodes), "node"), phrase.Counted(left.Pods, "pod")),
-		detail+" To keep it instead, put it back in the configuration.")
+		detail+" "+advice)
 }
 
 func forcing(drainTimeout string) string {
 	if drainTimeout == "" {
-		return "Nothing is forced, unless Joiner itself is removed."
+		return "Nothing is forced while Joiner is installed."
 	}
 	return fmt.Sprintf("Once it has stalled for %s (drain_timeout), every node is drained at once, and after as long again the pods that remain are killed, protected or not.", drainTimeout)
 }
@@ -190,7 +191,7 @@ func (d *providerData) warnOfRetirements(ctx context.Context, cluster *install.C
 		}
 		if left := removalOf(live, object); len(left.Nodes) > 0 {
 			unattended := live.Runner != survey.RunnerJoiner || install.IgnoredRetirement(object)
-			warnOfRetirement(object, left, unattended, object.GetAnnotations()[v1.AnnotationDrainTimeout], diags)
+			warnOfRetirement(object, left, unattended, object.GetAnnotations()[v1.AnnotationDrainTimeout], "To keep it instead, put it back in the configuration.", diags)
 		}
 	}
 }

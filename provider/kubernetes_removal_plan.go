@@ -16,9 +16,12 @@ import (
 	"joiner.dev/joiner/internal/preview"
 )
 
+// withJoinerKey tells Delete that the same plan removes Joiner, which will see to the nodes.
+const withJoinerKey = "with_joiner"
+
 // planRemoval covers a pool or class that leaves the configuration, or gets another name or cluster.
-func (r *objectResource) planRemoval(ctx context.Context, req resource.ModifyPlanRequest, diags *diag.Diagnostics) {
-	prior, planned := req.State.Raw, req.Plan.Raw
+func (r *objectResource) planRemoval(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	prior, planned, diags := req.State.Raw, req.Plan.Raw, &resp.Diagnostics
 	// Under create_before_destroy, Terraform plans the old object's removal again in the middle of the apply.
 	if r.kind.fleet == nil || isTrue(prior, handOver) || r.provider.noted(factApplying, "", "") {
 		return
@@ -43,8 +46,20 @@ func (r *objectResource) planRemoval(ctx context.Context, req resource.ModifyPla
 	} else if protectedInState(ctx, prior, req.Private) && !r.provider.unknown() {
 		protected = []string{scope.NodePool}
 	}
-	if refuseProtected(action, protected, r.provider.plannedWorkloads(ctx, scope.Cluster), diags) ||
-		r.provider.noted(factRemoved, scope.Cluster, installation) || err == nil && fleet.Size() == 0 {
+	withJoiner := r.provider.noted(factRemoved, scope.Cluster, installation)
+	if withJoiner {
+		setPrivate(ctx, resp.Private, withJoinerKey, true, diags)
+	}
+	if refuseProtected(action, protected, r.provider.plannedWorkloads(ctx, scope.Cluster), diags) || withJoiner || err == nil && fleet.Size() == 0 {
+		return
+	}
+	if planned.IsNull() && r.provider.onlyDestroys(ctx) {
+		// A destroy is meant to take every node, so no limit holds it. It takes the other pools too, so a word on where the
+		// pods would go would mislead.
+		if r.kind == nodePoolKind && err == nil {
+			diags.AddWarning(fmt.Sprintf("%s drains %s and %s", action, phrase.Counted(fleet.Size(), "node"), phrase.Counted(len(fleet.Pods), "pod")),
+				"If Joiner is destroyed too, they go with it. Otherwise they go within the pool's budgets. "+forcing(stringAttribute(prior, "drain_timeout")))
+		}
 		return
 	}
 	var impact *preview.Impact
@@ -52,7 +67,7 @@ func (r *objectResource) planRemoval(ctx context.Context, req resource.ModifyPla
 	if err == nil {
 		impact = removalOf(cluster, object)
 	}
-	if !r.refuseOverLimit(ctx, action, prior, planned, impact, err, diags) {
+	if !r.refuseOverLimit(action, prior, planned, impact, err, diags) {
 		r.warnOfRemoval(action, prior, impact, err, diags)
 	}
 }
@@ -66,15 +81,15 @@ func (r *objectResource) protectedUsers(ctx context.Context, cluster string, use
 	}))
 }
 
-// refuseOverLimit holds a removal to max_replaced_nodes. A destroy is not held to it, since it is meant to take every node.
-func (r *objectResource) refuseOverLimit(ctx context.Context, action string, prior, planned tftypes.Value, impact *preview.Impact, err error, diags *diag.Diagnostics) (refused bool) {
+// refuseOverLimit holds a removal to max_replaced_nodes.
+func (r *objectResource) refuseOverLimit(action string, prior, planned tftypes.Value, impact *preview.Impact, err error, diags *diag.Diagnostics) (refused bool) {
 	limit, limited := replacementLimit(planned)
 	advice := "To go ahead, raise it in the same change."
 	if planned.IsNull() {
 		limit, limited = r.provider.removalLimit(prior)
 		advice = "To go ahead, raise the module's max_replaced_nodes in the same change. If the limit is the resource's own, apply a higher one first."
 	}
-	if !limited || err == nil && int64(len(impact.Nodes)) <= limit || planned.IsNull() && r.provider.onlyDestroys(ctx) {
+	if !limited || err == nil && int64(len(impact.Nodes)) <= limit {
 		return false
 	}
 	if err != nil {

@@ -75,7 +75,7 @@ func TestRenamesKeepToBudgetsAndProtections(t *testing.T) {
 	web.kept(3, "the forced removal of another pool")
 
 	// Neither the limit nor the protection holds a destroy, whose plan names what it will end.
-	w.destroy().says("That ends 1 protected pod", "default/jobs-", "Terminated nodes that still ran 1 pod")
+	w.destroy().says("That ends 1 protected pod", "default/jobs-")
 	env.checkUninstalled(t)
 }
 

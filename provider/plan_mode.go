@@ -31,8 +31,9 @@ const (
 	// factDrifts is about a claim that a planned change makes drift, and factHasDrift about its pool.
 	factDrifts
 	factHasDrift
-	// factOrdinaryPlan and factApplying are about the whole walk.
+	// The rest are about the whole walk. factWaited says that it has had its time to show itself an ordinary plan.
 	factOrdinaryPlan
+	factWaited
 	factApplying
 )
 
@@ -59,7 +60,11 @@ func soon(ctx context.Context, condition func() bool) bool {
 
 // onlyDestroys tells the plan of "terraform destroy", which neither refreshes nor keeps anything, from an ordinary one.
 func (d *providerData) onlyDestroys(ctx context.Context) bool {
-	return !soon(ctx, func() bool { return d.noted(factOrdinaryPlan, "", "") })
+	ordinary := func() bool { return d.noted(factOrdinaryPlan, "", "") }
+	if !d.noted(factWaited, "", "") && !soon(ctx, ordinary) {
+		d.note(factWaited, "", "")
+	}
+	return !ordinary()
 }
 
 // limitChange is the controller's max_replaced_nodes before and after a plan.

@@ -65,6 +65,10 @@ func (im *Impact) foresee(before, after *survey.Survey) {
 		return
 	}
 	snapshot.Nodes = append(snapshot.Nodes, replacements...)
+	if im.method == permit.PoolDeleted {
+		// The reason for a pod that fits nowhere should be about the pools that stay.
+		snapshot.Pools = slices.DeleteFunc(snapshot.Pools, func(pool engine.Pool) bool { return v1.IsLeaving(pool.NodePool) })
+	}
 	plan := engine.Provision(snapshot, after.Settings.Engine)
 	im.Stranded, im.After, im.NewNodes = plan.Unschedulable, im.After+plan.HourlyCost(), im.NewNodes+len(plan.NewNodes)
 }
