@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"joiner.dev/joiner/internal/sandbox"
+	"joiner.dev/joiner/internal/sandbox/awssim"
 	"joiner.dev/joiner/internal/sandbox/programs"
 	"joiner.dev/joiner/internal/sandbox/sandboxtest"
 )
@@ -86,6 +87,9 @@ func TestAStateAndClusterOfTheLastReleaseUpgradeInPlace(t *testing.T) {
 		terraform("init", "-upgrade")
 	}
 	write(old, ownPool)
+	// That release starts its pods before their Pod Identity association works.
+	terraform("apply", "-auto-approve", "-target=module.karpenter.joiner_controller_role.this")
+	time.Sleep(awssim.AssociationLag)
 	terraform("apply", "-auto-approve")
 	for _, pool := range []string{"default", "tuned"} {
 		s.Kubectl(t, fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %[1]s}, spec: {selector: {matchLabels: {pool: %[1]s}}, template: {
