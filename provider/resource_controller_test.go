@@ -98,6 +98,13 @@ func TestTheControllerGetsItsRoleAndFollowsIt(t *testing.T) {
 	w.write(withRole(`name = "renamed"`))
 	rolls("renamed")
 	w.run("plan", "-detailed-exitcode")
+
+	// A cluster that has outgrown the release blocks no change that keeps the release.
+	moveCluster(t, env, "1.38")
+	w.write(strings.Replace(withRole(`name = "renamed"`), "replicas = 1", "replicas = 2", 1))
+	w.run("apply").says("does not support Kubernetes 1.38", "1 changed")
+	w.destroy()
+	w.fail("plan").says("does not support Kubernetes 1.38")
 }
 
 func TestTheControllerKeepsSecretsAndHasOneOwner(t *testing.T) {
