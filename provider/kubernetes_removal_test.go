@@ -166,8 +166,8 @@ func TestOnlyOneStateManagesAnInstallation(t *testing.T) {
 
 func TestAPoolNeedsAClassThatExistsOrIsPlanned(t *testing.T) {
 	env := cluster(t)
-	w := env.workspace(t, moduleWith(`node_pools = { web = { template = { node_class = "defualt" } } }`))
-	w.fail("plan").says(`NodePool web names the unknown node_class "defualt"`, "The classes are: default.")
+	w := env.workspace(t, moduleWith(`node_pools = { web = { template = { node_class = "standard" } } }`))
+	w.fail("plan").says(`NodePool web names the unknown node_class "standard"`, "The classes are: default.")
 	// Before the first install, a class that kubectl is to make cannot exist.
 	w.write(moduleWith(`node_classes = {}` + "\n" + `node_pools = { web = { template = { node_class = "later" } } }`))
 	w.run("plan").lacks("unknown node_class")
