@@ -9,6 +9,8 @@ import (
 )
 
 const (
+	// defaultLifetime is the expireAfter that the API server gives a pool that names none.
+	defaultLifetime = 720 * time.Hour
 	minRotationLead = 10 * time.Minute
 	maxRotationLead = 24 * time.Hour
 	// outlook bounds how far ahead of a deadline closed budgets can bring a rotation.
@@ -22,6 +24,21 @@ func Expiry(claim *v1.NodeClaim) time.Time {
 		return time.Time{}
 	}
 	return claim.CreationTimestamp.Add(lifetime)
+}
+
+// ExpirySparesVolumes reports whether a local volume keeps the claim past its expiry. It does under the
+// default lifetime, which nobody chose.
+func ExpirySparesVolumes(claim *v1.NodeClaim) bool {
+	lifetime, _ := claim.Spec.ExpireAfter.Value()
+	return lifetime == defaultLifetime
+}
+
+// Deadline is the node's Expiry, or zero while a local volume keeps it.
+func (r *Rules) Deadline(node *engine.Node) time.Time {
+	if ExpirySparesVolumes(node.Claim) && r.localVolume(node) != nil {
+		return time.Time{}
+	}
+	return Expiry(node.Claim)
 }
 
 // Rotation is when the node's budgeted replacement should begin, so that it is gone before it expires.

@@ -2,6 +2,7 @@ package disruption
 
 import (
 	"context"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -14,21 +15,37 @@ import (
 	"joiner.dev/joiner/controller/internal/services"
 )
 
+// volumeRecheck is how often an expired node that a local volume keeps is looked at again.
+const volumeRecheck = 5 * time.Minute
+
 // setupExpiry enforces expireAfter on the claims that rotation has not replaced in time.
 func setupExpiry(mgr manager.Manager, svc *services.Services) error {
-	expire := func(ctx context.Context, claim *v1.NodeClaim) (reconcile.Result, error) {
-		deadline := permit.Expiry(claim)
-		if deadline.IsZero() || claim.DeletionTimestamp != nil || !claim.Spec.NodeClassRef.IsEC2NodeClass() {
-			return reconcile.Result{}, nil
-		}
-		if left := deadline.Sub(svc.Clock.Now()); left > 0 {
-			return reconcile.Result{RequeueAfter: left}, nil
-		}
-		machine.Announce(svc, claim, events.Event{Reason: "DisruptionTerminating", Message: "Draining and terminating the node: it has reached its expireAfter of " + string(claim.Spec.ExpireAfter)})
-		return reconcile.Result{}, machine.Remove(ctx, svc, claim, removalReasons[permit.Expiring])
-	}
 	return svc.Controller(mgr, "nodeclaim.expiration", 10).
 		For(&v1.NodeClaim{}).
 		WithEventFilter(predicate.GenerationChangedPredicate{}).
-		Complete(reconcile.AsReconciler(svc.Client, reconciler[*v1.NodeClaim](expire)))
+		Complete(reconcile.AsReconciler(svc.Client, reconciler[*v1.NodeClaim](func(ctx context.Context, claim *v1.NodeClaim) (reconcile.Result, error) {
+			return expire(ctx, svc, claim)
+		})))
+}
+
+func expire(ctx context.Context, svc *services.Services, claim *v1.NodeClaim) (reconcile.Result, error) {
+	deadline := permit.Expiry(claim)
+	if deadline.IsZero() || claim.DeletionTimestamp != nil || !claim.Spec.NodeClassRef.IsEC2NodeClass() {
+		return reconcile.Result{}, nil
+	}
+	if left := deadline.Sub(svc.Clock.Now()); left > 0 {
+		return reconcile.Result{RequeueAfter: left}, nil
+	}
+	if permit.ExpirySparesVolumes(claim) {
+		refusal, err := machine.LocalVolume(ctx, svc, svc.Cluster.NodeOf(claim))
+		if err != nil {
+			return reconcile.Result{}, err
+		}
+		if refusal != nil {
+			machine.Announce(svc, claim, events.Event{Reason: "DisruptionBlocked", Message: "The node is past its expireAfter, but " + refusal.Message})
+			return reconcile.Result{RequeueAfter: volumeRecheck}, nil
+		}
+	}
+	machine.Announce(svc, claim, events.Event{Reason: "DisruptionTerminating", Message: "Draining and terminating the node: it has reached its expireAfter of " + string(claim.Spec.ExpireAfter)})
+	return reconcile.Result{}, machine.Remove(ctx, svc, claim, removalReasons[permit.Expiring])
 }

@@ -87,7 +87,7 @@ func (c *Cluster) Node(name string) (*Node, error) {
 	if report.Verdict != NodeStays && report.Verdict != NodeGoes {
 		return report, nil
 	}
-	report.RotatesAt, report.ExpiresAt = c.rules.Rotation(node).UTC().Truncate(time.Second), permit.Expiry(node.Claim).UTC()
+	report.RotatesAt, report.ExpiresAt = c.rules.Rotation(node).UTC().Truncate(time.Second), c.rules.Deadline(node).UTC()
 	if condition.IsTrue(node.Claim, v1.ConditionDrifted) {
 		drifted := condition.Get(node.Claim, v1.ConditionDrifted)
 		report.Drift = strings.TrimSuffix(drifted.Reason+": "+drifted.Message, ": ")
