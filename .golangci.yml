@@ -31,60 +31,61 @@ linters:
             - { pkg: github.com/aws/karpenter, desc: Joiner is its own implementation }
             - { pkg: github.com/hashicorp/terraform-plugin-sdk, desc: use terraform-plugin-framework }
         released:
-          files: ["!$test", "!**/internal/sandbox/**", "!**/internal/e2e/**"]
+          files: ["!$test", "!**/sandbox/**", "!**/test/**"]
           deny:
-            - { pkg: joiner.dev/joiner/internal/sandbox, desc: no released binary links the sandbox }
-            - { pkg: joiner.dev/joiner/internal/e2e, desc: no released binary links the sandbox }
+            - { pkg: joiner.dev/joiner/sandbox, desc: no released binary links the sandbox }
+            - { pkg: joiner.dev/joiner/test, desc: no released binary links test equipment }
         pure:
-          files: ["**/controller/engine/**", "**/controller/api/**", "**/internal/compat/**", "!$test"]
+          files:
+            - "${base-path}/internal/engine/**"
+            - "${base-path}/internal/api/**"
+            - "${base-path}/internal/compat/**"
+            - "${base-path}/internal/instancetype/**"
+            - "${base-path}/internal/price/**"
+            - "!$test"
           deny:
             - { pkg: github.com/aws/, desc: decisions do not talk to AWS }
             - { pkg: k8s.io/client-go, desc: decisions do not talk to Kubernetes }
             - { pkg: sigs.k8s.io/controller-runtime, desc: decisions do not talk to Kubernetes }
+            - { pkg: k8s.io/utils/clock, desc: a decision takes the time from its input }
         # In a lax rule, what is allowed makes an exception to what is denied.
         api:
-          files: ["**/controller/api/**", "!$test"]
+          files: ["${base-path}/internal/api/**", "!$test"]
           list-mode: lax
-          allow: [joiner.dev/joiner/controller/api]
+          allow: [joiner.dev/joiner/internal/api]
           deny:
             - { pkg: joiner.dev/joiner, desc: the API types import nothing else of ours }
         compat:
-          files: ["**/internal/compat/**", "!$test"]
+          files: ["${base-path}/internal/compat/**", "!$test"]
           list-mode: lax
           allow: [joiner.dev/joiner/internal/phrase, joiner.dev/joiner/internal/version]
           deny:
             - { pkg: joiner.dev/joiner, desc: the version facts import only wording and the release number }
         engine:
-          files: ["**/controller/engine/**", "!$test"]
+          files: ["${base-path}/internal/engine/**", "!$test"]
           list-mode: lax
-          allow: [joiner.dev/joiner/controller/api, joiner.dev/joiner/controller/engine]
+          allow: [joiner.dev/joiner/internal/api, joiner.dev/joiner/internal/engine]
           deny:
             - { pkg: joiner.dev/joiner, desc: the engine imports only the API types }
-        sources:
-          files: ["**/controller/aws/**", "**/controller/cluster/**", "!$test"]
-          list-mode: lax
-          allow:
-            - joiner.dev/joiner/controller/api
-            - joiner.dev/joiner/controller/aws
-            - joiner.dev/joiner/controller/engine
-            - joiner.dev/joiner/internal/awsrenew
+        internal:
+          files: ["${base-path}/internal/**", "!$test"]
           deny:
-            - { pkg: joiner.dev/joiner, desc: what feeds the engine knows nothing of the reconcilers or the installer }
+            - { pkg: joiner.dev/joiner/controller, desc: internal serves both binaries and imports neither }
+            - { pkg: joiner.dev/joiner/provider, desc: internal serves both binaries and imports neither }
+            - { pkg: github.com/hashicorp/terraform-plugin, desc: only the provider speaks Terraform }
         controller:
-          files: ["**/controller/internal/**", "**/controller/cmd/**", "**/controller/settings/**", "!$test"]
+          files: ["${base-path}/controller/**", "!$test"]
           deny:
-            - { pkg: joiner.dev/joiner/internal/infra, desc: the controller does not install itself }
-            - { pkg: joiner.dev/joiner/internal/install, desc: the controller does not install itself }
-        below-the-provider:
-          files: ["**/controller/**", "**/internal/**", "!$test", "!**/provider/**"]
+            - { pkg: joiner.dev/joiner/provider, desc: the controller does not install itself }
+            - { pkg: github.com/hashicorp/terraform-plugin, desc: only the provider speaks Terraform }
+        provider:
+          files: ["${base-path}/provider/**", "!$test"]
           deny:
-            - { pkg: joiner.dev/joiner/provider, desc: nothing imports the provider }
-            - { pkg: github.com/hashicorp/terraform-plugin-framework, desc: only the provider speaks Terraform }
-            - { pkg: github.com/hashicorp/terraform-plugin-go, desc: only the provider speaks Terraform }
+            - { pkg: joiner.dev/joiner/controller, desc: what both need belongs in internal }
   exclusions:
     presets: [std-error-handling]
     rules:
-      - { linters: [forbidigo], path-except: '^(controller/engine|internal/compat)/' }
+      - { linters: [forbidigo], path-except: '^internal/(engine|compat|replay)/' }
       - { linters: [forbidigo], path: '_test\.go$' }
 
 formatters:

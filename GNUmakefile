@@ -20,12 +20,12 @@ GOLANGCI_LINT ?= bin/tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 build:
 	$(GO_BUILD) -o bin/joiner ./controller/cmd/joiner
 	$(GO_BUILD) -o bin/terraform-provider-joiner .
-	$(GO_BUILD) -o bin/joiner-sandbox ./internal/sandbox/cmd/joiner-sandbox
+	$(GO_BUILD) -o bin/joiner-sandbox ./sandbox/cmd/joiner-sandbox
 
 # The longest packages start first, and the rest run beside them.
 test: build
 	bin/joiner-sandbox install
-	JOINER_BIN_DIR=$(CURDIR)/bin go test -timeout 60m ./provider ./internal/e2e ./...
+	JOINER_BIN_DIR=$(CURDIR)/bin go test -timeout 60m ./provider ./test/e2e ./...
 	go test -C tools/release -count=1 ./...
 
 # The fault runs on many seeds. SEED=7 SEEDS=1 repeats one; a failed seed's logs go to bin/faults.
@@ -34,35 +34,35 @@ SEEDS ?= 20
 test-faults: build
 	mkdir -p bin/faults
 	JOINER_BIN_DIR=$(CURDIR)/bin go test -v -count=1 -timeout 0 -parallel 5 -artifacts -outputdir $(CURDIR)/bin/faults \
-		./internal/e2e/faults -run Survives -seed $(SEED) -seeds $(SEEDS)
+		./test/faults -run Survives -seed $(SEED) -seeds $(SEEDS)
 
 # Runs both AWS layers against moto, a second implementation of AWS. Needs a conda client.
 test-moto:
-	JOINER_TEST_MOTO=1 go test -count=1 -run TestAgainstMoto ./internal/e2e/awslayer
+	JOINER_TEST_MOTO=1 go test -count=1 -run TestAgainstMoto ./test/awslayer
 
 # Applies and destroys each example in a sandbox of its own.
 test-examples: build
-	JOINER_BIN_DIR=$(CURDIR)/bin JOINER_TEST_EXAMPLES=1 go test -count=1 -timeout 30m ./internal/e2e/examples
+	JOINER_BIN_DIR=$(CURDIR)/bin JOINER_TEST_EXAMPLES=1 go test -count=1 -timeout 30m ./test/examples
 
 # Runs the image under a real kubelet. Needs root, cgroup v1, containerd, runc and a conda client.
 test-image: IMAGE_PLATFORMS = linux/$(shell go env GOARCH)
 test-image: build image
-	JOINER_BIN_DIR=$(CURDIR)/bin JOINER_TEST_IMAGE=$(CURDIR)/dist/joiner_$(VERSION)_image.tar go test -count=1 -timeout 20m ./internal/e2e/image
+	JOINER_BIN_DIR=$(CURDIR)/bin JOINER_TEST_IMAGE=$(CURDIR)/dist/joiner_$(VERSION)_image.tar go test -count=1 -timeout 20m ./test/image
 
 # Needs JOINER_REFERENCE_DIR for the scenarios and their checker.
 bench: build
-	go run ./tools/bench
+	go run ./test/bench/plan
 
 # About 25 minutes on the sandbox, with the real scheduler. ARGS=-h lists the options.
 bench-cluster: build
-	go run ./internal/e2e/cmd/bench-cluster $(ARGS)
+	go run ./test/bench/cluster $(ARGS)
 
 # The controller's memory, CPU and calls at 500 nodes and 10,000 pods. ARGS='-churn 1h' adds an hour of churn.
 bench-scale: build
-	go run ./internal/e2e/cmd/bench-cluster -nodes 500 $(ARGS)
+	go run ./test/bench/cluster -nodes 500 $(ARGS)
 
 bench-consolidation:
-	go test -run '^$$' -bench Consolidate -benchtime 3x ./controller/engine
+	go test -run '^$$' -bench Consolidate -benchtime 3x ./internal/engine/solver
 
 demo: build
 	bin/joiner-sandbox demo

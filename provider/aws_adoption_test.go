@@ -10,8 +10,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 
-	"joiner.dev/joiner/internal/infra"
-	"joiner.dev/joiner/internal/sandbox/awssim"
+	"joiner.dev/joiner/provider/infra"
+	"joiner.dev/joiner/sandbox/awssim"
 )
 
 func TestRolesAndQueueOfALiveInstallation(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
-	"joiner.dev/joiner/internal/sandbox/awssim"
-	"joiner.dev/joiner/internal/sandbox/sandboxtest"
+	"joiner.dev/joiner/sandbox/awssim"
+	"joiner.dev/joiner/sandbox/sandboxtest"
 )
 
 const awsSide = `

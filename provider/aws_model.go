@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"joiner.dev/joiner/internal/infra"
+	"joiner.dev/joiner/provider/infra"
 )
 
 // awsBase holds the attributes that the roles and the queue share.

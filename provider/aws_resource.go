@@ -17,8 +17,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
-	"joiner.dev/joiner/internal/infra"
-	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/provider/infra"
+	"joiner.dev/joiner/provider/install"
 )
 
 const (

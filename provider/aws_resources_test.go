@@ -16,7 +16,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-testing/terraform"
 	"github.com/hashicorp/terraform-plugin-testing/tfjsonpath"
 
-	"joiner.dev/joiner/internal/infra"
+	"joiner.dev/joiner/provider/infra"
 )
 
 // updatedInPlace checks that the plan updates a resource, with the named attributes still known.

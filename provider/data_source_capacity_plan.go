@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 	corev1 "k8s.io/api/core/v1"
 
-	"joiner.dev/joiner/controller/aws/catalog"
+	"joiner.dev/joiner/internal/ec2/catalog"
 	"joiner.dev/joiner/internal/manifest"
 	"joiner.dev/joiner/internal/simulate"
 )

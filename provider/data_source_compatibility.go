@@ -13,8 +13,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"joiner.dev/joiner/internal/compat"
-	"joiner.dev/joiner/internal/evidence"
-	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/provider/evidence"
+	"joiner.dev/joiner/provider/install"
 )
 
 // compatibilityTimeout allows for listing every pod of a large cluster.

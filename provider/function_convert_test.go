@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"joiner.dev/joiner/internal/convert"
-	"joiner.dev/joiner/internal/sandbox/sandboxtest"
+	"joiner.dev/joiner/sandbox/sandboxtest"
 )
 
 // hostileText would break, or read a file, if Terraform took any of it for HCL.

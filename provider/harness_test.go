@@ -17,12 +17,12 @@ import (
 	"github.com/hashicorp/terraform-plugin-testing/terraform"
 	"k8s.io/client-go/rest"
 
-	"joiner.dev/joiner/internal/infra"
-	"joiner.dev/joiner/internal/install"
-	"joiner.dev/joiner/internal/sandbox"
-	"joiner.dev/joiner/internal/sandbox/awssim"
-	"joiner.dev/joiner/internal/sandbox/awssim/awssimtest"
-	"joiner.dev/joiner/internal/sandbox/sandboxtest"
+	"joiner.dev/joiner/provider/infra"
+	"joiner.dev/joiner/provider/install"
+	"joiner.dev/joiner/sandbox"
+	"joiner.dev/joiner/sandbox/awssim"
+	"joiner.dev/joiner/sandbox/awssim/awssimtest"
+	"joiner.dev/joiner/sandbox/sandboxtest"
 )
 
 // realClusterVariable names an EKS cluster in a real account. With it set, the tests run there with the

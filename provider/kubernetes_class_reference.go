@@ -11,9 +11,9 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
-	v1 "joiner.dev/joiner/controller/api/v1"
-	"joiner.dev/joiner/internal/install"
+	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/phrase"
+	"joiner.dev/joiner/provider/install"
 )
 
 func (r *objectResource) notePlannedClass(planned tftypes.Value) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 
-	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/provider/install"
 )
 
 // cluster connects to a cluster's API server. Nothing is cached, so that a cluster deleted in mid-run is seen to be.

@@ -12,9 +12,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"joiner.dev/joiner/internal/infra"
-	"joiner.dev/joiner/internal/sandbox/awssim"
-	"joiner.dev/joiner/internal/sandbox/sandboxtest"
+	"joiner.dev/joiner/provider/infra"
+	"joiner.dev/joiner/sandbox/awssim"
+	"joiner.dev/joiner/sandbox/sandboxtest"
 )
 
 // runOnPool starts one pod on a pool's nodes, and returns a function that waits until it runs.

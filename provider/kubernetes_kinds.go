@@ -11,10 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	v1 "joiner.dev/joiner/controller/api/v1"
-	"joiner.dev/joiner/controller/engine/permit"
-	"joiner.dev/joiner/internal/infra"
-	"joiner.dev/joiner/internal/install"
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine/eligibility"
+	"joiner.dev/joiner/provider/infra"
+	"joiner.dev/joiner/provider/install"
 	"joiner.dev/joiner/provider/internal/shape"
 )
 
@@ -77,7 +77,7 @@ var nodePoolKind = &objectKind{
 	},
 	modeAttribute: "replicas",
 	checkAnnotations: func(annotations map[string]string) error {
-		return permit.PolicyOf(&v1.NodePool{ObjectMeta: metav1.ObjectMeta{Annotations: annotations}}).Err
+		return eligibility.PolicyOf(&v1.NodePool{ObjectMeta: metav1.ObjectMeta{Annotations: annotations}}).Err
 	},
 }
 

@@ -20,12 +20,12 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
 
-	"joiner.dev/joiner/controller/api"
-	"joiner.dev/joiner/controller/api/admission"
+	"joiner.dev/joiner/internal/api"
+	"joiner.dev/joiner/internal/api/admission"
 	"joiner.dev/joiner/internal/attribute"
-	"joiner.dev/joiner/internal/install"
-	"joiner.dev/joiner/internal/reference"
+	"joiner.dev/joiner/provider/install"
 	"joiner.dev/joiner/provider/internal/shape"
+	"joiner.dev/joiner/test/reference"
 )
 
 var allKinds = []*objectKind{nodeClassKind, nodePoolKind, nodeOverlayKind, capacityBufferKind}

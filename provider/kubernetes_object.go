@@ -15,11 +15,11 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	v1 "joiner.dev/joiner/controller/api/v1"
+	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/attribute"
-	"joiner.dev/joiner/internal/install"
-	"joiner.dev/joiner/internal/install/takeover"
+	"joiner.dev/joiner/provider/install"
 	"joiner.dev/joiner/provider/internal/shape"
+	"joiner.dev/joiner/provider/takeover"
 )
 
 var (

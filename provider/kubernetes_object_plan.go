@@ -12,8 +12,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
-	"joiner.dev/joiner/internal/install"
 	"joiner.dev/joiner/internal/phrase"
+	"joiner.dev/joiner/provider/install"
 	"joiner.dev/joiner/provider/internal/shape"
 )
 

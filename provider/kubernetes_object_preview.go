@@ -14,12 +14,12 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"joiner.dev/joiner/controller/api/admission"
-	"joiner.dev/joiner/controller/api/awsv1"
-	v1 "joiner.dev/joiner/controller/api/v1"
-	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/internal/api/admission"
+	"joiner.dev/joiner/internal/api/awsv1"
+	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/phrase"
-	"joiner.dev/joiner/internal/preview"
+	"joiner.dev/joiner/provider/install"
+	"joiner.dev/joiner/provider/preview"
 )
 
 // unknownsThatReplaceNothing are the attributes whose values a preview can do without.

@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"joiner.dev/joiner/controller/api/admission"
+	"joiner.dev/joiner/internal/api/admission"
 	"joiner.dev/joiner/internal/attribute"
 	"joiner.dev/joiner/provider/internal/shape"
 )

@@ -16,13 +16,13 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
-	cloud "joiner.dev/joiner/controller/aws"
-	"joiner.dev/joiner/internal/infra"
-	"joiner.dev/joiner/internal/install"
+	cloud "joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/phrase"
-	"joiner.dev/joiner/internal/preview"
-	"joiner.dev/joiner/internal/survey"
+	"joiner.dev/joiner/internal/snapshot/survey"
+	"joiner.dev/joiner/provider/infra"
+	"joiner.dev/joiner/provider/install"
 	"joiner.dev/joiner/provider/internal/shape"
+	"joiner.dev/joiner/provider/preview"
 )
 
 const (

@@ -9,10 +9,10 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
-	v1 "joiner.dev/joiner/controller/api/v1"
-	"joiner.dev/joiner/internal/install"
+	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/phrase"
-	"joiner.dev/joiner/internal/preview"
+	"joiner.dev/joiner/provider/install"
+	"joiner.dev/joiner/provider/preview"
 )
 
 // protectedKey is true while deletion_protection has been applied but is not on the object. The refresh then shows the

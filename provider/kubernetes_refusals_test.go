@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"joiner.dev/joiner/internal/sandbox/awssim"
 	"joiner.dev/joiner/internal/version"
+	"joiner.dev/joiner/sandbox/awssim"
 )
 
 const crdsAlone = `resource "joiner_crds" "this" { cluster_name = local.cluster }`

@@ -11,11 +11,11 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
-	v1 "joiner.dev/joiner/controller/api/v1"
-	"joiner.dev/joiner/internal/install"
+	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/phrase"
-	"joiner.dev/joiner/internal/preview"
-	"joiner.dev/joiner/internal/survey"
+	"joiner.dev/joiner/internal/snapshot/survey"
+	"joiner.dev/joiner/provider/install"
+	"joiner.dev/joiner/provider/preview"
 )
 
 const (

@@ -10,10 +10,10 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
-	v1 "joiner.dev/joiner/controller/api/v1"
-	"joiner.dev/joiner/internal/install"
+	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/phrase"
-	"joiner.dev/joiner/internal/preview"
+	"joiner.dev/joiner/provider/install"
+	"joiner.dev/joiner/provider/preview"
 )
 
 // withJoinerKey tells Delete that the same plan removes Joiner, which will see to the nodes.

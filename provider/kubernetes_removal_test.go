@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"joiner.dev/joiner/internal/infra"
+	"joiner.dev/joiner/provider/infra"
 )
 
 // twoPools has a class and two pools that give up one node at a time, to serve the tiers web and jobs.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 
-	"joiner.dev/joiner/internal/infra"
-	"joiner.dev/joiner/internal/install"
 	"joiner.dev/joiner/internal/phrase"
+	"joiner.dev/joiner/provider/infra"
+	"joiner.dev/joiner/provider/install"
 )
 
 // podsShown is how many pods a message names when they are to be ended.

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/yaml"
 
-	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/provider/install"
 )
 
 // foundation is what a controller needs.

@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes"
 
-	"joiner.dev/joiner/internal/sandbox"
-	"joiner.dev/joiner/internal/sandbox/awssim"
-	"joiner.dev/joiner/internal/sandbox/sandboxtest"
+	"joiner.dev/joiner/sandbox"
+	"joiner.dev/joiner/sandbox/awssim"
+	"joiner.dev/joiner/sandbox/sandboxtest"
 )
 
 func moduleWith(arguments string) string {

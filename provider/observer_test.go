@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"joiner.dev/joiner/internal/sandbox"
-	"joiner.dev/joiner/internal/sandbox/sandboxtest"
+	"joiner.dev/joiner/sandbox"
+	"joiner.dev/joiner/sandbox/sandboxtest"
 )
 
 // karpenterAtWork stands in for an installation that serves only the three main kinds and dates no condition.

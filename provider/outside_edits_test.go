@@ -15,7 +15,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"joiner.dev/joiner/internal/sandbox/sandboxtest"
+	"joiner.dev/joiner/sandbox/sandboxtest"
 )
 
 // mutateClasses starts a webhook that sets a field which no configuration does, and overrides a default.

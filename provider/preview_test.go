@@ -13,12 +13,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"joiner.dev/joiner/controller/api/condition"
-	v1 "joiner.dev/joiner/controller/api/v1"
-	"joiner.dev/joiner/controller/engine/drift"
-	"joiner.dev/joiner/internal/sandbox/awssim"
-	"joiner.dev/joiner/internal/sandbox/sandboxtest"
-	"joiner.dev/joiner/internal/survey"
+	"joiner.dev/joiner/internal/api/condition"
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine/drift"
+	"joiner.dev/joiner/internal/snapshot/survey"
+	"joiner.dev/joiner/sandbox/awssim"
+	"joiner.dev/joiner/sandbox/sandboxtest"
 )
 
 // previewedModule has a pool of three nodes, one in each zone, and a pool of one with a class of its own. Their budgets

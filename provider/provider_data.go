@@ -12,8 +12,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"joiner.dev/joiner/internal/compat"
-	"joiner.dev/joiner/internal/infra"
-	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/provider/infra"
+	"joiner.dev/joiner/provider/install"
 )
 
 var errConfigurationUnknown = errors.New(`the provider "joiner" block depends on values that are not known until apply; ` +

@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"joiner.dev/joiner/internal/infra"
+	"joiner.dev/joiner/provider/infra"
 )
 
 func providerSchema() schema.Schema {

@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"joiner.dev/joiner/internal/infra"
-	"joiner.dev/joiner/internal/sandbox/sandboxtest"
+	"joiner.dev/joiner/provider/infra"
+	"joiner.dev/joiner/sandbox/sandboxtest"
 )
 
 // service is a Deployment with a node for each pod. Every change of its pods is seen, so no dip goes uncounted.

@@ -10,8 +10,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
-	"joiner.dev/joiner/internal/install"
-	"joiner.dev/joiner/internal/install/takeover"
+	"joiner.dev/joiner/provider/install"
+	"joiner.dev/joiner/provider/takeover"
 )
 
 var (

@@ -9,9 +9,9 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 
 	"joiner.dev/joiner/internal/compat"
-	"joiner.dev/joiner/internal/infra"
-	"joiner.dev/joiner/internal/install"
 	"joiner.dev/joiner/internal/phrase"
+	"joiner.dev/joiner/provider/infra"
+	"joiner.dev/joiner/provider/install"
 )
 
 // controllerCheck holds the checks that run at plan, as far as they can, and again at apply before any write.

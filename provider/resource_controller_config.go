@@ -11,8 +11,8 @@ import (
 	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
-	"joiner.dev/joiner/internal/infra"
-	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/provider/infra"
+	"joiner.dev/joiner/provider/install"
 )
 
 // controllerConfig holds the known attributes of joiner_controller.

@@ -10,8 +10,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
-	"joiner.dev/joiner/internal/install"
-	"joiner.dev/joiner/internal/install/takeover"
+	"joiner.dev/joiner/provider/install"
+	"joiner.dev/joiner/provider/takeover"
 )
 
 // inheritedConfig is what a takeover read from Karpenter. It is read once, and stays when Karpenter and takeover are gone.

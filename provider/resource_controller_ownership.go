@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
-	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/provider/install"
 )
 
 // controllerNote names the controller in what the resources of one run note for each other.

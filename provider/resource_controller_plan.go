@@ -10,10 +10,10 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 	"github.com/spf13/pflag"
 
-	"joiner.dev/joiner/controller/settings"
 	"joiner.dev/joiner/internal/compat"
-	"joiner.dev/joiner/internal/install"
-	"joiner.dev/joiner/internal/preview"
+	"joiner.dev/joiner/internal/settings"
+	"joiner.dev/joiner/provider/install"
+	"joiner.dev/joiner/provider/preview"
 )
 
 func (r *controllerResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {

@@ -18,10 +18,10 @@ import (
 	quantity "k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	cloud "joiner.dev/joiner/controller/aws"
 	"joiner.dev/joiner/internal/compat"
-	"joiner.dev/joiner/internal/infra"
-	"joiner.dev/joiner/internal/install"
+	cloud "joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/provider/infra"
+	"joiner.dev/joiner/provider/install"
 )
 
 func (*controllerResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {

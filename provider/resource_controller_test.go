@@ -16,10 +16,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"joiner.dev/joiner/internal/infra"
-	"joiner.dev/joiner/internal/install"
-	"joiner.dev/joiner/internal/sandbox"
-	"joiner.dev/joiner/internal/sandbox/sandboxtest"
+	"joiner.dev/joiner/provider/infra"
+	"joiner.dev/joiner/provider/install"
+	"joiner.dev/joiner/sandbox"
+	"joiner.dev/joiner/sandbox/sandboxtest"
 )
 
 func listControllerPods(ctx context.Context, box *sandboxtest.Sandbox) ([]corev1.Pod, error) {

@@ -9,9 +9,9 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 
-	"joiner.dev/joiner/controller/settings"
 	"joiner.dev/joiner/internal/compat"
-	"joiner.dev/joiner/internal/infra"
+	"joiner.dev/joiner/internal/settings"
+	"joiner.dev/joiner/provider/infra"
 )
 
 // settingsWithAttributes are set through the attribute that has their name in lower case.

@@ -15,7 +15,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"joiner.dev/joiner/internal/compat"
-	"joiner.dev/joiner/internal/install"
+	"joiner.dev/joiner/provider/install"
 )
 
 var (

@@ -14,10 +14,10 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
-	v1 "joiner.dev/joiner/controller/api/v1"
-	"joiner.dev/joiner/internal/infra"
-	"joiner.dev/joiner/internal/install"
+	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/phrase"
+	"joiner.dev/joiner/provider/infra"
+	"joiner.dev/joiner/provider/install"
 )
 
 const forceDestroy = "force_destroy"

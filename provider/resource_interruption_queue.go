@@ -16,7 +16,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"joiner.dev/joiner/internal/infra"
+	"joiner.dev/joiner/provider/infra"
 )
 
 const defaultKeyReuseSeconds = 300

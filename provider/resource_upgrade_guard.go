@@ -12,8 +12,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"joiner.dev/joiner/internal/compat"
-	"joiner.dev/joiner/internal/guard"
-	"joiner.dev/joiner/internal/infra"
+	"joiner.dev/joiner/provider/guard"
+	"joiner.dev/joiner/provider/infra"
 )
 
 // guardWriteTimeout outlasts a version upgrade, during which EKS accepts no other change.

@@ -8,8 +8,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"joiner.dev/joiner/internal/compat"
-	"joiner.dev/joiner/internal/guard"
-	"joiner.dev/joiner/internal/infra"
+	"joiner.dev/joiner/provider/guard"
+	"joiner.dev/joiner/provider/infra"
 )
 
 // The values of upgrade_policy.

@@ -6,12 +6,12 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 
-	"joiner.dev/joiner/controller/api/awsv1"
-	cloud "joiner.dev/joiner/controller/aws"
+	"joiner.dev/joiner/internal/api/awsv1"
 	"joiner.dev/joiner/internal/compat"
-	"joiner.dev/joiner/internal/guard"
+	cloud "joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/phrase"
-	"joiner.dev/joiner/internal/preview"
+	"joiner.dev/joiner/provider/guard"
+	"joiner.dev/joiner/provider/preview"
 )
 
 // previewRoll reports the nodes that the move to the pinned version replaces, and holds it to max_replaced_nodes.

@@ -18,7 +18,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"joiner.dev/joiner/internal/compat"
-	"joiner.dev/joiner/internal/guard"
+	"joiner.dev/joiner/provider/guard"
 )
 
 const defaultHorizonDays = 30

@@ -14,10 +14,10 @@ import (
 	"github.com/hashicorp/terraform-plugin-testing/helper/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"joiner.dev/joiner/internal/sandbox"
-	"joiner.dev/joiner/internal/sandbox/awssim"
-	"joiner.dev/joiner/internal/sandbox/sandboxtest"
 	"joiner.dev/joiner/internal/version"
+	"joiner.dev/joiner/sandbox"
+	"joiner.dev/joiner/sandbox/awssim"
+	"joiner.dev/joiner/sandbox/sandboxtest"
 )
 
 func guardWith(arguments ...string) string {

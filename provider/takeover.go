@@ -11,10 +11,10 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
-	"joiner.dev/joiner/internal/install"
-	"joiner.dev/joiner/internal/install/takeover"
 	"joiner.dev/joiner/internal/phrase"
+	"joiner.dev/joiner/provider/install"
 	"joiner.dev/joiner/provider/internal/shape"
+	"joiner.dev/joiner/provider/takeover"
 )
 
 // mayTakeOver is true if takeover is set, or in a plan that does not know it yet.

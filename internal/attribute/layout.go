@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"sync"
 
-	"joiner.dev/joiner/controller/api"
+	"joiner.dev/joiner/internal/api"
 )
 
 // layout is where a resource departs from its CRD. Paths are written as in Field.At.

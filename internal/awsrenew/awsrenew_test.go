@@ -11,8 +11,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"joiner.dev/joiner/internal/awsrenew"
-	"joiner.dev/joiner/internal/sandbox/awssim"
-	"joiner.dev/joiner/internal/sandbox/awssim/awssimtest"
+	"joiner.dev/joiner/sandbox/awssim"
+	"joiner.dev/joiner/sandbox/awssim/awssimtest"
 )
 
 func errorOf[Output any](_ Output, err error) error { return err }

@@ -8,7 +8,7 @@ import (
 
 	goversion "github.com/hashicorp/go-version"
 
-	"joiner.dev/joiner/internal/reference"
+	"joiner.dev/joiner/test/reference"
 )
 
 func TestRangesMatchKarpentersMatrix(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"joiner.dev/joiner/internal/reference"
+	"joiner.dev/joiner/test/reference"
 )
 
 // fakeCluster has objects by the first word of their source. An object's "label" is its Label.

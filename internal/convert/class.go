@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"joiner.dev/joiner/controller/api/awsv1"
-	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/internal/api/awsv1"
+	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/convert/internal/tree"
 )
 

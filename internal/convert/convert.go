@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	v1 "joiner.dev/joiner/controller/api/v1"
+	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/convert/internal/tree"
 	"joiner.dev/joiner/internal/manifest"
 )

@@ -13,8 +13,8 @@ import (
 
 	"joiner.dev/joiner/internal/convert"
 	"joiner.dev/joiner/internal/manifest"
-	"joiner.dev/joiner/internal/reference"
-	"joiner.dev/joiner/internal/sandbox/sandboxtest"
+	"joiner.dev/joiner/sandbox/sandboxtest"
+	"joiner.dev/joiner/test/reference"
 )
 
 func TestKarpentersCRDsAcceptItsConvertedExamples(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	v1 "joiner.dev/joiner/controller/api/v1"
+	v1 "joiner.dev/joiner/internal/api/v1"
 )
 
 func classNameOf(o *object) string { return o.nodeSpec().Get("nodeClassRef", "name").Text() }

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	v1 "joiner.dev/joiner/controller/api/v1"
+	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/convert/internal/tree"
 )
 

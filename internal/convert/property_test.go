@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"pgregory.net/rapid"
 
-	"joiner.dev/joiner/controller/api/admission"
+	"joiner.dev/joiner/internal/api/admission"
 	"joiner.dev/joiner/internal/convert"
 )
 

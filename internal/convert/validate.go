@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"joiner.dev/joiner/controller/api/admission"
+	"joiner.dev/joiner/internal/api/admission"
 	"joiner.dev/joiner/internal/convert/internal/tree"
 )
 

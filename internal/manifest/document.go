@@ -10,11 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	strictjson "sigs.k8s.io/json"
 
-	"joiner.dev/joiner/controller/api/admission"
-	"joiner.dev/joiner/controller/api/awsv1"
-	"joiner.dev/joiner/controller/api/bufferv1beta1"
-	v1 "joiner.dev/joiner/controller/api/v1"
-	"joiner.dev/joiner/controller/api/v1alpha1"
+	"joiner.dev/joiner/internal/api/admission"
+	"joiner.dev/joiner/internal/api/awsv1"
+	"joiner.dev/joiner/internal/api/bufferv1beta1"
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/api/v1alpha1"
 )
 
 // Document is one Kubernetes object, not yet decoded.

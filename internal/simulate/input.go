@@ -16,12 +16,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"joiner.dev/joiner/controller/api/awsv1"
-	"joiner.dev/joiner/controller/api/bufferv1beta1"
-	v1 "joiner.dev/joiner/controller/api/v1"
-	"joiner.dev/joiner/controller/api/v1alpha1"
-	"joiner.dev/joiner/controller/engine"
-	"joiner.dev/joiner/controller/engine/buffer"
+	"joiner.dev/joiner/internal/api/awsv1"
+	"joiner.dev/joiner/internal/api/bufferv1beta1"
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/api/v1alpha1"
+	"joiner.dev/joiner/internal/engine/buffer"
+	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/manifest"
 )
 
@@ -33,7 +33,7 @@ type input struct {
 	buffers         []located[bufferv1beta1.CapacityBuffer]
 	workloads       []*workload
 	shapes          map[objectKey]buffer.Shape
-	storage         engine.Storage
+	storage         model.Storage
 	namespaceLabels map[string]map[string]string
 
 	seen    map[objectKey]*manifest.Document
@@ -116,7 +116,7 @@ func decode(documents []manifest.Document) (*input, error) {
 	in := &input{
 		classes: map[string]located[awsv1.EC2NodeClass]{},
 		shapes:  map[objectKey]buffer.Shape{},
-		storage: engine.Storage{
+		storage: model.Storage{
 			Claims:  map[types.NamespacedName]*corev1.PersistentVolumeClaim{},
 			Volumes: map[string]*corev1.PersistentVolume{},
 			Classes: map[string]*storagev1.StorageClass{},

@@ -11,8 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"joiner.dev/joiner/controller/engine"
-	"joiner.dev/joiner/controller/engine/buffer"
+	"joiner.dev/joiner/internal/engine/buffer"
 )
 
 // podGroup is the pods of one workload or buffer.
@@ -40,18 +39,18 @@ func (s *Scenario) addWorkloads(in *input) error {
 		case in.counted(w):
 			s.skipped[w.document.Kind+" (counted with its owner)"]++
 		case w.document.Kind == "DaemonSet":
-			s.addDaemon(w.document.Name, w.model)
+			s.addDaemon(w.document.Name, w.prototype)
 		case w.document.Kind == "Pod" && w.owner != nil && w.owner.Kind == "DaemonSet":
-			if set := (types.NamespacedName{Namespace: w.model.Namespace, Name: w.owner.Name}); !daemonSets[set] {
+			if set := (types.NamespacedName{Namespace: w.prototype.Namespace, Name: w.owner.Name}); !daemonSets[set] {
 				daemonSets[set] = true
-				s.addDaemon(set.Name, unpinned(w.model))
+				s.addDaemon(set.Name, unpinned(w.prototype))
 			}
 		default:
 			if total += w.replicas; total > MaxPods {
 				return tooManyPods(w.document, total)
 			}
 			if w.document.Kind == "Pod" {
-				taken[podUID(w.model.Namespace, w.model.Name)] = true
+				taken[podUID(w.prototype.Namespace, w.prototype.Name)] = true
 			}
 			replicated = append(replicated, w)
 		}
@@ -73,16 +72,16 @@ func (s *Scenario) addWorkloads(in *input) error {
 
 func podUID(namespace, name string) types.UID { return types.UID(namespace + "/" + name) }
 
-// replicate makes the workload's pods. They share the model's slices and maps, which keeps a large
+// replicate makes the workload's pods. They share the prototype's slices and maps, which keeps a large
 // input small.
 func (s *Scenario) replicate(w *workload, taken map[types.UID]bool) []*corev1.Pod {
 	if w.document.Kind == "Pod" {
-		w.model.UID = podUID(w.model.Namespace, w.model.Name)
-		return []*corev1.Pod{w.model}
+		w.prototype.UID = podUID(w.prototype.Namespace, w.prototype.Name)
+		return []*corev1.Pod{w.prototype}
 	}
 	pods := make([]*corev1.Pod, w.replicas)
 	for i := range pods {
-		pods[i] = new(*w.model)
+		pods[i] = new(*w.prototype)
 	}
 	prefix := w.document.Name
 	for {
@@ -104,12 +103,12 @@ func (s *Scenario) replicate(w *workload, taken map[types.UID]bool) []*corev1.Po
 	return pods
 }
 
-func (s *Scenario) addDaemon(name string, model *corev1.Pod) {
+func (s *Scenario) addDaemon(name string, prototype *corev1.Pod) {
 	set := &appsv1.DaemonSet{
-		ObjectMeta: metav1.ObjectMeta{Namespace: model.Namespace, Name: name, UID: "DaemonSet/" + podUID(model.Namespace, name)},
-		Spec:       appsv1.DaemonSetSpec{Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: model.Labels}, Spec: model.Spec}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: prototype.Namespace, Name: name, UID: "DaemonSet/" + podUID(prototype.Namespace, name)},
+		Spec:       appsv1.DaemonSetSpec{Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: prototype.Labels}, Spec: prototype.Spec}},
 	}
-	s.snapshot.Daemons = append(s.snapshot.Daemons, engine.DaemonPod(set, nil))
+	s.snapshot.Daemons = append(s.snapshot.Daemons, model.DaemonPod(set, nil))
 }
 
 // unpinned removes the affinity with which a DaemonSet ties each of its pods to one node.

@@ -8,10 +8,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	v1 "joiner.dev/joiner/controller/api/v1"
-	"joiner.dev/joiner/controller/aws"
-	"joiner.dev/joiner/controller/aws/catalog"
-	"joiner.dev/joiner/controller/engine"
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/ec2/catalog"
+	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/engine/solver"
 )
 
 func (s *Scenario) addPools(in *input, source *catalog.Catalog) error {
@@ -26,7 +27,7 @@ func (s *Scenario) addPools(in *input, source *catalog.Catalog) error {
 	if len(in.classes) == 0 {
 		s.note("The input has no EC2NodeClass, so AL2023 with default disks and kubelet settings is assumed.")
 	}
-	typesByClass := map[string][]*engine.InstanceType{}
+	typesByClass := map[string][]*model.InstanceType{}
 	var staticNodes int64
 	for _, entry := range in.pools {
 		if replicas := entry.object.Spec.Replicas; replicas != nil {
@@ -34,7 +35,7 @@ func (s *Scenario) addPools(in *input, source *catalog.Catalog) error {
 				return fmt.Errorf("%s: spec.replicas: the limit is %d static nodes in all", entry.document, MaxStaticNodes)
 			}
 		}
-		pool := engine.Pool{NodePool: entry.object, Choices: aws.OfflineChoices()}
+		pool := model.Pool{NodePool: entry.object, Choices: ec2.OfflineChoices()}
 		ref := entry.object.Spec.Template.Spec.NodeClassRef
 		class, found := in.classes[ref.Name]
 		switch {
@@ -43,7 +44,7 @@ func (s *Scenario) addPools(in *input, source *catalog.Catalog) error {
 		case !found && len(in.classes) > 0:
 			pool.Unusable = fmt.Sprintf("its EC2NodeClass %s is not in the input", ref.Name)
 		case typesByClass[ref.Name] == nil:
-			instanceTypes, err := aws.OfflineInstanceTypes(class.object, aws.OfflineOptions{Catalog: source})
+			instanceTypes, err := ec2.OfflineInstanceTypes(class.object, ec2.OfflineOptions{Catalog: source})
 			if err != nil && found {
 				return fmt.Errorf("%s: %w", class.document, err)
 			} else if err != nil {
@@ -56,7 +57,7 @@ func (s *Scenario) addPools(in *input, source *catalog.Catalog) error {
 		} else {
 			s.note("NodePool %s launches nothing: %s.", entry.object.Name, pool.Unusable)
 		}
-		for _, name := range engine.UnknownLimits(entry.object) {
+		for _, name := range model.UnknownLimits(entry.object) {
 			s.note("The limit %s of NodePool %s has no effect, because that is not a resource; check its spelling.", name, entry.object.Name)
 		}
 		s.snapshot.Pools = append(s.snapshot.Pools, pool)
@@ -85,11 +86,11 @@ func assumedPool(class string) *v1.NodePool {
 // staticNode is a node of a static pool, under the name that placements know it by.
 type staticNode struct {
 	name string
-	*engine.NewNode
+	*model.NewNode
 }
 
 // launchStaticNodes adds the nodes of static pools to the snapshot, as claims that have just launched.
-func launchStaticNodes(snapshot *engine.Snapshot, settings engine.Settings) (nodes []staticNode, notes []string) {
+func launchStaticNodes(snapshot *model.Snapshot, settings model.Settings) (nodes []staticNode, notes []string) {
 	for i := range snapshot.Pools {
 		pool := &snapshot.Pools[i]
 		if !pool.NodePool.IsStatic() || pool.Unusable != "" {
@@ -101,7 +102,7 @@ func launchStaticNodes(snapshot *engine.Snapshot, settings engine.Settings) (nod
 			count = max(0, min(count, limit.Value()))
 		}
 		// A static pool can limit nothing but its number of nodes, so one plan serves for all of them.
-		planned, reason := engine.StaticNode(snapshot, pool, settings)
+		planned, reason := solver.StaticNode(snapshot, pool, settings)
 		if reason != nil {
 			count, obstacle = 0, reason.Message
 		}
@@ -114,7 +115,7 @@ func launchStaticNodes(snapshot *engine.Snapshot, settings engine.Settings) (nod
 		zones := inEachZone(planned)
 		for n := range int(count) {
 			node := staticNode{fmt.Sprintf("%s-%05d", pool.NodePool.Name, n), zones[n%len(zones)]}
-			snapshot.Nodes = append(snapshot.Nodes, engine.Node{Name: node.name, Claim: launchedClaim(node.name, node.NewNode)})
+			snapshot.Nodes = append(snapshot.Nodes, model.Node{Name: node.name, Claim: launchedClaim(node.name, node.NewNode)})
 			nodes = append(nodes, node)
 		}
 	}
@@ -123,23 +124,23 @@ func launchStaticNodes(snapshot *engine.Snapshot, settings engine.Settings) (nod
 
 // inEachZone returns the node once for every zone in which it costs the least. A real launch leaves
 // that choice to EC2, so the simulation takes the zones in turn.
-func inEachZone(planned *engine.NewNode) []*engine.NewNode {
+func inEachZone(planned *model.NewNode) []*model.NewNode {
 	cheapest := planned.Options[0]
-	var nodes []*engine.NewNode
-	for _, option := range engine.LaunchOptions(planned.NodeClaim(), []*engine.InstanceType{cheapest.InstanceType}) {
+	var nodes []*model.NewNode
+	for _, option := range solver.LaunchOptions(planned.NodeClaim(), []*model.InstanceType{cheapest.InstanceType}) {
 		if option.Offering.Price == cheapest.Offering.Price && option.Offering.CapacityType == cheapest.Offering.CapacityType {
 			node := *planned
-			node.Options = []engine.Option{option}
+			node.Options = []model.Option{option}
 			nodes = append(nodes, &node)
 		}
 	}
 	if len(nodes) == 0 {
-		return []*engine.NewNode{planned}
+		return []*model.NewNode{planned}
 	}
 	return nodes
 }
 
-func launchedClaim(name string, node *engine.NewNode) *v1.NodeClaim {
+func launchedClaim(name string, node *model.NewNode) *v1.NodeClaim {
 	claim, bought := node.NodeClaim(), node.Options[0]
 	labels := map[string]string{corev1.LabelTopologyZone: bought.Offering.Zone, v1.LabelCapacityType: bought.Offering.CapacityType}
 	maps.Copy(labels, bought.InstanceType.Labels)

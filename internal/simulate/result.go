@@ -9,9 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	v1 "joiner.dev/joiner/controller/api/v1"
-	"joiner.dev/joiner/controller/engine"
-	"joiner.dev/joiner/controller/engine/buffer"
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine/buffer"
+	"joiner.dev/joiner/internal/engine/model"
 )
 
 // hoursPerMonth is the average that AWS's own estimates use.
@@ -66,7 +66,7 @@ type Leftover struct {
 
 func podName(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
 
-func (s *Scenario) report(static []staticNode, plan engine.Plan) *Result {
+func (s *Scenario) report(static []staticNode, plan model.Plan) *Result {
 	result := &Result{
 		Nodes:         []Node{},
 		Unschedulable: []Unschedulable{},
@@ -83,7 +83,7 @@ func (s *Scenario) report(static []staticNode, plan engine.Plan) *Result {
 		filled.Pods, filled.Requests = placed[node.name], corev1.ResourceList{}
 		addTo(filled.Requests, node.Requests)
 		for _, pod := range filled.Pods {
-			addTo(filled.Requests, engine.PodRequests(pod))
+			addTo(filled.Requests, model.PodRequests(pod))
 		}
 		result.addNode(&filled)
 	}
@@ -97,7 +97,7 @@ func (s *Scenario) report(static []staticNode, plan engine.Plan) *Result {
 		result.Notes = append(result.Notes, "The catalog has no spot prices, so spot nodes are priced as on-demand ones unless a NodeOverlay says otherwise.")
 	}
 
-	reasons := make(map[*corev1.Pod]engine.Reason, len(plan.Unschedulable))
+	reasons := make(map[*corev1.Pod]model.Reason, len(plan.Unschedulable))
 	for _, left := range plan.Unschedulable {
 		reasons[left.Pod] = left.Reason
 	}
@@ -125,7 +125,7 @@ func addTo(sum, amounts corev1.ResourceList) {
 	}
 }
 
-func (r *Result) addNode(planned *engine.NewNode) {
+func (r *Result) addNode(planned *model.NewNode) {
 	bought := planned.Options[0]
 	node := Node{
 		NodePool:     planned.Pool.Name,
@@ -163,7 +163,7 @@ func canonical(amounts corev1.ResourceList) corev1.ResourceList {
 	return result
 }
 
-func (r *Result) addLeftovers(group podGroup, reasons map[*corev1.Pod]engine.Reason) {
+func (r *Result) addLeftovers(group podGroup, reasons map[*corev1.Pod]model.Reason) {
 	leftover := Leftover{Workload: group.name, Replicas: len(group.pods)}
 	counts := map[string]int{}
 	for _, pod := range group.pods {

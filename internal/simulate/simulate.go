@@ -8,10 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"joiner.dev/joiner/controller/api/v1alpha1"
-	"joiner.dev/joiner/controller/aws/catalog"
-	"joiner.dev/joiner/controller/engine"
-	"joiner.dev/joiner/controller/engine/overlay"
+	"joiner.dev/joiner/internal/api/v1alpha1"
+	"joiner.dev/joiner/internal/ec2/catalog"
+	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/engine/overlay"
+	"joiner.dev/joiner/internal/engine/solver"
 	"joiner.dev/joiner/internal/manifest"
 )
 
@@ -25,13 +26,13 @@ const (
 type Options struct {
 	// Catalog gives the instance types, zones and prices. Nil means the built-in one.
 	Catalog  *catalog.Catalog
-	Settings engine.Settings
+	Settings model.Settings
 }
 
 // Scenario is a cluster that is ready to be planned.
 type Scenario struct {
-	settings engine.Settings
-	snapshot engine.Snapshot
+	settings model.Settings
+	snapshot model.Snapshot
 	overlays []*v1alpha1.NodeOverlay
 	// groups hold every pending pod once, in the order of the input.
 	groups  []podGroup
@@ -63,7 +64,7 @@ func (s *Scenario) note(format string, args ...any) {
 	s.notes = append(s.notes, fmt.Sprintf(format, args...))
 }
 
-func placedPods(plan engine.Plan) []*corev1.Pod {
+func placedPods(plan model.Plan) []*corev1.Pod {
 	var pods []*corev1.Pod
 	for _, placement := range plan.Placements {
 		pods = append(pods, placement.Pod)
@@ -81,12 +82,12 @@ func (s *Scenario) Solve() *Result {
 	var rejected map[string]overlay.Rejection
 	snapshot.Pools, rejected = overlay.Apply(s.overlays, snapshot.Pools)
 	static, staticNotes := launchStaticNodes(&snapshot, s.settings)
-	plan := engine.Provision(&snapshot, s.settings)
+	plan := solver.Provision(&snapshot, s.settings)
 	elapsed := time.Since(start)
 
 	result := s.report(static, plan)
 	result.SolveSeconds = elapsed.Seconds()
-	result.HourlyFloor = roundCost(engine.Floor(&snapshot, placedPods(plan)))
+	result.HourlyFloor = roundCost(solver.Floor(&snapshot, placedPods(plan)))
 	result.Notes = append(result.Notes, staticNotes...)
 	for _, candidate := range s.overlays {
 		if rejection, ok := rejected[candidate.Name]; ok {

@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"joiner.dev/joiner/internal/manifest"
-	"joiner.dev/joiner/internal/reference"
+	"joiner.dev/joiner/test/reference"
 )
 
 func load(documents ...string) (*Scenario, error) {

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/manifest"
 )
 
@@ -44,7 +44,7 @@ func (in *input) readStorageClass(document *manifest.Document, class *storagev1.
 }
 
 // volumeMaker does to claims what the cluster's controllers would do before pods are scheduled.
-type volumeMaker struct{ engine.Storage }
+type volumeMaker struct{ model.Storage }
 
 // addClaims creates the claims of a workload's i-th pod, unless the input has them.
 func (m volumeMaker) addClaims(w *workload, pod *corev1.Pod, i int) {

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
-	"joiner.dev/joiner/controller/engine/buffer"
-	"joiner.dev/joiner/controller/engine/podtemplate"
+	"joiner.dev/joiner/internal/engine/buffer"
+	"joiner.dev/joiner/internal/engine/podtemplate"
 	"joiner.dev/joiner/internal/manifest"
 )
 

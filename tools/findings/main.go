@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"joiner.dev/joiner/internal/compat"
-	"joiner.dev/joiner/internal/guard"
+	"joiner.dev/joiner/provider/guard"
 )
 
-const marker = "<!-- go generate writes the rest of this page from internal/compat and internal/guard. -->\n"
+const marker = "<!-- go generate writes the rest of this page from internal/compat and provider/guard. -->\n"
 
 func main() {
 	if len(os.Args) != 2 {

@@ -13,11 +13,11 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"joiner.dev/joiner/controller/aws"
-	"joiner.dev/joiner/controller/aws/catalog"
-	"joiner.dev/joiner/controller/internal/explain"
+	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/ec2/catalog"
+	"joiner.dev/joiner/internal/explain"
 	"joiner.dev/joiner/internal/manifest"
-	"joiner.dev/joiner/internal/survey"
+	"joiner.dev/joiner/internal/snapshot/survey"
 	"joiner.dev/joiner/internal/version"
 )
 
@@ -146,7 +146,7 @@ func (f *explainFlags) market() (types *catalog.Catalog, prices string, err erro
 	}
 	text, err := os.ReadFile(f.priceTable)
 	if prices = strings.TrimPrefix(string(text), "\uFEFF"); err == nil {
-		_, err = aws.ParsePriceTable(prices)
+		_, err = ec2.ParsePriceTable(prices)
 	}
 	if err != nil {
 		return nil, "", fmt.Errorf("--price-table: %w", err)

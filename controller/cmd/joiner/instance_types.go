@@ -14,11 +14,11 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
-	"joiner.dev/joiner/controller/api/awsv1"
-	v1 "joiner.dev/joiner/controller/api/v1"
-	"joiner.dev/joiner/controller/aws"
-	"joiner.dev/joiner/controller/aws/catalog"
-	"joiner.dev/joiner/controller/engine"
+	"joiner.dev/joiner/internal/api/awsv1"
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/ec2/catalog"
+	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/manifest"
 )
 
@@ -44,7 +44,7 @@ func newInstanceTypesCommand() *cobra.Command {
 	flags.StringVar(&c.class, "class", "", "name of the class to use, when -f holds several")
 	flags.StringVar(&c.catalog, "catalog", "", "JSON file of instance types to use instead of the built-in table")
 	flags.StringVarP(&c.output, "output", "o", "table", "table, or json for one object a line")
-	flags.Float64Var(&c.memoryOverhead, "vm-memory-overhead-percent", aws.DefaultVMMemoryOverhead, "the controller's setting of that name: a fraction")
+	flags.Float64Var(&c.memoryOverhead, "vm-memory-overhead-percent", ec2.DefaultVMMemoryOverhead, "the controller's setting of that name: a fraction")
 	flags.IntVar(&c.reservedENIs, "reserved-enis", 0, "the controller's setting of that name")
 	return command
 }
@@ -70,7 +70,7 @@ func (c *instanceTypesCommand) run(command *cobra.Command) error {
 			return err
 		}
 	}
-	types, err := aws.OfflineInstanceTypes(class, aws.OfflineOptions{Catalog: source, VMMemoryOverhead: &c.memoryOverhead, ReservedENIs: c.reservedENIs})
+	types, err := ec2.OfflineInstanceTypes(class, ec2.OfflineOptions{Catalog: source, VMMemoryOverhead: &c.memoryOverhead, ReservedENIs: c.reservedENIs})
 	if err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ func (c *instanceTypesCommand) readClass(stdin io.Reader) (*awsv1.EC2NodeClass, 
 	return class, chosen[0].Decode(class)
 }
 
-func writeInstanceTypeLines(out io.Writer, types []*engine.InstanceType) error {
+func writeInstanceTypeLines(out io.Writer, types []*model.InstanceType) error {
 	encoder := json.NewEncoder(out)
 	for _, t := range types {
 		err := encoder.Encode(struct {
@@ -134,7 +134,7 @@ func writeInstanceTypeLines(out io.Writer, types []*engine.InstanceType) error {
 	return nil
 }
 
-func writeInstanceTypeTable(out io.Writer, types []*engine.InstanceType) error {
+func writeInstanceTypeTable(out io.Writer, types []*model.InstanceType) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NAME\tARCH\tVCPUS\tMEMORY\tALLOCATABLE CPU\tALLOCATABLE MEMORY\tPODS\tACCELERATORS\t$/HOUR")
 	for _, t := range types {

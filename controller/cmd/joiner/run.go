@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"joiner.dev/joiner/controller/internal/operator"
-	"joiner.dev/joiner/controller/internal/trial"
-	"joiner.dev/joiner/controller/settings"
+	"joiner.dev/joiner/controller/operator"
+	"joiner.dev/joiner/controller/trial"
+	"joiner.dev/joiner/internal/settings"
 )
 
 func newRunCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"joiner.dev/joiner/controller/aws/catalog"
+	"joiner.dev/joiner/internal/ec2/catalog"
 	"joiner.dev/joiner/internal/manifest"
 	"joiner.dev/joiner/internal/simulate"
 )

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	v1 "joiner.dev/joiner/controller/api/v1"
+	v1 "joiner.dev/joiner/internal/api/v1"
 )
 
 const (

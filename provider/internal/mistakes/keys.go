@@ -6,25 +6,25 @@ import (
 	"slices"
 	"strings"
 
-	v1 "joiner.dev/joiner/controller/api/v1"
-	"joiner.dev/joiner/controller/engine/drift"
-	"joiner.dev/joiner/controller/engine/permit"
+	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/convert"
+	"joiner.dev/joiner/internal/engine/drift"
+	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/provider/internal/spelling"
 )
 
 // settable lists every joiner.dev key that a configuration may set, with the resource in whose annotations it belongs.
 var settable = map[string]string{
-	permit.AnnotationTimeZone:            "joiner_node_pool",
-	permit.AnnotationWindows:             "joiner_node_pool",
-	permit.AnnotationHourlyLimit:         "joiner_node_pool",
-	permit.AnnotationShortLived:          "joiner_node_pool",
-	permit.AnnotationDestinationAfter:    "joiner_node_pool",
-	permit.AnnotationTerminateFirst:      "joiner_node_pool",
-	permit.AnnotationRetireAnyTime:       "joiner_node_pool",
-	drift.AnnotationLabelsInPlace:        "joiner_node_pool",
-	drift.AnnotationIgnoreSecurityGroups: "joiner_node_class",
-	convert.AnnotationSplitFrom:          "joiner_node_class",
+	eligibility.AnnotationTimeZone:         "joiner_node_pool",
+	eligibility.AnnotationWindows:          "joiner_node_pool",
+	eligibility.AnnotationHourlyLimit:      "joiner_node_pool",
+	eligibility.AnnotationShortLived:       "joiner_node_pool",
+	eligibility.AnnotationDestinationAfter: "joiner_node_pool",
+	eligibility.AnnotationTerminateFirst:   "joiner_node_pool",
+	eligibility.AnnotationRetireAnyTime:    "joiner_node_pool",
+	drift.AnnotationLabelsInPlace:          "joiner_node_pool",
+	drift.AnnotationIgnoreSecurityGroups:   "joiner_node_class",
+	convert.AnnotationSplitFrom:            "joiner_node_class",
 }
 
 // managed lists the annotations that the provider writes, with the attribute that each stands for.

@@ -8,8 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"joiner.dev/joiner/controller/api/awsv1"
-	v1 "joiner.dev/joiner/controller/api/v1"
+	"joiner.dev/joiner/internal/api/awsv1"
+	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/provider/internal/spelling"
 )
 

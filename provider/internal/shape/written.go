@@ -1,6 +1,6 @@
 package shape
 
-import "joiner.dev/joiner/internal/install"
+import "joiner.dev/joiner/provider/install"
 
 // writtenSpec returns the fields of spec that some client wrote, as a tree in the form of managedFields. The API server
 // records a write before mutating webhooks run, so what they add has no manager and is not in the tree.

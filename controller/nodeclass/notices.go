@@ -1,0 +1,64 @@
+package nodeclass
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"joiner.dev/joiner/controller/services"
+	"joiner.dev/joiner/internal/api/condition"
+	"joiner.dev/joiner/internal/ec2"
+)
+
+// These conditions are on a class only while they are False, and are no part of Ready.
+const (
+	conditionLaunchesHealthy  = "LaunchesHealthy"
+	conditionSpotAvailable    = "SpotAvailable"
+	conditionImageOwnersNamed = "ImageOwnersNamed"
+	conditionPricesCurrent    = "PricesCurrent"
+)
+
+const stalePrices = 90 * 24 * time.Hour
+
+// postNotices shows on each class the troubles that the Cloud knows of.
+func postNotices(ctx context.Context, svc *services.Services) error {
+	now := svc.Clock.Now()
+	var errs []error
+	for _, class := range svc.Cluster.Classes() {
+		if class.DeletionTimestamp != nil || condition.Get(class, condition.Ready) == nil {
+			continue
+		}
+		next, changed := class.DeepCopy(), false
+		post := func(conditionType, reason, message string) {
+			if message == "" {
+				changed = condition.Remove(next, conditionType) || changed
+			} else {
+				changed = condition.SetFalse(next, conditionType, reason, message, now) || changed
+			}
+		}
+		post(conditionLaunchesHealthy, "BackingOff", svc.Cloud.Unusable(class))
+		post(conditionSpotAvailable, "SpotSLRCreationFailed", svc.Cloud.SpotRefusal())
+		post(conditionImageOwnersNamed, "OwnerMissing", svc.Cloud.UnnamedOwners(class))
+		post(conditionPricesCurrent, "PricesStale", staleness(svc.Cloud.PriceSources(), now))
+		if !changed {
+			continue
+		}
+		if err := svc.Client.Status().Patch(ctx, next, lockedFrom(class)); !apierrors.IsConflict(err) {
+			errs = append(errs, client.IgnoreNotFound(err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func staleness(sources []ec2.PriceSource, now time.Time) string {
+	for _, source := range sources {
+		if now.Sub(source.Date) > stalePrices {
+			return fmt.Sprintf("the %s prices date from %s; let the controller reach AWS's pricing API, or give it a newer price table", source.Name, source.Date.Format(time.DateOnly))
+		}
+	}
+	return ""
+}

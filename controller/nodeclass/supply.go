@@ -1,0 +1,50 @@
+package nodeclass
+
+import (
+	"context"
+	"errors"
+	"maps"
+
+	"joiner.dev/joiner/controller/services"
+	"joiner.dev/joiner/internal/engine/model"
+)
+
+// changeWatcher wakes the deciders when what a class can launch changes with no object changing, as
+// when a shortage or a rest ends.
+type changeWatcher struct {
+	svc  *services.Services
+	seen map[string]supply
+}
+
+type supply struct {
+	// list is the address of the first type, which only a change moves.
+	list     **model.InstanceType
+	unusable string
+}
+
+func (w *changeWatcher) round(ctx context.Context) error {
+	current := map[string]supply{}
+	for _, class := range w.svc.Cluster.Classes() {
+		state := supply{unusable: w.svc.Cloud.Unusable(class)}
+		// The class's conditions report any error.
+		if types, _ := w.svc.Cloud.InstanceTypes(ctx, class); len(types) > 0 {
+			state.list = &types[0]
+		}
+		current[class.Name] = state
+	}
+	if !maps.Equal(current, w.seen) {
+		w.seen = current
+		w.svc.Cluster.Touch()
+	}
+	return nil
+}
+
+// rereadCapacity keeps current, in observe mode, what a class's status does not hold.
+func rereadCapacity(ctx context.Context, svc *services.Services) error {
+	var errs []error
+	for _, class := range svc.Cluster.Classes() {
+		_, err := svc.Cloud.ResolveReservations(ctx, class)
+		errs = append(errs, err, svc.Cloud.ResolvePlacementGroup(ctx, class))
+	}
+	return errors.Join(errs...)
+}

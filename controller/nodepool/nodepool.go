@@ -1,0 +1,184 @@
+// Package nodepool keeps each pool's status: whether it can launch, whether its nodes join, and what
+// they add up to. It also sees deleted and retiring pools, and retiring classes, to their end.
+package nodepool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"joiner.dev/joiner/controller/services"
+	"joiner.dev/joiner/internal/api/awsv1"
+	"joiner.dev/joiner/internal/api/condition"
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/snapshot"
+)
+
+// minInterval keeps a burst of nodes from becoming a burst of writes to their pool.
+const minInterval = time.Second
+
+// Setup adds the reconcilers to the manager.
+func Setup(mgr manager.Manager, svc *services.Services) error {
+	if svc.Settings.Observe {
+		return nil
+	}
+	r := newReconciler(svc)
+	return errors.Join(
+		svc.Controller(mgr, "nodepool.status", 1).WatchesRawSource(svc.Changes(r.affected)).Complete(r),
+		svc.Controller(mgr, "nodepool.deletion", 1).WatchesRawSource(svc.Changes(deletion{svc}.affected)).Complete(deletion{svc}),
+		svc.Every(mgr, "nodepool.retirement", 2*time.Second, (&retirement{svc: svc}).round),
+	)
+}
+
+type reconciler struct {
+	svc *services.Services
+
+	mu   sync.Mutex
+	last map[string]visit
+}
+
+// visit is the last reconciliation of a pool, and the configuration that it saw.
+type visit struct {
+	at            time.Time
+	configuration string
+}
+
+func newReconciler(svc *services.Services) *reconciler {
+	return &reconciler{svc: svc, last: map[string]visit{}}
+}
+
+func (r *reconciler) affected(before, after client.Object) []string {
+	switch object := cmp.Or(after, before).(type) {
+	case *v1.NodePool:
+		return []string{object.Name}
+	case *v1.NodeClaim, *corev1.Node:
+		return []string{object.GetLabels()[v1.LabelNodePool]}
+	case *awsv1.EC2NodeClass, nil:
+		var names []string
+		for _, pool := range r.svc.Cluster.Pools() {
+			names = append(names, pool.Name)
+		}
+		return names
+	}
+	return nil
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	stored := r.svc.Cluster.Pool(request.Name)
+	if stored == nil || !stored.Spec.Template.Spec.NodeClassRef.IsEC2NodeClass() {
+		r.forget(request.Name)
+		return reconcile.Result{}, nil
+	}
+	class := r.svc.Cluster.Class(stored.Spec.Template.Spec.NodeClassRef.Name)
+	if wait := r.visit(stored); wait > 0 {
+		return reconcile.Result{RequeueAfter: wait}, nil
+	}
+
+	pool, now := stored.DeepCopy(), r.svc.Clock.Now()
+	r.validate(pool, now)
+	followClass(pool, class, now)
+	r.judgeRegistration(pool, class, now)
+	if v1.IsRetiring(pool) {
+		condition.SetTrue(pool, v1.ConditionRetiring, now)
+	} else {
+		condition.Remove(pool, v1.ConditionRetiring)
+	}
+	pool.Status.Resources = model.Usage(r.svc.Cluster.Fleet(), pool.Name)
+	nodes := pool.Status.Resources[v1.ResourceNodes]
+	pool.Status.Nodes = nodes.Value()
+	if equality.Semantic.DeepEqual(stored.Status, pool.Status) {
+		return reconcile.Result{}, nil
+	}
+	// After a conflict, the newer version brings the pool back here.
+	if err := r.svc.Client.Status().Update(ctx, pool); !apierrors.IsConflict(err) {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	return reconcile.Result{}, nil
+}
+
+func (r *reconciler) forget(pool string) {
+	r.svc.Outcomes.Forget(pool)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.last, pool)
+}
+
+// visit says how long the pool must wait for its turn. An edit may have cured its failures, so it clears them.
+func (r *reconciler) visit(pool *v1.NodePool) time.Duration {
+	configuration := r.svc.Cluster.Configuration(pool)
+	now := r.svc.Clock.Now()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	last, seen := r.last[pool.Name]
+	if seen && last.configuration != configuration {
+		r.svc.Outcomes.Reset(pool.Name)
+	} else if wait := last.at.Add(minInterval).Sub(now); wait > 0 {
+		return wait
+	}
+	r.last[pool.Name] = visit{at: now, configuration: configuration}
+	return 0
+}
+
+func (r *reconciler) validate(pool *v1.NodePool, now time.Time) {
+	const reason = "NodePoolValidationFailed"
+	// Karpenter accepts these, so the pool stays usable.
+	for _, name := range model.UnknownLimits(pool) {
+		r.svc.Events.Warning(pool, "UnknownLimit", "spec.limits.%s has no effect, because that is not a resource; check its spelling", name)
+	}
+	switch faults := pool.Validate(); {
+	case len(faults) > 0:
+		condition.SetFalse(pool, v1.ConditionValidationSucceeded, reason, faults.ToAggregate().Error(), now)
+	case pool.IsStatic() && !r.svc.Settings.Gates.StaticCapacity:
+		condition.SetFalse(pool, v1.ConditionValidationSucceeded, reason, "spec.replicas needs the feature gate StaticCapacity, which is turned off", now)
+	default:
+		condition.SetTrue(pool, v1.ConditionValidationSucceeded, now)
+	}
+}
+
+func followClass(pool *v1.NodePool, class *awsv1.EC2NodeClass, now time.Time) {
+	problem := snapshot.ClassProblem(pool.Spec.Template.Spec.NodeClassRef.Name, class)
+	var reason string
+	switch {
+	case problem == "":
+		condition.SetTrue(pool, v1.ConditionNodeClassReady, now)
+		return
+	case class == nil:
+		reason = "NodeClassNotFound"
+	case class.DeletionTimestamp != nil:
+		reason = "NodeClassTerminating"
+	case condition.IsFalse(class, v1.ConditionReady) && condition.IsCurrent(class, v1.ConditionReady):
+		reason = snapshot.Cause(class.Status.Conditions).Reason
+	default:
+		reason = "NodeClassReadinessUnknown"
+	}
+	condition.SetFalse(pool, v1.ConditionNodeClassReady, reason, problem, now)
+}
+
+func (r *reconciler) judgeRegistration(pool *v1.NodePool, class *awsv1.EC2NodeClass, now time.Time) {
+	const healthy = v1.ConditionNodeRegistrationHealthy
+	current := condition.IsCurrent(pool, healthy)
+	if class != nil {
+		current = current && pool.Status.NodeClassObservedGeneration == class.Generation
+		pool.Status.NodeClassObservedGeneration = class.Generation
+	}
+	// With no outcomes of its own, a new leader leaves its predecessor's verdict.
+	switch status, failure := r.svc.Outcomes.Registration(pool.Name); {
+	case status == metav1.ConditionTrue:
+		condition.SetTrue(pool, healthy, now)
+	case status == metav1.ConditionFalse:
+		condition.SetFalse(pool, healthy, failure.Reason, failure.Message, now)
+	case !current:
+		condition.SetUnknown(pool, healthy, condition.ReasonAwaitingReconciliation, "no node has been launched since the pool or its class last changed", now)
+	}
+}

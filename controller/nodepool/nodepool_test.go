@@ -1,0 +1,119 @@
+package nodepool
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"joiner.dev/joiner/controller/outcomes"
+	"joiner.dev/joiner/internal/api/awsv1"
+	"joiner.dev/joiner/internal/api/condition"
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/snapshot"
+	"joiner.dev/joiner/test/servicestest"
+)
+
+func reconciled(t *testing.T, w *servicestest.World, r *reconciler) *v1.NodePool {
+	t.Helper()
+	w.Time.Step(minInterval)
+	_, err := r.Reconcile(t.Context(), reconcile.Request{NamespacedName: types.NamespacedName{Name: "web"}})
+	w.Must(err)
+	return w.Cluster.Pool("web")
+}
+
+func TestAMisspeltLimitIsPointedOut(t *testing.T) {
+	w := servicestest.New(t)
+	w.Pool("web", func(pool *v1.NodePool) {
+		pool.Spec.Limits = servicestest.Resources(4, 16)
+		pool.Spec.Limits["cpus"] = pool.Spec.Limits["cpu"]
+	})
+	if pool := reconciled(t, w, newReconciler(w.Services)); !condition.IsTrue(pool, v1.ConditionReady) || len(w.Published("UnknownLimit")) != 1 {
+		t.Errorf("the conditions are %v, and the events %q", pool.Status.Conditions, w.Published("UnknownLimit"))
+	}
+	w.RequireEvent("UnknownLimit", "spec.limits.cpus")
+}
+
+func TestReadiness(t *testing.T) {
+	for reason, spoil := range map[string]func(*servicestest.World, *v1.NodePool, *awsv1.EC2NodeClass){
+		"NodeClassNotFound": func(_ *servicestest.World, pool *v1.NodePool, _ *awsv1.EC2NodeClass) {
+			pool.Spec.Template.Spec.NodeClassRef.Name = "absent"
+		},
+		"NodeClassTerminating": func(_ *servicestest.World, _ *v1.NodePool, class *awsv1.EC2NodeClass) {
+			class.DeletionTimestamp = new(metav1.Now())
+		},
+		"NodeClassReadinessUnknown": func(_ *servicestest.World, _ *v1.NodePool, class *awsv1.EC2NodeClass) { class.Generation++ },
+		"SubnetsNotFound": func(w *servicestest.World, _ *v1.NodePool, class *awsv1.EC2NodeClass) {
+			condition.SetFalse(class, v1.ConditionValidationSucceeded, "DependenciesNotReady", "", w.Time.Now())
+			condition.SetFalse(class, "SubnetsReady", "SubnetsNotFound", "none", w.Time.Now())
+		},
+		"NodePoolValidationFailed": func(w *servicestest.World, pool *v1.NodePool, _ *awsv1.EC2NodeClass) {
+			w.Settings.Gates.StaticCapacity, pool.Spec.Replicas = false, new(int64(1))
+		},
+	} {
+		t.Run(reason, func(t *testing.T) {
+			w := servicestest.New(t)
+			w.Pool("web")
+			r := newReconciler(w.Services)
+			pool, class := reconciled(t, w, r).DeepCopy(), w.Cluster.Class("default").DeepCopy()
+			if !condition.IsTrue(pool, v1.ConditionReady) {
+				t.Fatalf("a good pool has %v", pool.Status.Conditions)
+			}
+			spoil(w, pool, class)
+			w.Cluster.Observe(class)
+			w.Must(w.Client.Update(t.Context(), pool))
+			pool = reconciled(t, w, r)
+			if !condition.IsFalse(pool, v1.ConditionReady) || snapshot.Cause(pool.Status.Conditions).Reason != reason {
+				t.Errorf("the conditions are %v", pool.Status.Conditions)
+			}
+		})
+	}
+}
+
+func TestResourcesLeaveOutNodesBeingRemoved(t *testing.T) {
+	w := servicestest.New(t)
+	w.Pool("web")
+	for _, name := range []string{"a", "b", "leaving"} {
+		w.Cluster.Observe(&v1.NodeClaim{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1.LabelNodePool: "web"}},
+			Spec:       v1.NodeClaimSpec{NodeClassRef: v1.EC2NodeClassRef("default")},
+			Status:     v1.NodeClaimStatus{Capacity: servicestest.Resources(4, 16)},
+		})
+	}
+	w.Cluster.MarkRemoving("leaving")
+	status := reconciled(t, w, newReconciler(w.Services)).Status
+	if _, listed := status.Resources[corev1.ResourceEphemeralStorage]; !listed || status.Nodes != 2 || status.Resources.Cpu().Value() != 8 {
+		t.Errorf("the status is %v", status)
+	}
+}
+
+func TestRegistrationVerdictOutlivesARestartButNotAnEdit(t *testing.T) {
+	w := servicestest.New(t)
+	w.Pool("web")
+	requireStatus := func(pool *v1.NodePool, want metav1.ConditionStatus) {
+		t.Helper()
+		if got := condition.Get(pool, v1.ConditionNodeRegistrationHealthy); got.Status != want || !condition.IsTrue(pool, v1.ConditionReady) {
+			t.Fatalf("the conditions are %v, want %s", pool.Status.Conditions, want)
+		}
+	}
+	claim := &v1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1.LabelNodePool: "web"}, CreationTimestamp: metav1.NewTime(w.Time.Now())}}
+	timeOut := func() {
+		for range 2 {
+			w.Outcomes.Failed(claim, outcomes.Failure{Kind: outcomes.Stillborn, TimedOut: true, Reason: "RegistrationFailed"})
+		}
+	}
+	timeOut()
+	requireStatus(reconciled(t, w, newReconciler(w.Services)), metav1.ConditionFalse)
+
+	w.Restart()
+	r := newReconciler(w.Services)
+	pool := reconciled(t, w, r).DeepCopy()
+	requireStatus(pool, metav1.ConditionFalse)
+
+	timeOut()
+	pool.Generation++
+	w.Must(w.Client.Update(t.Context(), pool))
+	requireStatus(reconciled(t, w, r), metav1.ConditionUnknown)
+}

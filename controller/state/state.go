@@ -1,0 +1,281 @@
+package state
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"joiner.dev/joiner/internal/api/awsv1"
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/snapshot"
+)
+
+// State is the controller's picture of the cluster. It is safe for concurrent use. The objects that
+// it returns are shared with the informers' cache: copy one before changing it.
+type State struct {
+	clock    clock.PassiveClock
+	machines snapshot.Machines
+	revision atomic.Uint64
+	deciding sync.Mutex
+
+	mu             sync.RWMutex
+	pools          store[*v1.NodePool]
+	classes        store[*awsv1.EC2NodeClass]
+	claims         store[*v1.NodeClaim]
+	nodes          store[*corev1.Node]
+	pods           store[*corev1.Pod]
+	daemonSets     store[*appsv1.DaemonSet]
+	namespaces     store[*corev1.Namespace]
+	volumeClaims   store[*corev1.PersistentVolumeClaim]
+	volumes        store[*corev1.PersistentVolume]
+	storageClasses store[*storagev1.StorageClass]
+	csiNodes       store[*storagev1.CSINode]
+	budgets        store[*policyv1.PodDisruptionBudget]
+
+	assumed    map[string]time.Time
+	removing   sets.Set[string]
+	nominated  map[string]time.Time
+	hints      map[types.NamespacedName]model.Hint
+	extensions []func(*model.Snapshot)
+	listeners  []Listener
+	loaded     []toolscache.InformerSynced
+}
+
+// Listener hears of a change once State shows it. Before is nil for a new object and after for a
+// deleted one; both are nil for a change that is not an object's. It must not block.
+type Listener func(before, after client.Object)
+
+// NewState returns an empty State.
+func NewState(clock clock.PassiveClock, machines snapshot.Machines) *State {
+	s := &State{
+		clock:     clock,
+		machines:  machines,
+		assumed:   map[string]time.Time{},
+		removing:  sets.New[string](),
+		nominated: map[string]time.Time{},
+		hints:     map[types.NamespacedName]model.Hint{},
+	}
+	s.claims.field = func(claim *v1.NodeClaim) string { return claim.Status.ProviderID }
+	s.nodes.field = func(node *corev1.Node) string { return node.Spec.ProviderID }
+	s.pods.field = func(pod *corev1.Pod) string { return pod.Spec.NodeName }
+	return s
+}
+
+// Kinds returns an empty object of each kind that a snapshot is made from.
+func Kinds() []client.Object {
+	return []client.Object{
+		&v1.NodePool{}, &awsv1.EC2NodeClass{}, &v1.NodeClaim{}, &corev1.Node{}, &corev1.Pod{}, &appsv1.DaemonSet{},
+		&corev1.Namespace{}, &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}, &storagev1.StorageClass{},
+		&storagev1.CSINode{}, &policyv1.PodDisruptionBudget{},
+	}
+}
+
+func (s *State) storeOf(object client.Object) anyStore {
+	switch object.(type) {
+	case *v1.NodePool:
+		return &s.pools
+	case *awsv1.EC2NodeClass:
+		return &s.classes
+	case *v1.NodeClaim:
+		return &s.claims
+	case *corev1.Node:
+		return &s.nodes
+	case *corev1.Pod:
+		return &s.pods
+	case *appsv1.DaemonSet:
+		return &s.daemonSets
+	case *corev1.Namespace:
+		return &s.namespaces
+	case *corev1.PersistentVolumeClaim:
+		return &s.volumeClaims
+	case *corev1.PersistentVolume:
+		return &s.volumes
+	case *storagev1.StorageClass:
+		return &s.storageClasses
+	case *storagev1.CSINode:
+		return &s.csiNodes
+	case *policyv1.PodDisruptionBudget:
+		return &s.budgets
+	}
+	panic(fmt.Sprintf("cluster.State does not hold %T", object))
+}
+
+// Watch feeds the State from the informers. Call it once, before they start.
+func (s *State) Watch(ctx context.Context, informers cache.Informers) error {
+	handler := toolscache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { s.Observe(object.(client.Object)) },
+		UpdateFunc: func(_, object any) { s.Observe(object.(client.Object)) },
+		DeleteFunc: func(object any) {
+			if unknown, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
+				object = unknown.Obj
+			}
+			if known, ok := object.(client.Object); ok {
+				s.Forget(known)
+			}
+		},
+	}
+	for _, kind := range Kinds() {
+		informer, err := informers.GetInformer(ctx, kind)
+		if err != nil {
+			return fmt.Errorf("watching %T: %w", kind, err)
+		}
+		registration, err := informer.AddEventHandler(handler)
+		if err != nil {
+			return fmt.Errorf("watching %T: %w", kind, err)
+		}
+		s.loaded = append(s.loaded, registration.HasSynced)
+	}
+	return nil
+}
+
+// Loaded reports whether the State has seen every object that existed when the informers started.
+func (s *State) Loaded() bool {
+	for _, loaded := range s.loaded {
+		if !loaded() {
+			return false
+		}
+	}
+	return true
+}
+
+// Observe records objects as the API server has them. Each must be of one of the Kinds.
+func (s *State) Observe(objects ...client.Object) {
+	for _, object := range objects {
+		s.mu.Lock()
+		before := s.storeOf(object).put(object)
+		if claim, ok := object.(*v1.NodeClaim); ok {
+			if _, assumed := s.assumed[claim.Name]; assumed {
+				delete(s.assumed, claim.Name)
+				before = nil
+			}
+		}
+		s.mu.Unlock()
+		if !indifferent(before, object) {
+			s.changed(before, object)
+		}
+	}
+}
+
+// indifferent recognises the frequent updates that no decision reads: heartbeats and rollout counts.
+func indifferent(before, after client.Object) bool {
+	switch before := before.(type) {
+	case *corev1.Node:
+		same := *after.(*corev1.Node)
+		same.ResourceVersion = before.ResourceVersion
+		return before != after && equality.Semantic.DeepEqual(before, &same)
+	case *appsv1.DaemonSet:
+		return before.UID == after.GetUID() && before.Generation == after.GetGeneration() && before.ResourceVersion != after.GetResourceVersion()
+	}
+	return false
+}
+
+// Forget records that an object is gone.
+func (s *State) Forget(object client.Object) {
+	s.mu.Lock()
+	before := s.drop(object)
+	s.mu.Unlock()
+	if before != nil {
+		s.changed(before, nil)
+	}
+}
+
+func (s *State) drop(object client.Object) client.Object {
+	switch object.(type) {
+	case *v1.NodeClaim, *corev1.Node:
+		delete(s.assumed, object.GetName())
+		delete(s.nominated, object.GetName())
+		s.removing.Delete(object.GetName())
+	}
+	return s.storeOf(object).remove(keyOf(object))
+}
+
+func (s *State) changed(before, after client.Object) {
+	s.revision.Add(1)
+	s.mu.RLock()
+	listeners := s.listeners
+	s.mu.RUnlock()
+	for _, listener := range listeners {
+		listener(before, after)
+	}
+}
+
+// Revision moves whenever something that a snapshot shows has changed, other than prices and availability.
+func (s *State) Revision() uint64 { return s.revision.Load() }
+
+// Touch announces a change to what an extension adds to snapshots.
+func (s *State) Touch() { s.changed(nil, nil) }
+
+// Listen adds a listener.
+func (s *State) Listen(listener Listener) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listeners = append(s.listeners, listener)
+}
+
+// Extend adds a function that amends every snapshot. It owns the snapshot's slices, but not the
+// objects and instance types in them. A pod that it invents must have no UID; see Imaginary.
+func (s *State) Extend(extension func(*model.Snapshot)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.extensions = append(s.extensions, extension)
+}
+
+// Decide runs one decision at a time. Whoever adds or gives up capacity does it here, so that the
+// next decision sees all of it or none.
+func (s *State) Decide(decision func() error) error {
+	s.deciding.Lock()
+	defer s.deciding.Unlock()
+	return decision()
+}
+
+// Snapshot returns the cluster as it is now, with the writes that informers have yet to show.
+func (s *State) Snapshot() *model.Snapshot {
+	s.mu.RLock()
+	objects := snapshot.Objects{
+		Pools: s.pools.all(), Classes: s.classes.all(), Claims: s.claims.all(), Nodes: s.nodes.all(), Pods: s.pods.all(),
+		DaemonSets: s.daemonSets.all(), Namespaces: s.namespaces.all(), VolumeClaims: s.volumeClaims.all(),
+		Volumes: s.volumes.all(), StorageClasses: s.storageClasses.all(), CSINodes: s.csiNodes.all(), Budgets: s.budgets.all(),
+	}
+	removing, hints, extensions := s.removing.Clone(), maps.Clone(s.hints), s.extensions
+	s.mu.RUnlock()
+
+	objects.Removing = removing
+	snapshot := snapshot.Build(objects, s.machines, s.clock.Now())
+	snapshot.Hints = hints
+	for _, extend := range extensions {
+		extend(snapshot)
+	}
+	return snapshot
+}
+
+// Fleet returns a snapshot of pools and nodes alone, which is far cheaper than a whole one.
+func (s *State) Fleet() *model.Snapshot {
+	s.mu.RLock()
+	objects := snapshot.Objects{Pools: s.pools.all(), Classes: s.classes.all(), Claims: s.claims.all(), Nodes: s.nodes.all()}
+	removing, extensions := s.removing.Clone(), s.extensions
+	s.mu.RUnlock()
+
+	objects.Removing = removing
+	snapshot := snapshot.Build(objects, s.machines, s.clock.Now())
+	for _, extend := range extensions {
+		extend(snapshot)
+	}
+	snapshot.Pending = nil
+	return snapshot
+}

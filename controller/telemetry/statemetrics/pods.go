@@ -1,0 +1,75 @@
+package statemetrics
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"joiner.dev/joiner/controller/telemetry/metrics"
+	v1 "joiner.dev/joiner/internal/api/v1"
+)
+
+var (
+	podState   = gauge("karpenter_pods_state", "Always 1; the labels describe a pod and its node.")
+	podStartup = metrics.Summary("karpenter_pods_startup_duration_seconds", "Time from a pod's creation until it was first ready.").WithLabelValues()
+)
+
+func (c *collector) collectPods(s *scrape) {
+	for _, pod := range c.svc.Cluster.Pods() {
+		var on map[string]string
+		if node := c.svc.Cluster.Node(pod.Spec.NodeName); node != nil {
+			on = node.Labels
+		}
+		of := func(key string) string { return cmp.Or(on[key], "N/A") }
+		s.add(podState, 1, s.labels(
+			"name", pod.Name, "namespace", pod.Namespace, "owner", ownerPath(pod), "node", pod.Spec.NodeName,
+			"scheduled", strconv.FormatBool(pod.Spec.NodeName != ""), "phase", string(pod.Status.Phase), "ready", strconv.FormatBool(readySince(pod) != nil),
+			"nodepool", of(v1.LabelNodePool), "zone", of(corev1.LabelTopologyZone), "arch", of(corev1.LabelArchStable),
+			"capacity_type", of(v1.LabelCapacityType), "instance_type", of(corev1.LabelInstanceTypeStable), "managed", strconv.FormatBool(on[v1.LabelNodeClass] != ""),
+		))
+	}
+}
+
+func ownerPath(pod *corev1.Pod) string {
+	if len(pod.OwnerReferences) == 0 {
+		return ""
+	}
+	owner := pod.OwnerReferences[0]
+	return fmt.Sprintf("/apis/%s/namespaces/%s/%ss/%s", owner.APIVersion, pod.Namespace, strings.ToLower(owner.Kind), owner.Name)
+}
+
+func readySince(pod *corev1.Pod) *metav1.Time {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue {
+			return &c.LastTransitionTime
+		}
+	}
+	return nil
+}
+
+// startups times the pods that this leader has seen pending. Informers deliver pods one at a time.
+type startups map[types.UID]struct{}
+
+func (s startups) note(before, after client.Object) {
+	pod, ok := cmp.Or(after, before).(*corev1.Pod)
+	if !ok {
+		return
+	}
+	if old, _ := before.(*corev1.Pod); pod.Status.Phase == corev1.PodPending || old != nil && old.Status.Phase == corev1.PodPending {
+		s[pod.UID] = struct{}{}
+	}
+	_, starting := s[pod.UID]
+	ready := readySince(pod)
+	if starting && ready != nil {
+		podStartup.Observe(max(0, ready.Sub(pod.CreationTimestamp.Time).Seconds()))
+	}
+	if ready != nil || after == nil {
+		delete(s, pod.UID)
+	}
+}

@@ -1,0 +1,59 @@
+// Package catalog holds facts about EC2 instance types: a dated table built into the program, and
+// readers of EC2's own records. It makes no network calls.
+//
+// To refresh the table from an AWS account, run this from the repository root:
+//
+//	go run ./internal/ec2/internal/refresh -o internal/ec2/catalog/table.csv
+package catalog
+
+import (
+	_ "embed"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Catalog is the instance types of one region.
+type Catalog struct {
+	Region string
+	// Date is when the prices were read. It is zero when the source does not say.
+	Date  time.Time
+	Zones []Zone
+	// Types are sorted by name.
+	Types []Type
+}
+
+// Zone is an availability zone.
+type Zone struct {
+	Name string `json:"name"`
+	ID   string `json:"id"`
+}
+
+//go:embed table.csv
+var table string
+
+var builtin = sync.OnceValue(func() *Catalog {
+	catalog, err := readTable(strings.NewReader(table))
+	if err != nil {
+		panic("the built-in instance type table is damaged: " + err.Error())
+	}
+	return catalog
+})
+
+// Builtin returns the table built into the program. Callers share it and must not change it.
+func Builtin() *Catalog { return builtin() }
+
+// Lookup finds a type by name.
+func (c *Catalog) Lookup(name string) (*Type, bool) {
+	i, found := slices.BinarySearchFunc(c.Types, name, func(t Type, name string) int { return strings.Compare(t.Name, name) })
+	if !found {
+		return nil, false
+	}
+	return &c.Types[i], true
+}
+
+// Sort puts Types in the order that Lookup needs.
+func (c *Catalog) Sort() {
+	slices.SortFunc(c.Types, func(a, b Type) int { return strings.Compare(a.Name, b.Name) })
+}

@@ -1,0 +1,220 @@
+package ec2
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/aws-sdk-go-v2/service/ssm"
+	corev1 "k8s.io/api/core/v1"
+
+	"joiner.dev/joiner/internal/api/awsv1"
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/ec2/internal/discover"
+	"joiner.dev/joiner/internal/ec2/internal/memo"
+	"joiner.dev/joiner/internal/ec2/internal/shape"
+	"joiner.dev/joiner/internal/engine/model"
+)
+
+type image struct {
+	awsv1.AMI
+	created time.Time
+	owner   string
+}
+
+// imageSet keeps the best image for each set of requirements.
+type imageSet map[string]image
+
+func (s imageSet) offer(candidate image) {
+	key := encode(candidate.Requirements)
+	best, found := s[key]
+	if !found || best.Deprecated && !candidate.Deprecated || best.Deprecated == candidate.Deprecated &&
+		cmp.Or(candidate.created.Compare(best.created), cmp.Compare(candidate.Name, best.Name), cmp.Compare(candidate.ID, best.ID)) > 0 {
+		s[key] = candidate
+	}
+}
+
+// ResolveImages returns the images that a class would select on a Kubernetes version such as 1.35,
+// newest first. It returns none, and no error, when nothing matches or the alias does not serve that version.
+// inUse are the images in the class's status.
+func ResolveImages(ctx context.Context, sdk awssdk.Config, spec *awsv1.EC2NodeClassSpec, kubernetesVersion string, inUse ...awsv1.AMI) ([]awsv1.AMI, error) {
+	cloud := newCloud(sdk, Options{KubernetesVersion: func() string { return kubernetesVersion }})
+	images, err := cloud.ResolveImages(ctx, &awsv1.EC2NodeClass{Spec: *spec, Status: awsv1.EC2NodeClassStatus{AMIs: inUse}})
+	if IsNotFound(err) || ReasonOf(err) == reasonUnsupportedAlias {
+		return nil, nil
+	}
+	return images, err
+}
+
+// ResolveImages returns the images that a class selects, newest first.
+func (c *Cloud) ResolveImages(ctx context.Context, class *awsv1.EC2NodeClass) ([]awsv1.AMI, error) {
+	images := imageSet{}
+	if family, release, ok := class.Spec.Alias(); ok {
+		if err := c.findAlias(ctx, family, release, images); err != nil {
+			return nil, err
+		}
+	}
+	for _, term := range class.Spec.AMISelectorTerms {
+		if err := c.findTerm(ctx, term, images); err != nil {
+			return nil, err
+		}
+	}
+	if err := c.keepSharedImages(ctx, class, images); err != nil {
+		return nil, err
+	}
+	if len(images) == 0 {
+		return nil, failure(NotFound, reasonImageNotFound, "no available x86_64 or arm64 image in %s matches amiSelectorTerms %s; check the terms, and set owner for an image of another account", c.Region(), encode(class.Spec.AMISelectorTerms))
+	}
+	var found []awsv1.AMI
+	for _, key := range slices.SortedFunc(maps.Keys(images), func(a, b string) int {
+		return cmp.Or(images[b].created.Compare(images[a].created), cmp.Compare(images[a].ID, images[b].ID), cmp.Compare(a, b))
+	}) {
+		found = append(found, images[key].AMI)
+	}
+	return found, nil
+}
+
+func (c *Cloud) findAlias(ctx context.Context, family, release string, images imageSet) error {
+	minor, err := c.kubernetesMinor(ctx)
+	if err != nil {
+		return err
+	}
+	variants, err := aliasVariants(family, release, minor)
+	if err != nil {
+		return err
+	}
+	byImage := map[string][]variant{}
+	for _, variant := range variants {
+		id, err := c.imageParameter(ctx, c.aliases, variant.parameter)
+		if err != nil {
+			return err
+		}
+		if id != "" {
+			byImage[id] = append(byImage[id], variant)
+		}
+	}
+	if len(byImage) == 0 {
+		return failure(NotFound, reasonImageNotFound, "%s@%s has no image for Kubernetes %s (SSM has no %s); pin a release that was published for %[3]s, or use @latest",
+			strings.ToLower(family), release, minor, variants[0].parameter)
+	}
+	outdated := maps.Clone(byImage)
+	input := &ec2.DescribeImagesInput{Filters: []ec2types.Filter{discover.Filter("image-id", slices.Sorted(maps.Keys(byImage))...)}}
+	err = c.describeImages(ctx, input, func(found image) {
+		architecture := found.Requirements
+		for _, variant := range byImage[found.ID] {
+			for _, machine := range variant.serves {
+				found.Requirements = slices.Concat(architecture, machine)
+				images.offer(found)
+			}
+		}
+		if !found.Deprecated || release != "latest" {
+			delete(outdated, found.ID)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	for _, variants := range outdated {
+		for _, variant := range variants {
+			c.aliases.Delete(variant.parameter)
+		}
+	}
+	return nil
+}
+
+func (c *Cloud) findTerm(ctx context.Context, term awsv1.AMISelectorTerm, images imageSet) (err error) {
+	if term.SSMParameter != "" {
+		if term.ID, err = c.imageParameter(ctx, c.parameters, term.SSMParameter); err != nil || term.ID == "" {
+			return err
+		}
+	}
+	input := &ec2.DescribeImagesInput{Filters: termFilters(term.Tags, "image-id", term.ID, "name", term.Name)}
+	switch {
+	case len(input.Filters) == 0:
+		return nil
+	case term.Owner != "":
+		input.Owners = []string{term.Owner}
+	case term.ID == "":
+		// Anyone can publish an image that matches a name or a tag.
+		input.Owners = []string{"self", "amazon"}
+	}
+	return c.describeImages(ctx, input, images.offer)
+}
+
+// imageParameter returns "" for a parameter that is absent or holds no image id.
+func (c *Cloud) imageParameter(ctx context.Context, cache *memo.Map[string], name string) (string, error) {
+	id, err := cache.Load(name, func() (string, error) {
+		out, err := c.ssm.GetParameter(ctx, &ssm.GetParameterInput{Name: &name})
+		if err != nil {
+			return "", called("ssm:GetParameter on "+name, err)
+		}
+		return strings.TrimSpace(value(value(out.Parameter).Value)), nil
+	})
+	if hasCode(err, "ParameterNotFound", "ParameterVersionNotFound") || err == nil && !strings.HasPrefix(id, "ami-") {
+		return "", nil
+	}
+	return id, err
+}
+
+func (c *Cloud) describeImages(ctx context.Context, input *ec2.DescribeImagesInput, visit func(image)) error {
+	input.Filters = append(input.Filters, discover.Filter("state", "available"))
+	input.IncludeDeprecated, input.MaxResults = new(true), new(int32(1000))
+	err := discover.Pages(ctx, ec2.NewDescribeImagesPaginator(c.ec2, input), func(page *ec2.DescribeImagesOutput) {
+		for _, found := range page.Images {
+			if found.Architecture != ec2types.ArchitectureValuesX8664 && found.Architecture != ec2types.ArchitectureValuesArm64 {
+				continue
+			}
+			// An image without a date sorts as the oldest, and is never deprecated.
+			created, _ := time.Parse(time.RFC3339, value(found.CreationDate))
+			deprecation, err := time.Parse(time.RFC3339, value(found.DeprecationTime))
+			c.imageDisks.Set(value(found.ImageId), found.BlockDeviceMappings)
+			visit(image{created: created, owner: value(found.OwnerId), AMI: awsv1.AMI{
+				ID:           value(found.ImageId),
+				Name:         value(found.Name),
+				Deprecated:   err == nil && !c.clock.Now().Before(deprecation),
+				Requirements: requirements{equals(corev1.LabelArchStable, shape.Arch(string(found.Architecture)))},
+			}})
+		}
+	})
+	return called("ec2:DescribeImages", err)
+}
+
+// ImageFor returns the image that a node with these labels would be launched from now.
+func ImageFor(class *awsv1.EC2NodeClass, labels map[string]string) (id string, ok bool) {
+	for _, image := range class.Status.AMIs {
+		if !slices.ContainsFunc(image.Requirements, func(r corev1.NodeSelectorRequirement) bool { return !meets(labels, r) }) {
+			return image.ID, true
+		}
+	}
+	return "", false
+}
+
+// meets knows the operators that image requirements use.
+func meets(labels map[string]string, requirement corev1.NodeSelectorRequirement) bool {
+	value, present := labels[requirement.Key]
+	switch requirement.Operator {
+	case corev1.NodeSelectorOpIn:
+		return present && slices.Contains(requirement.Values, value)
+	case corev1.NodeSelectorOpExists:
+		return present
+	case corev1.NodeSelectorOpDoesNotExist:
+		return !present
+	}
+	return false
+}
+
+// ImageForClaim returns the image that the claim's type, which may be among the given ones, would get now, or "".
+func ImageForClaim(class *awsv1.EC2NodeClass, claim *v1.NodeClaim, types []*model.InstanceType) string {
+	labels := claim.Labels
+	if i := slices.IndexFunc(types, func(t *model.InstanceType) bool { return t.Name == labels[corev1.LabelInstanceTypeStable] }); i >= 0 {
+		labels = types[i].Labels
+	}
+	id, _ := ImageFor(class, labels)
+	return id
+}

@@ -1,0 +1,290 @@
+// Package shape predicts the node that an instance type becomes under a node class: its labels,
+// capacity, allocatable and volume slots. It is pure.
+package shape
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"joiner.dev/joiner/internal/api/awsv1"
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/ec2/catalog"
+)
+
+// Settings are the controller's settings that bear on a node's size.
+type Settings struct {
+	// MemoryOverhead is the fraction of memory that the hypervisor and the kernel keep.
+	MemoryOverhead float64
+	ReservedENIs   int
+}
+
+// Class holds what is the same for every type of one node class.
+type Class struct {
+	settings Settings
+	spec     *awsv1.EC2NodeClassSpec
+	kubelet  awsv1.KubeletConfiguration
+	family   string
+	windows  bool
+
+	dataBytes                    int64
+	volumes                      int
+	kubeReserved, systemReserved map[corev1.ResourceName]resource.Quantity
+	memoryEviction               threshold
+	storageEviction              threshold
+}
+
+// Resources is a comparable form of a resource list. CPU is in millicores, sizes are in bytes.
+type Resources struct {
+	CPU, Memory, Storage, Pods               int64
+	NVIDIA, AMD, Gaudi, Neurons, NeuronCores int64
+	EFA, BranchInterfaces, WindowsAddresses  int64
+}
+
+// threshold is an eviction threshold: a size or a fraction of capacity.
+type threshold struct {
+	bytes    int64
+	fraction float64
+}
+
+// New reads a class. Its errors name the field at fault.
+func New(spec *awsv1.EC2NodeClassSpec, settings Settings) (*Class, error) {
+	c := &Class{settings: settings, spec: spec, family: spec.Family(), volumes: max(1, len(Disks(spec)))}
+	c.windows = WindowsBuild(c.family) != ""
+	if spec.Kubelet != nil {
+		c.kubelet = *spec.Kubelet
+	}
+	var err error
+	if c.dataBytes, err = dataBytes(spec); err != nil {
+		return nil, err
+	}
+	if c.kubeReserved, err = parseReserved("kubeReserved", c.kubelet.KubeReserved); err != nil {
+		return nil, err
+	}
+	if c.systemReserved, err = parseReserved("systemReserved", c.kubelet.SystemReserved); err != nil {
+		return nil, err
+	}
+	if c.memoryEviction, err = parseThreshold(c.kubelet.EvictionHard, "memory.available", threshold{bytes: 100 * mebibyte}); err != nil {
+		return nil, err
+	}
+	if c.storageEviction, err = parseThreshold(c.kubelet.EvictionHard, "nodefs.available", threshold{fraction: 0.1}); err != nil {
+		return nil, err
+	}
+	if err := checkGracePeriods(c.kubelet.EvictionSoftGracePeriod); err != nil && c.family != awsv1.AMIFamilyCustom {
+		return nil, err
+	}
+	return c, nil
+}
+
+// checkGracePeriods finds text that the CRD admits and that would keep every node's kubelet from starting.
+func checkGracePeriods(periods map[string]string) error {
+	for _, signal := range slices.Sorted(maps.Keys(periods)) {
+		if period, err := time.ParseDuration(periods[signal]); err != nil || period < 0 {
+			return fmt.Errorf("kubelet.evictionSoftGracePeriod[%s] is %q; write a duration such as 1m30s", signal, periods[signal])
+		}
+	}
+	return nil
+}
+
+func parseReserved(field string, values map[string]string) (corev1.ResourceList, error) {
+	list := corev1.ResourceList{}
+	for name, text := range values {
+		quantity, err := resource.ParseQuantity(text)
+		if err != nil || quantity.Sign() < 0 {
+			return nil, fmt.Errorf("kubelet.%s.%s is %q; write a quantity such as 100m or 1Gi", field, name, text)
+		}
+		list[corev1.ResourceName(name)] = quantity
+	}
+	return list, nil
+}
+
+func parseThreshold(thresholds map[string]string, signal string, fallback threshold) (threshold, error) {
+	text, set := thresholds[signal]
+	if !set {
+		return fallback, nil
+	}
+	if number, relative := strings.CutSuffix(text, "%"); relative {
+		if percent, err := strconv.ParseFloat(number, 64); err == nil && percent >= 0 && percent <= 100 {
+			// The kubelet reads 100% as "off".
+			return threshold{fraction: math.Mod(percent, 100) / 100}, nil
+		}
+	} else if quantity, err := resource.ParseQuantity(text); err == nil && quantity.Sign() >= 0 {
+		return threshold{bytes: quantity.Value()}, nil
+	}
+	return threshold{}, fmt.Errorf("kubelet.evictionHard[%s] is %q; write a size such as 500Mi, or 0%% to 100%%", signal, text)
+}
+
+func (t threshold) of(capacity int64) int64 {
+	return t.bytes + int64(math.Ceil(float64(capacity)*t.fraction))
+}
+
+// Capacity predicts what a node of the type reports.
+func (c *Class) Capacity(t *catalog.Type) Resources {
+	mib := float64(t.MemoryMiB)
+	if t.Architecture == "arm64" {
+		// Graviton kernels set this much aside for contiguous allocations.
+		mib -= 64
+	}
+	r := Resources{
+		CPU:              int64(t.VCPUs) * 1000,
+		Memory:           int64(mib-math.Ceil(mib*c.settings.MemoryOverhead)) * mebibyte,
+		Storage:          c.dataBytes,
+		Pods:             int64(c.MaxPods(t)),
+		Neurons:          int64(t.Neuron.Count),
+		NeuronCores:      int64(t.Neuron.Count * t.Neuron.Cores),
+		EFA:              int64(t.EFAInterfaces),
+		BranchInterfaces: int64(t.BranchInterfaces),
+	}
+	if c.spec.InstanceStorePolicy == awsv1.InstanceStorePolicyRAID0 && t.StorageGB > 0 {
+		r.Storage = int64(t.StorageGB) * 1e9
+	}
+	if len(c.spec.NetworkInterfaces) > 0 {
+		r.EFA = int64(c.efaOnly(func(int) bool { return true }))
+	}
+	if c.windows {
+		r.WindowsAddresses = int64(t.IPv4PerInterface - 1)
+	}
+	switch strings.ToLower(t.GPU.Manufacturer) {
+	case "nvidia":
+		r.NVIDIA = int64(t.GPU.Count)
+	case "amd":
+		r.AMD = int64(t.GPU.Count)
+	case "habana":
+		r.Gaudi = int64(t.GPU.Count)
+	}
+	return r
+}
+
+// Allocatable is what remains of a capacity for pods.
+func (c *Class) Allocatable(t *catalog.Type, capacity Resources) Resources {
+	// Amazon Linux sizes its reservation by the type's addresses, whatever maxPods says.
+	pods := podAddresses(t, 0)
+	if c.windows || c.family == awsv1.AMIFamilyBottlerocket {
+		pods = c.MaxPods(t)
+	}
+	reserved := func(name corev1.ResourceName, scale resource.Scale, kube int64) int64 {
+		if quantity, set := c.kubeReserved[name]; set {
+			kube = quantity.ScaledValue(scale)
+		}
+		system := c.systemReserved[name]
+		return kube + system.ScaledValue(scale)
+	}
+	r := capacity
+	r.CPU = max(0, r.CPU-reserved(corev1.ResourceCPU, resource.Milli, reservedMillicores(t.VCPUs)))
+	r.Memory = max(0, r.Memory-reserved(corev1.ResourceMemory, 0, int64(255+11*pods)*mebibyte)-c.memoryEviction.of(r.Memory))
+	r.Storage = max(0, r.Storage-reserved(corev1.ResourceEphemeralStorage, 0, gibibyte)-c.storageEviction.of(r.Storage))
+	return r
+}
+
+// reservedMillicores is 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest.
+func reservedMillicores(cores int) int64 {
+	within := func(from, to int) int { return min(max(cores, from), to) - from }
+	return int64(60*within(0, 1) + 10*within(1, 2) + 5*within(2, 4) + 5*within(4, math.MaxInt)/2)
+}
+
+// MaxPods is the most pods that a node of the type takes.
+func (c *Class) MaxPods(t *catalog.Type) int {
+	var pods int
+	switch {
+	case c.kubelet.MaxPods != nil:
+		pods = int(*c.kubelet.MaxPods)
+	case c.windows:
+		pods = 110
+	default:
+		pods = podAddresses(t, c.settings.ReservedENIs+c.efaOnly(func(card int) bool { return card == 0 }))
+	}
+	if perCore := c.kubelet.PodsPerCore; perCore != nil && *perCore > 0 && c.family != awsv1.AMIFamilyBottlerocket {
+		pods = min(pods, int(*perCore)*t.VCPUs)
+	}
+	return pods
+}
+
+// podAddresses counts the VPC CNI's secondary addresses, and two pods on the host's network.
+func podAddresses(t *catalog.Type, takenInterfaces int) int {
+	usable := t.NetworkCards[t.DefaultNetworkCard] - takenInterfaces
+	if usable <= 0 {
+		return 0
+	}
+	return usable*(t.IPv4PerInterface-1) + 2
+}
+
+func (c *Class) efaOnly(onCard func(int) bool) (count int) {
+	for _, nic := range c.spec.NetworkInterfaces {
+		if nic.InterfaceType == awsv1.InterfaceTypeEFAOnly && onCard(int(nic.NetworkCardIndex)) {
+			count++
+		}
+	}
+	return count
+}
+
+// VolumeSlots predicts how many EBS volumes pods can attach to a node of the type.
+func (c *Class) VolumeSlots(t *catalog.Type) int {
+	// EC2's figure already leaves out the first network interface and the instance store.
+	slots := t.EBSAttachments - c.volumes
+	if t.EBSAttachmentsShared && t.Hypervisor != "xen" {
+		// The CNI attaches enough interfaces for those pods, and keeps one more warm.
+		addresses := max(1, t.IPv4PerInterface-1)
+		interfaces := min((slots+addresses-1)/addresses+1, t.NetworkCards[t.DefaultNetworkCard])
+		slots -= max(0, interfaces-1) + max(0, len(c.spec.NetworkInterfaces)-1)
+	}
+	return max(0, slots)
+}
+
+// Suits reports whether EC2 can launch the type with the class's settings, and the node can start on it.
+func (c *Class) Suits(t *catalog.Type) bool {
+	switch {
+	case c.family == awsv1.AMIFamilyAL2023 && strings.HasPrefix(t.Name, "a1."),
+		c.windows && t.Architecture != "x86_64",
+		c.spec.ConnectionTracking != nil && t.Hypervisor != "nitro",
+		c.spec.CPUOptions != nil && c.spec.CPUOptions.NestedVirtualization == "enabled" && !t.NestedVirtualization,
+		c.efaOnly(func(int) bool { return true }) > t.EFAInterfaces:
+		return false
+	}
+	for _, nic := range c.spec.NetworkInterfaces {
+		card := int(nic.NetworkCardIndex)
+		if card < 0 || card >= len(t.NetworkCards) || int(nic.DeviceIndex) >= t.NetworkCards[card] {
+			return false
+		}
+	}
+	// A kubelet that must reserve more than the machine has refuses to start.
+	left := c.Allocatable(t, c.Capacity(t))
+	return left.CPU > 0 && left.Memory > 0 && left.Storage > 0
+}
+
+// List converts to Kubernetes's form, leaving out extended resources that the node lacks.
+func (r Resources) List() corev1.ResourceList {
+	list := corev1.ResourceList{
+		corev1.ResourceCPU:              *resource.NewMilliQuantity(r.CPU, resource.DecimalSI),
+		corev1.ResourceMemory:           bytes(r.Memory),
+		corev1.ResourceEphemeralStorage: bytes(r.Storage),
+		corev1.ResourcePods:             *resource.NewQuantity(r.Pods, resource.DecimalSI),
+	}
+	add := func(name corev1.ResourceName, count int64) {
+		if count > 0 {
+			list[name] = *resource.NewQuantity(count, resource.DecimalSI)
+		}
+	}
+	add(v1.ResourceNVIDIAGPU, r.NVIDIA)
+	add(v1.ResourceAMDGPU, r.AMD)
+	add(v1.ResourceHabanaGaudi, r.Gaudi)
+	add(v1.ResourceNeuron, r.Neurons)
+	add(v1.ResourceNeuronCore, r.NeuronCores)
+	add(v1.ResourceEFA, r.EFA)
+	add(v1.ResourcePodENI, r.BranchInterfaces)
+	add(v1.ResourcePrivateIPv4Address, r.WindowsAddresses)
+	return list
+}
+
+func bytes(count int64) resource.Quantity {
+	if count%mebibyte != 0 && count%1e9 == 0 {
+		return *resource.NewQuantity(count, resource.DecimalSI)
+	}
+	return *resource.NewQuantity(count, resource.BinarySI)
+}

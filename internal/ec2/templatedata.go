@@ -1,0 +1,153 @@
+package ec2
+
+import (
+	"cmp"
+	"encoding/base64"
+	"math"
+	"strings"
+
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"joiner.dev/joiner/internal/api/awsv1"
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/ec2/internal/shape"
+)
+
+// machine is what sets one launch template of a launch apart.
+type machine struct {
+	image         string
+	maxPods, efas int
+	reservation   string
+	market        ec2types.MarketType
+}
+
+func (c *Cloud) templateData(b *blueprint, m machine) (*ec2types.RequestLaunchTemplateData, error) {
+	spec := &b.class.Spec
+	text, err := b.userData(m.maxPods)
+	if err != nil {
+		return nil, err
+	}
+	if _, told := c.reported.Get(troubleKey(b.class, "size")); !told && len(text) >= mostUserDataBytes*9/10 {
+		c.reported.Set(troubleKey(b.class, "size"), true)
+		c.log.Info("user data is close to EC2's limit", "class", b.class.Name, "bytes", len(text), "limit", mostUserDataBytes)
+	}
+	data := &ec2types.RequestLaunchTemplateData{
+		ImageId:            &m.image,
+		UserData:           optional(base64.StdEncoding.EncodeToString([]byte(text))),
+		IamInstanceProfile: &ec2types.LaunchTemplateIamInstanceProfileSpecificationRequest{Name: &b.class.Status.InstanceProfile},
+		Monitoring:         &ec2types.LaunchTemplatesMonitoringRequest{Enabled: new(value(spec.DetailedMonitoring))},
+		MetadataOptions:    metadataOptions(value(spec.MetadataOptions), c.Region()),
+		NetworkInterfaces:  b.networkInterfaces(m.efas),
+		Placement:          &ec2types.LaunchTemplatePlacementRequest{Tenancy: ec2types.Tenancy(b.tenancy), GroupId: optional(b.group.ID), PartitionNumber: optional(int32(b.partition))},
+		TagSpecifications:  []ec2types.LaunchTemplateTagSpecificationRequest{{ResourceType: ec2types.ResourceTypeNetworkInterface, Tags: ec2Tags(b.tags)}},
+	}
+	if data.BlockDeviceMappings, err = blockDevices(spec); err != nil {
+		return nil, &Error{Kind: Configuration, Reason: reasonLaunchFailed, Err: err}
+	}
+	if b.capacityType == v1.CapacityTypeSpot {
+		data.TagSpecifications = append(data.TagSpecifications, ec2types.LaunchTemplateTagSpecificationRequest{ResourceType: ec2types.ResourceTypeSpotInstancesRequest, Tags: ec2Tags(b.tags)})
+	}
+	if b.enclave {
+		data.EnclaveOptions = &ec2types.LaunchTemplateEnclaveOptionsRequest{Enabled: new(true)}
+	}
+	if nested := value(spec.CPUOptions).NestedVirtualization; nested != "" {
+		data.CpuOptions = &ec2types.LaunchTemplateCpuOptionsRequest{NestedVirtualization: ec2types.NestedVirtualizationSpecification(nested)}
+	}
+	if m.market != "" {
+		data.InstanceMarketOptions = &ec2types.LaunchTemplateInstanceMarketOptionsRequest{MarketType: m.market}
+	}
+	if m.reservation != "" {
+		data.CapacityReservationSpecification = &ec2types.LaunchTemplateCapacityReservationSpecificationRequest{
+			CapacityReservationPreference: ec2types.CapacityReservationPreferenceCapacityReservationsOnly,
+			CapacityReservationTarget:     &ec2types.CapacityReservationTarget{CapacityReservationId: &m.reservation},
+		}
+	} else if c.options.ReservedCapacity {
+		// Otherwise EC2 would put the instance in any open reservation, perhaps another team's.
+		data.CapacityReservationSpecification = &ec2types.LaunchTemplateCapacityReservationSpecificationRequest{CapacityReservationPreference: ec2types.CapacityReservationPreferenceNone}
+	}
+	return data, nil
+}
+
+func metadataOptions(options awsv1.MetadataOptions, region string) *ec2types.LaunchTemplateInstanceMetadataOptionsRequest {
+	request := &ec2types.LaunchTemplateInstanceMetadataOptionsRequest{
+		HttpEndpoint:            ec2types.LaunchTemplateInstanceMetadataEndpointState(cmp.Or(options.HTTPEndpoint, "enabled")),
+		HttpTokens:              ec2types.LaunchTemplateHttpTokensState(cmp.Or(options.HTTPTokens, "required")),
+		HttpPutResponseHopLimit: new(int32(cmp.Or(value(options.HTTPPutResponseHopLimit), 1))),
+		// EC2 refuses tag keys with a slash, such as ours, when tags are in the metadata.
+		InstanceMetadataTags: ec2types.LaunchTemplateInstanceMetadataTagsStateDisabled,
+	}
+	if !strings.HasPrefix(region, "us-iso") {
+		request.HttpProtocolIpv6 = ec2types.LaunchTemplateInstanceMetadataProtocolIpv6(cmp.Or(options.HTTPProtocolIPv6, "disabled"))
+	}
+	return request
+}
+
+func blockDevices(spec *awsv1.EC2NodeClassSpec) ([]ec2types.LaunchTemplateBlockDeviceMappingRequest, error) {
+	var mappings []ec2types.LaunchTemplateBlockDeviceMappingRequest
+	for _, disk := range shape.Disks(spec) {
+		bytes, err := shape.VolumeBytes(disk)
+		if err != nil {
+			return nil, err
+		}
+		mapping := ec2types.LaunchTemplateBlockDeviceMappingRequest{DeviceName: optional(disk.DeviceName)}
+		if ebs := disk.EBS; ebs != nil {
+			mapping.Ebs = &ec2types.LaunchTemplateEbsBlockDeviceRequest{
+				DeleteOnTermination:      ebs.DeleteOnTermination,
+				Encrypted:                cmp.Or(ebs.Encrypted, new(true)),
+				Iops:                     optional(int32(min(value(ebs.IOPS), math.MaxInt32))),
+				Throughput:               optional(int32(min(value(ebs.Throughput), math.MaxInt32))),
+				KmsKeyId:                 optional(ebs.KMSKeyID),
+				SnapshotId:               optional(ebs.SnapshotID),
+				VolumeInitializationRate: ebs.VolumeInitializationRate,
+				VolumeSize:               optional(int32((bytes + 1<<30 - 1) >> 30)),
+				VolumeType:               ec2types.VolumeType(ebs.VolumeType),
+			}
+		}
+		mappings = append(mappings, mapping)
+	}
+	return mappings, nil
+}
+
+func (b *blueprint) securityGroups() []string {
+	var ids []string
+	for _, group := range b.class.Status.SecurityGroups {
+		ids = append(ids, group.ID)
+	}
+	return ids
+}
+
+func (b *blueprint) networkInterfaces(efas int) []ec2types.LaunchTemplateInstanceNetworkInterfaceSpecificationRequest {
+	spec := &b.class.Spec
+	layout := spec.NetworkInterfaces
+	for card := range int32(efas) {
+		layout = append(layout, awsv1.NetworkInterface{NetworkCardIndex: card, DeviceIndex: min(card, 1), InterfaceType: "efa"})
+	}
+	if len(layout) == 0 {
+		layout = []awsv1.NetworkInterface{{}}
+	}
+	var requests []ec2types.LaunchTemplateInstanceNetworkInterfaceSpecificationRequest
+	for _, nic := range layout {
+		request := ec2types.LaunchTemplateInstanceNetworkInterfaceSpecificationRequest{
+			NetworkCardIndex: &nic.NetworkCardIndex, DeviceIndex: &nic.DeviceIndex, InterfaceType: optional(nic.InterfaceType),
+			Groups: b.securityGroups(), DeleteOnTermination: new(true),
+		}
+		if nic.InterfaceType != awsv1.InterfaceTypeEFAOnly {
+			first := nic.NetworkCardIndex == 0 && nic.DeviceIndex == 0
+			if first {
+				request.AssociatePublicIpAddress = spec.AssociatePublicIPAddress
+			}
+			if b.node.IPv6 {
+				request.Ipv6PrefixCount, request.Ipv6AddressCount, request.PrimaryIpv6 = optional(value(spec.IPPrefixCount)), new(int32(1)), optional(first)
+			} else {
+				request.Ipv4PrefixCount = optional(value(spec.IPPrefixCount))
+			}
+			if tracking := spec.ConnectionTracking; tracking != nil {
+				request.ConnectionTrackingSpecification = &ec2types.ConnectionTrackingSpecificationRequest{
+					TcpEstablishedTimeout: tracking.TCPEstablishedTimeout, UdpStreamTimeout: tracking.UDPStreamTimeout, UdpTimeout: tracking.UDPTimeout,
+				}
+			}
+		}
+		requests = append(requests, request)
+	}
+	return requests
+}

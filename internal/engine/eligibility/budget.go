@@ -1,0 +1,234 @@
+package eligibility
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine/model"
+)
+
+// Unlimited is the limit when no budget is active.
+const Unlimited = math.MaxInt32
+
+// Usage counts a pool's nodes for its budgets.
+type Usage struct {
+	// Nodes are initialized, and their instances are not yet terminating.
+	Nodes int
+	// Unavailable are those of Nodes that are not Ready or are being removed.
+	Unavailable int
+	// Planned are those of Unavailable that a move has chosen but not yet deleted.
+	Planned int
+}
+
+// Allowance is what a pool's budgets let go at one moment.
+type Allowance struct {
+	// Limit is how many nodes may be unavailable at once.
+	Limit int
+	// Nodes is how many more may be disrupted.
+	Nodes int
+	// Blocker is set when Nodes is 0.
+	Blocker *Blocker
+}
+
+// Span is a stretch of time with one limit.
+type Span struct {
+	From, To time.Time
+	Limit    int
+}
+
+type budget struct {
+	amount  int
+	percent bool
+	reasons []v1.DisruptionReason
+	window  *window // nil for a budget that is always active
+}
+
+type window struct {
+	schedule cron.Schedule
+	duration time.Duration
+}
+
+func parseBudget(spec v1.Budget, zone *time.Location) (budget, error) {
+	b := budget{reasons: spec.Reasons}
+	number, percent := strings.CutSuffix(cmp.Or(spec.Nodes, "10%"), "%")
+	amount, err := strconv.ParseUint(number, 10, 31)
+	if errors.Is(err, strconv.ErrRange) {
+		amount, err = Unlimited, nil
+	}
+	if err != nil || percent && amount > 100 {
+		return b, fmt.Errorf("nodes %q must be a whole number or a percentage up to 100%%", spec.Nodes)
+	}
+	b.amount, b.percent = int(amount), percent
+	if spec.Schedule == "" && spec.Duration == "" {
+		return b, nil
+	}
+	w, err := parseWindow(spec.Schedule, string(spec.Duration), zone)
+	b.window = &w
+	return b, err
+}
+
+func parseWindows(text string, zone *time.Location) ([]window, error) {
+	var windows []window
+	for entry := range strings.SplitSeq(strings.TrimRight(text, "; \n"), ";") {
+		schedule, duration, _ := strings.Cut(entry, " for ")
+		w, err := parseWindow(strings.TrimSpace(schedule), strings.TrimSpace(duration), zone)
+		if err != nil {
+			return nil, err
+		}
+		windows = append(windows, w)
+	}
+	return windows, nil
+}
+
+func parseWindow(schedule, duration string, zone *time.Location) (window, error) {
+	if schedule == "" || duration == "" {
+		return window{}, errors.New("a schedule and a duration must come together")
+	}
+	length, err := time.ParseDuration(duration)
+	if err != nil || length < 0 {
+		return window{}, fmt.Errorf("duration %q must be a length of time such as 8h or 1h30m", duration)
+	}
+	parsed, err := cron.ParseStandard("TZ=UTC " + schedule)
+	if err != nil {
+		return window{}, fmt.Errorf("schedule %q is not valid cron (%w); give five fields, with weekdays from sun to sat, as in \"0 0 * * sat,sun\"", schedule, err)
+	}
+	calendar, ok := parsed.(*cron.SpecSchedule)
+	if !ok {
+		return window{}, fmt.Errorf("schedule %q names no time of day; give five cron fields or a name such as @daily", schedule)
+	}
+	calendar.Location = zone
+	return window{calendar, length}, nil
+}
+
+// at reports whether the window is open, and when that may next change.
+func (w window) at(now time.Time) (open bool, change time.Time) {
+	start := w.schedule.Next(now.Add(-w.duration))
+	if start.IsZero() || start.After(now) {
+		return false, start
+	}
+	// Of overlapping openings, a late one says most about the end.
+	for back := time.Minute; back < w.duration; back *= 2 {
+		if later := w.schedule.Next(now.Add(-back)); !later.IsZero() && !later.After(now) {
+			start = later
+			break
+		}
+	}
+	return true, start.Add(w.duration)
+}
+
+// limit is the smallest active budget: its size, its index (-1 for none, or for being outside every
+// window) and when it may next change.
+func (p *Policy) limit(reason v1.DisruptionReason, nodes int, now time.Time) (limit, index int, change time.Time) {
+	limit, index = Unlimited, -1
+	inWindow := len(p.windows) == 0
+	for _, w := range p.windows {
+		open, next := w.at(now)
+		inWindow, change = inWindow || open, Earliest(change, next)
+	}
+	if !inWindow {
+		return 0, -1, change
+	}
+	for i, b := range p.budgets {
+		if len(b.reasons) > 0 && !slices.Contains(b.reasons, reason) {
+			continue
+		}
+		if b.window != nil {
+			open, next := b.window.at(now)
+			if change = Earliest(change, next); !open {
+				continue
+			}
+		}
+		size := b.amount
+		if b.percent {
+			size = (nodes*b.amount + 99) / 100
+		}
+		if size < limit {
+			limit, index = size, i
+		}
+	}
+	return limit, index, change
+}
+
+// Allowance says how many more nodes may be disrupted for the reason.
+func (p *Policy) Allowance(reason v1.DisruptionReason, usage Usage, now time.Time) Allowance {
+	name := p.pool.Name
+	if p.Err != nil {
+		return Allowance{Blocker: block(ReasonInvalidPolicy, time.Time{}, "pool %s allows no disruption until this is corrected: %s", name, strings.ReplaceAll(p.Err.Error(), "\n", "; "))}
+	}
+	limit, index, change := p.limit(reason, usage.Nodes, now)
+	a := Allowance{Limit: limit, Nodes: max(0, limit-usage.Unavailable)}
+	switch {
+	case limit == 0 && index < 0:
+		a.Blocker = block(model.ReasonBudget, change, "pool %s is outside the times in its %s annotation", name, AnnotationWindows)
+	case limit == 0:
+		a.Blocker = block(model.ReasonBudget, change, "spec.disruption.budgets[%d] of pool %s allows no node to go as %s", index, name, reason)
+		if p.budgets[index].window != nil {
+			a.Blocker.Message += " while its schedule is active"
+		}
+	case a.Nodes == 0:
+		a.Blocker = block(model.ReasonBudget, change, "spec.disruption.budgets[%d] of pool %s allows %d at a time as %s, and that many nodes are already being removed or are not Ready", index, name, limit, reason)
+	case p.hourlyLimit >= 0:
+		recent := p.recent(now)
+		if a.Nodes = min(a.Nodes, max(0, p.hourlyLimit-len(recent)-usage.Planned)); a.Nodes == 0 {
+			a.Blocker = block(model.ReasonBudget, time.Time{}, "pool %s has used its %s=%d", name, AnnotationHourlyLimit, p.hourlyLimit)
+			if len(recent) > 0 {
+				a.Blocker.Until = recent[0].Add(time.Hour)
+			}
+		}
+	}
+	return a
+}
+
+// Spans gives the limit for the reason between two times, for a pool that keeps the given size.
+func (p *Policy) Spans(reason v1.DisruptionReason, nodes int, from, to time.Time) []Span {
+	if p.Err != nil {
+		return []Span{{From: from, To: to}}
+	}
+	var spans []Span
+	for from.Before(to) {
+		limit, _, change := p.limit(reason, nodes, from)
+		end := Earliest(change, to)
+		if last := len(spans) - 1; last >= 0 && spans[last].Limit == limit {
+			spans[last].To = end
+		} else {
+			spans = append(spans, Span{From: from, To: end, Limit: limit})
+		}
+		from = end
+	}
+	return spans
+}
+
+// Warnings describes budgets that probably do not mean what their author thought, judged by the
+// week that starts at from.
+func (p *Policy) Warnings(from time.Time) []string {
+	if p.Err != nil {
+		return nil
+	}
+	var warnings []string
+	for i, b := range p.budgets {
+		if b.window != nil && (b.window.duration == 0 || b.window.schedule.Next(from).IsZero()) {
+			warnings = append(warnings, fmt.Sprintf("spec.disruption.budgets[%d] is never active; check its schedule and duration", i))
+		}
+	}
+	for _, reason := range []v1.DisruptionReason{v1.DisruptionReasonEmpty, v1.DisruptionReasonUnderutilized, v1.DisruptionReasonDrifted} {
+		var open time.Duration
+		for _, span := range p.Spans(reason, 1, from, from.Add(7*24*time.Hour)) {
+			if span.Limit == Unlimited {
+				open += span.To.Sub(span.From)
+			}
+		}
+		if open > 0 {
+			warnings = append(warnings, fmt.Sprintf("no budget limits %s for %.4g hours of the week, when all nodes may go at once; add a budget with no schedule, or name the allowed times in the %s annotation", reason, open.Hours(), AnnotationWindows))
+		}
+	}
+	return warnings
+}

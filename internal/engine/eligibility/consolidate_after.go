@@ -1,0 +1,108 @@
+package eligibility
+
+import (
+	"cmp"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"joiner.dev/joiner/internal/api/condition"
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine/model"
+)
+
+// RestartsTimer reports whether the pod's binding or end, happening now, counts as activity for the
+// pool's consolidateAfter. A short job does not, or a frequent one would keep its node for ever. The
+// pool may be nil.
+func RestartsTimer(pod *corev1.Pod, pool *v1.NodePool, now time.Time) bool {
+	if IsDaemon(pod) {
+		return false
+	}
+	if !runsToCompletion(pod) {
+		return true
+	}
+	shortLived := defaultShortLived
+	if pool != nil {
+		shortLived = PolicyOf(pool).shortLived
+	}
+	return now.Sub(boundAt(pod)) >= shortLived || shortLived == 0
+}
+
+func runsToCompletion(pod *corev1.Pod) bool {
+	return pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
+}
+
+func boundAt(pod *corev1.Pod) time.Time {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionTrue && !c.LastTransitionTime.IsZero() {
+			return c.LastTransitionTime.Time
+		}
+	}
+	if pod.Status.StartTime != nil {
+		return pod.Status.StartTime.Time
+	}
+	return pod.CreationTimestamp.Time
+}
+
+// lastActivity is when the node's pods last changed. A job that is still running counts from its
+// binding, so it is safe for consolidateAfter, and stops counting if it ends early.
+func lastActivity(node *model.Node) time.Time {
+	last := node.Claim.Status.LastPodEventTime.Time
+	if c := condition.Get(node.Claim, v1.ConditionInitialized); c != nil && c.LastTransitionTime.After(last) {
+		last = c.LastTransitionTime.Time
+	}
+	for _, pod := range node.Pods {
+		if at := boundAt(pod); at.After(last) && model.Movable(pod) {
+			last = at
+		}
+	}
+	return last
+}
+
+func (p *Policy) consolidateAfter() (time.Duration, bool) {
+	return cmp.Or(p.pool.Spec.Disruption.ConsolidateAfter, "0s").Value()
+}
+
+func (p *Policy) consolidates(node *model.Node, method Method) *Blocker {
+	name := p.pool.Name
+	if p.pool.IsStatic() {
+		return block(ReasonConsolidationOff, time.Time{}, "pool %s keeps a fixed number of nodes; lower its replicas to remove one", name)
+	}
+	if _, finite := p.consolidateAfter(); !finite {
+		return block(ReasonConsolidationOff, time.Time{}, "pool %s has consolidateAfter: Never", name)
+	}
+	tenant := firstTenant(node)
+	if tenant != nil && method == Empty {
+		return block(ReasonNotEmpty, time.Time{}, "the node runs pod %s", podName(tenant))
+	}
+	if method == Underutilized && p.pool.Spec.Disruption.ConsolidationPolicy == v1.ConsolidationPolicyWhenEmpty {
+		return block(ReasonConsolidationOff, time.Time{}, "pool %s has consolidationPolicy: WhenEmpty, so a node stays while it runs pods", name)
+	}
+	return nil
+}
+
+func (p *Policy) settled(node *model.Node, now time.Time) *Blocker {
+	after, _ := p.consolidateAfter()
+	if after == 0 {
+		return nil
+	}
+	if until := lastActivity(node).Add(after); now.Before(until) {
+		return block(ReasonRecentPods, until, "the node's pods changed less than consolidateAfter (%s) ago; it may go from %s", after, timestamp(until))
+	}
+	return nil
+}
+
+// Destination returns a blocker while consolidation may not plan to move pods to the node.
+func (r *Rules) Destination(node *model.Node) *Blocker {
+	if node.Claim != nil && !initialized(node) || !Ready(node.Node) {
+		return block(ReasonNotInitialized, time.Time{}, "the node is not ready for pods")
+	}
+	policy := r.policies[PoolName(node)]
+	if policy == nil || policy.destinationAfter == 0 {
+		return nil
+	}
+	if until := lastActivity(node).Add(policy.destinationAfter); r.now.Before(until) {
+		return block(ReasonRecentPods, until, "the node's pods changed less than %s (%s) ago", AnnotationDestinationAfter, policy.destinationAfter)
+	}
+	return nil
+}

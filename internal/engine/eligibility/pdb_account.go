@@ -1,0 +1,78 @@
+package eligibility
+
+import (
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+
+	"joiner.dev/joiner/internal/engine/model"
+)
+
+// PDBAccount keeps PodDisruptionBudgets for the pods that a drain leaves, and that end with their node.
+// They are never evicted, so the API server cannot keep their budgets.
+type PDBAccount struct {
+	rules *Rules
+	lost  losses
+}
+
+type losses map[*policyv1.PodDisruptionBudget]int32
+
+// PDBAccount returns a count that starts with the nodes that are already leaving.
+func (r *Rules) PDBAccount() *PDBAccount { return &PDBAccount{r, maps.Clone(r.currentAccount().lost)} }
+
+func (r *Rules) currentAccount() *PDBAccount {
+	if r.account == nil {
+		r.account = &PDBAccount{r, losses{}}
+		for i := range r.snapshot.Nodes {
+			if node := &r.snapshot.Nodes[i]; node.Removing {
+				for _, pod := range node.Pods {
+					for _, budget := range r.account.budgets(pod) {
+						r.account.lost[budget.PodDisruptionBudget]++
+					}
+				}
+			}
+		}
+	}
+	return r.account
+}
+
+// Take adds the nodes to the count, unless a budget cannot spare their pods as well.
+func (t *PDBAccount) Take(method Method, nodes ...*model.Node) *Blocker {
+	more, blocker := t.with(method, nodes...)
+	for budget, pods := range more {
+		t.lost[budget] += pods
+	}
+	return blocker
+}
+
+func (t *PDBAccount) with(method Method, nodes ...*model.Node) (losses, *Blocker) {
+	more := losses{}
+	for _, node := range nodes {
+		for _, pod := range node.Pods {
+			for _, budget := range t.budgets(pod) {
+				key := budget.PodDisruptionBudget
+				if more[key]++; t.lost[key]+more[key] > budget.Status.DisruptionsAllowed && !t.rules.overridesPods(node, method) {
+					return nil, block(ReasonPDB, time.Time{}, "pod %s tolerates the taint of a draining node and would end with it, which PodDisruptionBudget %s/%s does not allow now; narrow the pod's tolerations, or relax the budget",
+						podName(pod), budget.Namespace, budget.Name)
+				}
+			}
+		}
+	}
+	return more, nil
+}
+
+// budgets returns those that the pod's end would draw on without an eviction.
+func (t *PDBAccount) budgets(pod *corev1.Pod) []pdb {
+	if len(t.rules.pdbs.index) == 0 || pod.DeletionTimestamp != nil || !LeftByDrain(pod) || !model.Movable(pod) {
+		return nil
+	}
+	var budgets []pdb
+	for _, budget := range t.rules.pdbs.matching(pod) {
+		if !budget.waives(pod) {
+			budgets = append(budgets, budget)
+		}
+	}
+	return budgets
+}

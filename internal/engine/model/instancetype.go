@@ -1,0 +1,77 @@
+package model
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "joiner.dev/joiner/internal/api/v1"
+)
+
+// InstanceType is one machine shape as one node class would boot it.
+type InstanceType struct {
+	Name string
+	// Labels are those that every node of the type has, wherever and however it is bought.
+	Labels      map[string]string
+	Capacity    corev1.ResourceList
+	Allocatable corev1.ResourceList
+	// VolumeLimits predicts the attachments that each CSI driver will allow.
+	VolumeLimits map[string]int
+	Offerings    []Offering
+	// CapacityOverlaid is set when a NodeOverlay added resources.
+	CapacityOverlaid bool
+}
+
+// Exotic reports whether the type is bare metal or has accelerators. Such a type launches only when no other fits.
+func (t *InstanceType) Exotic() bool {
+	return strings.Contains(t.Name, ".metal") || t.Labels[v1.LabelInstanceGPUCount] != "" || t.Labels[v1.LabelInstanceAcceleratorCount] != ""
+}
+
+// Offering is one way to buy an instance type.
+type Offering struct {
+	Zone         string
+	CapacityType string
+	// Labels are further labels that come with the offering, such as the zone's or a reservation's id.
+	Labels map[string]string
+	// Price is in dollars an hour.
+	Price float64
+	// Available is false while the offering cannot be launched. It still prices running nodes.
+	Available bool
+	// Unpriced marks an offering that is unavailable only for want of a price, which an overlay can give.
+	Unpriced bool
+	// ReservationID and ReservationFree describe reserved capacity. Pools share a reservation's slots.
+	ReservationID   string
+	ReservationFree int
+	// PriceOverlaid is set when a NodeOverlay changed the price.
+	PriceOverlaid bool
+}
+
+// Option is an instance type bought one way.
+type Option struct {
+	InstanceType *InstanceType
+	Offering     *Offering
+}
+
+func (o Option) Label(key string) (string, bool) {
+	switch key {
+	case corev1.LabelTopologyZone:
+		return o.Offering.Zone, true
+	case v1.LabelCapacityType:
+		return o.Offering.CapacityType, true
+	case corev1.LabelInstanceTypeStable:
+		return o.InstanceType.Name, true
+	}
+	if value, present := o.Offering.Labels[key]; present {
+		return value, true
+	}
+	if key == v1.LabelCapacityReservationID && o.Offering.ReservationID != "" {
+		return o.Offering.ReservationID, true
+	}
+	value, present := o.InstanceType.Labels[key]
+	return value, present
+}
+
+// InBytes reports whether amounts of the resource are sizes.
+func InBytes(name corev1.ResourceName) bool {
+	return name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
+}

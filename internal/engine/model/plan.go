@@ -1,0 +1,91 @@
+package model
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "joiner.dev/joiner/internal/api/v1"
+)
+
+// Plan says where each pending pod goes.
+type Plan struct {
+	NewNodes []*NewNode
+	// Placements are pods that fit on nodes of the snapshot.
+	Placements    []Placement
+	Unschedulable []Unschedulable
+}
+
+// HourlyCost prices the new nodes at their cheapest options.
+func (p *Plan) HourlyCost() float64 {
+	var cost float64
+	for _, node := range p.NewNodes {
+		cost += node.Options[0].Offering.Price
+	}
+	return cost
+}
+
+// NewNode is a node to launch.
+type NewNode struct {
+	Pool *v1.NodePool
+	Pods []*corev1.Pod
+	// Options holds the cheapest offering of each type that can take the pods, cheapest first. It is
+	// never empty.
+	Options []Option
+	// Requirements bind the launch: the pool's, the pods' and the plan's own choices.
+	Requirements []v1.Requirement
+	// Labels are the pool's template labels and the values picked for custom requirement keys.
+	Labels map[string]string
+	// Requests is the sum of the pods and of the DaemonSet pods that every option will run.
+	Requests corev1.ResourceList
+	// MinValuesRelaxed is set when a best-effort policy lowered a minValues.
+	MinValuesRelaxed bool
+	// VolumeDrivers are the CSI drivers whose attach limits the pods count against.
+	VolumeDrivers []string
+}
+
+// Placement puts a pod on a node of the snapshot.
+type Placement struct {
+	Pod  *corev1.Pod
+	Node string
+}
+
+// Unschedulable is a pod without a place.
+type Unschedulable struct {
+	Pod    *corev1.Pod
+	Reason Reason
+}
+
+// Reason explains a "no". Code is stable; Message names the closest cause and the way out.
+type Reason struct {
+	Code    ReasonCode
+	Message string
+}
+
+// ReasonCode classifies a Reason.
+type ReasonCode string
+
+// Why a pod has no place.
+const (
+	// ReasonOptedOut marks a pod that asks for a node outside every pool. It deserves no event.
+	ReasonOptedOut     ReasonCode = "OptedOut"
+	ReasonUnsupported  ReasonCode = "Unsupported"
+	ReasonVolume       ReasonCode = "UnusableVolume"
+	ReasonNoPool       ReasonCode = "NoUsablePool"
+	ReasonTaint        ReasonCode = "UntoleratedTaint"
+	ReasonRequirements ReasonCode = "IncompatibleRequirements"
+	ReasonResources    ReasonCode = "InsufficientResources"
+	ReasonHostPort     ReasonCode = "HostPortConflict"
+	ReasonCapacity     ReasonCode = "NoCapacity"
+	ReasonLimits       ReasonCode = "LimitReached"
+	ReasonMinValues    ReasonCode = "MinValuesUnmet"
+	ReasonTopology     ReasonCode = "TopologyUnsatisfiable"
+)
+
+// Why a node stays.
+const (
+	ReasonPodsDoNotFit   ReasonCode = "PodsDoNotFit"
+	ReasonNothingCheaper ReasonCode = "NothingCheaper"
+	ReasonSavingTooSmall ReasonCode = "SavingTooSmall"
+	ReasonSpotToSpot     ReasonCode = "SpotToSpotNotAllowed"
+	ReasonBudget         ReasonCode = "BudgetExhausted"
+	ReasonUnpriced       ReasonCode = "Unpriced"
+)

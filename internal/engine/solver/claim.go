@@ -1,0 +1,83 @@
+package solver
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine/model"
+)
+
+// LaunchOptions returns every available offering that meets the claim's requirements and holds its
+// requests, cheapest first. Labels that no instance type decides, such as the user's own, are left
+// to the caller.
+func LaunchOptions(claim *v1.NodeClaim, types []*model.InstanceType) []model.Option {
+	requirements := NewRequirements(claim.Spec.Requirements...)
+	names := requirements.get(corev1.LabelInstanceTypeStable)
+	conditions := slices.DeleteFunc(slices.Clone(requirements.conditions), func(c condition) bool { return !v1.IsWellKnownLabel(c.key) })
+	var options []model.Option
+	for _, kind := range types {
+		if !names.has(kind.Name) || !holdsRequests(claim, kind) {
+			continue
+		}
+		for i := range kind.Offerings {
+			option := model.Option{kind, &kind.Offerings[i]}
+			if option.Offering.Available && !slices.ContainsFunc(conditions, func(c condition) bool {
+				value, present := option.Label(c.key)
+				return (present || !chosenAtLaunch(c.key)) && !c.set.admits(value, present)
+			}) {
+				options = append(options, option)
+			}
+		}
+	}
+	slices.SortFunc(options, compareOptions)
+	return options
+}
+
+func chosenAtLaunch(key string) bool {
+	return key == v1.LabelNodePool || key == v1.LabelInstanceTenancy || key == v1.LabelPlacementGroupPartition || key == v1.LabelPlacementGroupID
+}
+
+func holdsRequests(claim *v1.NodeClaim, kind *model.InstanceType) bool {
+	overlaid := claim.Annotations[v1.AnnotationCapacityOverlayApplied] == "true"
+	for name, requested := range claim.Spec.Resources.Requests {
+		// The caller's types may be without the overlay; the claim lists only types that it covers.
+		if allocatable, has := kind.Allocatable[name]; (has || !overlaid) && requested.Cmp(allocatable) > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// StaticNode plans one more node for a pool with a fixed number of them, within its limits.
+func StaticNode(s *model.Snapshot, source *model.Pool, settings model.Settings) (*model.NewNode, *model.Reason) {
+	pool := source.NodePool
+	view := &model.Snapshot{Pools: []model.Pool{*source}, Daemons: s.Daemons}
+	for _, n := range s.Nodes {
+		if n.Label(v1.LabelNodePool) == pool.Name {
+			n.Pods = nil
+			view.Nodes = append(view.Nodes, n)
+		}
+	}
+	// A pod that asks for nothing but its slot stands in for the node.
+	view.Pending = []*corev1.Pod{{Spec: corev1.PodSpec{Tolerations: tolerateEverything}}}
+	m := newProblem(view, settings, nil)
+	if p := m.pools[0]; p.unusable == staticPool {
+		p.unusable = ""
+	}
+	standIn := m.cohorts[0]
+	m.want(standIn.loosest(), 1)
+	search := &search{problem: m, style: styles[0], seat: func([]*class) {}, pools: m.usablePools()}
+	if left := search.solve([]*class{standIn.loosest()}); len(left) > 0 {
+		return nil, new(m.diagnose(standIn))
+	}
+	planned, _ := m.describe(m.openedSince(0)[0], leeway{})
+	return planned, nil
+}
+
+// HasOptions reports whether any available offering meets the pool's own requirements.
+func HasOptions(p *model.Pool) bool {
+	anything := &v1.NodeClaim{Spec: v1.NodeClaimSpec{Requirements: p.NodePool.Spec.Template.Spec.Requirements}}
+	return len(LaunchOptions(anything, p.InstanceTypes)) > 0
+}

@@ -1,0 +1,298 @@
+package solver
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine/model"
+)
+
+// consolidator searches for the cheapest state that moves can reach.
+type consolidator struct {
+	mover
+	request    model.ConsolidationRequest
+	candidates []*candidate
+	byNode     map[*node]*candidate
+	kept       map[string]model.Reason
+	// totals has an entry for each pool with the Balanced policy.
+	totals map[*pool]*poolTotal
+}
+
+type poolTotal struct{ price, disruptionCost float64 }
+
+// Consolidate finds moves that lower the cost. It first searches for the end state with no regard
+// to budgets, and then returns as much of the way there as the budgets allow now.
+func Consolidate(s *model.Snapshot, settings model.Settings, request model.ConsolidationRequest) model.Consolidation {
+	if len(request.Candidates) == 0 {
+		return model.Consolidation{}
+	}
+	c := newConsolidator(s, settings, request)
+	start := c.mark()
+	groups := c.endState()
+	c.rollback(start)
+
+	for _, group := range groups {
+		for _, n := range group {
+			n.shunned = true
+		}
+	}
+	c.scheduler = c.newScheduler(c.destinations())
+	result := model.Consolidation{Kept: c.kept}
+	var deferred []*candidate
+	allowance := map[*pool]int{}
+	for _, p := range c.pools {
+		allowance[p] = c.allowed(p)
+	}
+	for _, group := range groups {
+		if group = slices.DeleteFunc(slices.Clone(group), func(n *candidate) bool { return n.closed }); len(group) == 0 {
+			continue
+		}
+		if reason := mustWait(group, allowance); reason != nil {
+			c.keep(group, reason)
+			deferred = append(deferred, group...)
+			continue
+		}
+		outcome, reason := c.tryDirect(group, allowance)
+		if reason != nil {
+			c.keep(group, reason)
+			continue
+		}
+		result.Moves = append(result.Moves, c.move(outcome))
+		for _, n := range outcome.group {
+			allowance[n.pool]--
+			delete(c.kept, n.source.Name)
+		}
+	}
+	for _, n := range deferred {
+		if !n.closed {
+			result.Deferred = append(result.Deferred, n.source.Name)
+		}
+	}
+	if len(result.Moves) == 0 {
+		if move, found := c.firstStage(); found {
+			result.Moves, result.Deferred = []model.Move{move}, append(result.Deferred, move.Later...)
+		}
+	}
+	return result
+}
+
+func (c *consolidator) allowed(p *pool) int { return c.request.Allowance[p.name()] }
+
+// tryDirect makes the move, and takes along the nodes of later moves that its pods would land on,
+// as far as budgets allow. Otherwise those pods would be evicted twice.
+func (c *consolidator) tryDirect(group []*candidate, allowance map[*pool]int) (*outcome, *model.Reason) {
+	start := c.mark()
+	best, reason := c.try(group, true)
+	for best != nil {
+		wider := slices.Clone(best.group)
+		for _, s := range c.placedSince(best.from) {
+			if n := c.byNode[s.node]; s.node.shunned && !slices.Contains(wider, n) {
+				wider = append(wider, n)
+			}
+		}
+		if len(wider) == len(best.group) || len(wider) > maxMoveSize || mustWait(wider, allowance) != nil {
+			break
+		}
+		steps := slices.Clone(c.since(start))
+		c.rollback(start)
+		next, _ := c.try(wider, true)
+		if next == nil || next.saving < best.saving {
+			c.rollback(start)
+			c.redo(steps)
+			break
+		}
+		best = next
+	}
+	return best, reason
+}
+
+// maxMoveSize bounds the nodes that one failure can hold up.
+const maxMoveSize = 16
+
+func newConsolidator(s *model.Snapshot, settings model.Settings, request model.ConsolidationRequest) *consolidator {
+	mayGo := nameSet(request.Candidates)
+	c := &consolidator{request: request, byNode: map[*node]*candidate{}, kept: map[string]model.Reason{}, totals: map[*pool]*poolTotal{}}
+	c.mover = mover{problem: newProblem(s, settings, mayGo), judge: c.worthIt, required: c.requiredSaving, spotToSpot: request.SpotToSpot}
+	c.seatPending()
+	for _, name := range request.Candidates {
+		c.kept[name] = model.Reason{model.ReasonUnpriced, "it is already being removed, or belongs to no NodePool"}
+	}
+	for _, n := range c.existing {
+		balanced := n.pool != nil && n.pool.NodePool.Spec.Disruption.ConsolidationPolicy == v1.ConsolidationPolicyBalanced
+		if n.pool == nil || !balanced && !mayGo[n.source.Name] {
+			continue
+		}
+		next, priced := c.newCandidate(n)
+		if balanced {
+			if c.totals[n.pool] == nil {
+				c.totals[n.pool] = &poolTotal{}
+			}
+			c.totals[n.pool].price += next.price
+			c.totals[n.pool].disruptionCost += 1 + next.evictionCost
+		}
+		switch {
+		case !mayGo[n.source.Name]:
+		case priced || next.evictionCost == 0:
+			c.candidates, c.byNode[n] = append(c.candidates, next), next
+		default:
+			c.kept[n.source.Name] = model.Reason{model.ReasonUnpriced, "no price is known for its instance type, zone and capacity type"}
+		}
+	}
+	// Nodes that an earlier search chose come first, so that the end state does not wander.
+	slices.SortStableFunc(c.candidates, func(a, b *candidate) int {
+		return cmp.Or(falseFirst(b.retiring(), a.retiring()), cmp.Compare(b.price/(1+b.evictionCost), a.price/(1+a.evictionCost)))
+	})
+	c.scheduler = c.newScheduler(c.destinations())
+	return c
+}
+
+func nameSet(names []string) map[string]bool {
+	set := make(map[string]bool, len(names))
+	for _, name := range names {
+		set[name] = true
+	}
+	return set
+}
+
+func (n *node) retiring() bool {
+	return slices.ContainsFunc(n.taints, func(taint corev1.Taint) bool { return taint.Key == model.RetiringTaintKey })
+}
+
+// destinations lists the nodes that may take evicted pods, those least likely to be removed first.
+func (c *consolidator) destinations() []*node {
+	rank := map[*node]int{}
+	for i, candidate := range c.candidates {
+		rank[candidate.node] = len(c.candidates) - i
+	}
+	nodes := slices.DeleteFunc(slices.Clone(c.existing), func(n *node) bool { return !n.source.Initialized() || n.source.Unsettled })
+	slices.SortStableFunc(nodes, func(a, b *node) int {
+		return cmp.Or(falseFirst(a.shunned, b.shunned), cmp.Compare(rank[a], rank[b]))
+	})
+	return nodes
+}
+
+// endState applies every worthwhile move to the model, and returns the nodes of each in order.
+func (c *consolidator) endState() (groups [][]*candidate) {
+	var staying []*candidate
+	for _, n := range c.candidates {
+		if outcome, _ := c.try([]*candidate{n}, false); outcome != nil {
+			groups = append(groups, outcome.group)
+		} else {
+			staying = append(staying, n)
+		}
+	}
+
+	type proposal struct {
+		group []*candidate
+		gain  float64
+	}
+	var proposals []proposal
+	propose := func(group []*candidate) {
+		start := c.mark()
+		if outcome, reason := c.try(group, true); outcome != nil {
+			proposals = append(proposals, proposal{group, outcome.saving - c.requiredSaving(group)})
+			if c.rollback(start); len(group) == 1 {
+				group[0].gainAlone = proposals[len(proposals)-1].gain
+			}
+		} else if len(group) == 1 {
+			c.keep(group, reason)
+		}
+	}
+	for _, n := range staying {
+		c.keep([]*candidate{n}, &model.Reason{model.ReasonNothingCheaper, "a better move needs the same room"})
+		propose([]*candidate{n})
+	}
+	for group := range c.groupings(staying, func(group []*candidate) bool { return overAllowance(group, c.allowed) == nil }) {
+		propose(group)
+	}
+	slices.SortStableFunc(proposals, func(a, b proposal) int { return cmp.Compare(b.gain, a.gain) })
+	for _, p := range proposals {
+		if slices.ContainsFunc(p.group, func(n *candidate) bool { return n.closed }) {
+			continue
+		}
+		if outcome, _ := c.try(p.group, true); outcome != nil {
+			groups = append(groups, p.group)
+		}
+	}
+	return groups
+}
+
+func (c *consolidator) keep(group []*candidate, reason *model.Reason) {
+	for _, n := range group {
+		c.kept[n.source.Name] = *reason
+	}
+}
+
+func mustWait(group []*candidate, allowance map[*pool]int) *model.Reason {
+	if p := overAllowance(group, func(p *pool) int { return allowance[p] }); p != nil {
+		return &model.Reason{model.ReasonBudget, fmt.Sprintf("it will be removed when the disruption budget of NodePool %s allows", p.name())}
+	}
+	if slices.ContainsFunc(group, func(n *candidate) bool { return n.receiving }) {
+		return &model.Reason{model.ReasonBudget, "it will be removed after the moves that send pods to it"}
+	}
+	return nil
+}
+
+// overAllowance returns a pool from which the group takes more nodes than allowed, or nil.
+func overAllowance(group []*candidate, allowed func(*pool) int) *pool {
+	for _, n := range group {
+		taken := 0
+		for _, other := range group {
+			if other.pool == n.pool {
+				taken++
+			}
+		}
+		if taken > allowed(n.pool) {
+			return n.pool
+		}
+	}
+	return nil
+}
+
+// balancedScore is the least ratio of a pool's share of savings to its share of disruption.
+const balancedScore = 0.5
+
+// requiredSaving is the least saving that repays the group's evictions under every policy involved.
+func (c *consolidator) requiredSaving(group []*candidate) float64 {
+	var price, evictionCost float64
+	for _, n := range group {
+		price, evictionCost = price+n.price, evictionCost+n.evictionCost
+	}
+	required := c.request.MinSavingPerEviction * evictionCost
+	for _, n := range group {
+		total := c.totals[n.pool]
+		if total == nil || evictionCost == 0 {
+			continue
+		}
+		var ownPrice, ownCost float64
+		for _, other := range group {
+			if other.pool == n.pool {
+				ownPrice, ownCost = ownPrice+other.price, ownCost+1+other.evictionCost
+			}
+		}
+		// The pool is credited with savings in proportion to the price of its nodes.
+		required = max(required, balancedScore*ownCost/total.disruptionCost*total.price*price/max(ownPrice, minPrice))
+	}
+	return required
+}
+
+func (c *consolidator) worthIt(group []*candidate, saving float64) *model.Reason {
+	var price float64
+	evictions := 0
+	for _, n := range group {
+		price, evictions = price+n.price, evictions+n.evictions
+	}
+	switch required := c.requiredSaving(group); {
+	case evictions == 0 && saving == price:
+		return nil
+	case saving < minPrice:
+		return &model.Reason{model.ReasonNothingCheaper, fmt.Sprintf("it costs $%.4f an hour, and new nodes for the pods that fit nowhere else would cost $%.4f", price, price-saving)}
+	case saving < required:
+		return &model.Reason{model.ReasonSavingTooSmall, fmt.Sprintf("moving its %d pods would save $%.4f an hour, and must save $%.4f to be worth their eviction", evictions, saving, required)}
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package solver
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"joiner.dev/joiner/internal/engine/model"
+)
+
+// firstStage begins the best merge that takes more nodes than the budgets let go at once. The new
+// node is sized for them all and one is removed, which leaves the others with a place to go: later
+// searches find them as plain removals.
+func (c *consolidator) firstStage() (model.Move, bool) {
+	stageable := nameSet(c.request.Stageable)
+	candidates := slices.DeleteFunc(slices.Clone(c.candidates), func(n *candidate) bool {
+		return !stageable[n.source.Name] || n.shunned || c.allowed(n.pool) == 0
+	})
+	var best []*candidate
+	var bestGain float64
+	for group := range c.groupings(candidates, func(group []*candidate) bool { return overAllowance(group, c.allowed) != nil }) {
+		start := c.mark()
+		if outcome := c.tryInStages(group); outcome != nil {
+			if gain := outcome.saving - c.requiredSaving(group); best == nil || gain > bestGain {
+				best, bestGain = group, gain
+			}
+		}
+		c.rollback(start)
+	}
+	if best == nil {
+		return model.Move{}, false
+	}
+	outcome := c.tryInStages(best)
+	if outcome == nil {
+		return model.Move{}, false
+	}
+	first, later := outcome.group[0], outcome.group[1:]
+	move := c.move(outcome)
+	leaving := map[*corev1.Pod]bool{}
+	for _, r := range first.riders {
+		leaving[r.pod] = true
+	}
+	move.Plan.Placements = slices.DeleteFunc(move.Plan.Placements, func(p model.Placement) bool { return !leaving[p.Pod] })
+	merged := move.Plan.NewNodes[0]
+	merged.Pods = slices.DeleteFunc(merged.Pods, func(pod *corev1.Pod) bool { return !leaving[pod] })
+	move.Remove, move.Later, move.Evictions = move.Remove[:1:1], move.Remove[1:], first.evictions
+	for _, n := range later {
+		move.LaterSaving += n.price
+	}
+	move.HourlySaving -= move.LaterSaving
+	// The pods of the later nodes are still there at this stage, and count in topology rules.
+	if Recheck(c.snapshot, c.settings, move) != nil {
+		return model.Move{}, false
+	}
+	delete(c.kept, first.source.Name)
+	c.keep(later, &model.Reason{model.ReasonBudget, fmt.Sprintf("it will be merged with %s when the disruption budget allows", first.source.Name)})
+	return move, true
+}
+
+// tryInStages returns an outcome that lists the nodes in the order of their removal, or nil. The
+// caller rolls back either way.
+func (c *consolidator) tryInStages(group []*candidate) *outcome {
+	margin := func(n *candidate) float64 { return n.price - c.requiredSaving([]*candidate{n}) }
+	group = slices.Clone(group)
+	slices.SortStableFunc(group, func(a, b *candidate) int { return cmp.Compare(margin(a), margin(b)) })
+	for _, n := range group[1:] {
+		if c.worthIt([]*candidate{n}, n.price) != nil {
+			return nil // no later search would remove it
+		}
+		// It still counts against limits when the new node launches.
+		c.charge(n.pool, n.charge)
+	}
+	outcome, _ := c.try(group, true)
+	if outcome == nil || len(c.openedSince(outcome.from)) != 1 {
+		return nil
+	}
+	return outcome
+}

@@ -1,0 +1,133 @@
+package solver
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "joiner.dev/joiner/internal/api/v1"
+)
+
+// freeLabel is a label whose value a launch picks: one of the user's own, or one of the pool's Choices.
+type freeLabel struct {
+	key     string
+	allowed valueSet
+	// choices is nil for a label of the user's own.
+	choices []string
+	// spreadOver is set when topology rules tell the values apart, so that each is worth trying.
+	spreadOver bool
+}
+
+// variant gives each of a pool's free labels a value. An empty value stands for a missing label
+// only where present is false.
+type variant struct {
+	pool   *pool
+	values []labelValue
+}
+
+type labelValue struct {
+	value   string
+	present bool
+}
+
+// maxVariants bounds the combinations tried for one alternative of one pod.
+const maxVariants = 64
+
+func freeLabels(p *pool, t *topology) []freeLabel {
+	var free []freeLabel
+	for _, key := range slices.Sorted(maps.Keys(p.Choices)) {
+		allowed := p.requirements.get(key).intersect(oneOf(p.Choices[key]...))
+		free = append(free, freeLabel{key, allowed, p.Choices[key], t.keyNamed(key) != nil})
+	}
+	for _, c := range p.requirements.conditions {
+		if !v1.IsWellKnownLabel(c.key) && !v1.IsRestrictedLabel(c.key) && p.Choices[c.key] == nil {
+			free = append(free, freeLabel{c.key, c.set, nil, t.keyNamed(c.key) != nil})
+		}
+	}
+	return free
+}
+
+func (p *pool) freeIndex(key string) int {
+	return slices.IndexFunc(p.free, func(f freeLabel) bool { return f.key == key })
+}
+
+func (p *pool) isFree(key string) bool { return p.freeIndex(key) >= 0 }
+
+// candidates lists the values worth trying for a pod that wants the given ones, best first.
+func (f freeLabel) candidates(wanted valueSet) []labelValue {
+	allowed := f.allowed.intersect(wanted)
+	values := allowed.sample(maxVariants)
+	if f.choices != nil {
+		values = slices.DeleteFunc(slices.Clone(f.choices), func(value string) bool { return !allowed.has(value) })
+	}
+	if !f.spreadOver || allowed.open {
+		values = values[:min(1, len(values))]
+	}
+	var candidates []labelValue
+	for _, value := range values {
+		candidates = append(candidates, labelValue{value, true})
+	}
+	if candidates == nil && allowed.absent {
+		return []labelValue{{}}
+	}
+	return candidates
+}
+
+// variantsIn lists the pool's variants under which some alternative of the filter can hold.
+func (f *filter) variantsIn(p *pool) []*variant {
+	variants, known := f.variants[p]
+	if known {
+		return variants
+	}
+	for _, term := range f.terms {
+		combinations := [][]labelValue{nil}
+		for _, label := range p.free {
+			var longer [][]labelValue
+			for _, value := range label.candidates(term.get(label.key)) {
+				for _, combination := range combinations {
+					longer = append(longer, append(slices.Clip(combination), value))
+				}
+			}
+			combinations = longer[:min(len(longer), maxVariants)]
+		}
+		for _, values := range combinations {
+			if v := p.variant(values); !slices.Contains(variants, v) {
+				variants = append(variants, v)
+			}
+		}
+	}
+	f.variants[p] = variants
+	return variants
+}
+
+func (p *pool) variant(values []labelValue) *variant {
+	var key strings.Builder
+	for _, v := range values {
+		if v.present {
+			key.WriteString("=" + v.value)
+		}
+		key.WriteByte(0)
+	}
+	if p.variants[key.String()] == nil {
+		p.variants[key.String()] = &variant{p, values}
+	}
+	return p.variants[key.String()]
+}
+
+// satisfies checks the conditions on free labels.
+func (v *variant) satisfies(term Requirements) bool {
+	for i, label := range v.pool.free {
+		if !term.get(label.key).admits(v.values[i].value, v.values[i].present) {
+			return false
+		}
+	}
+	return true
+}
+
+// label looks up any label of a node launched from the offer.
+func (v *variant) label(o *offer, key string) (string, bool) {
+	if i := v.pool.freeIndex(key); i >= 0 {
+		return v.values[i].value, v.values[i].present
+	}
+	return o.label(key)
+}

@@ -1,0 +1,141 @@
+package explain
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"joiner.dev/joiner/internal/engine/eligibility"
+	"joiner.dev/joiner/internal/engine/model"
+)
+
+// Fleet is the nodes of all pools.
+type Fleet struct {
+	Tally
+	// UnmanagedNodes belong to no pool, and are in no other figure.
+	UnmanagedNodes int           `json:"unmanagedNodes"`
+	Pools          []PoolSummary `json:"pools"`
+	Savings        Savings       `json:"hourlySavings"`
+	Verdicts       []Verdict     `json:"verdicts"`
+	// PlannedNodes are those that pending pods call for.
+	PlannedNodes      int     `json:"plannedNodes"`
+	PlannedHourlyCost float64 `json:"plannedHourlyCost"`
+	Stuck             []Stuck `json:"unschedulable"`
+	Context
+}
+
+// Savings are those of disruption.Savings.
+type Savings struct {
+	Now           float64 `json:"now"`
+	BudgetsAside  float64 `json:"budgetsAside"`
+	BlockersAside float64 `json:"blockersAside"`
+}
+
+// Verdict counts the nodes that have one verdict for one reason.
+type Verdict struct {
+	Verdict string `json:"verdict"`
+	// Reason is the code of the first blocker, or the method of a node that goes.
+	Reason     string  `json:"reason"`
+	Nodes      int     `json:"nodes"`
+	HourlyCost float64 `json:"hourlyCost"`
+	Example    string  `json:"example"`
+}
+
+// Stuck is the pods of one workload that have no place for one reason.
+type Stuck struct {
+	Workload string `json:"workload"`
+	Pods     int    `json:"pods"`
+	Example  string `json:"example"`
+	Reason   Reason `json:"reason"`
+}
+
+// Nodes is every node with its verdict.
+type Nodes struct {
+	Nodes []NodeSummary `json:"nodes"`
+	Context
+}
+
+// Fleet explains the whole cluster.
+func (c *Cluster) Fleet() *Fleet {
+	forecast := c.forecast()
+	savings := forecast.Savings()
+	f := &Fleet{
+		Pools: []PoolSummary{}, Savings: Savings{rounded(savings.Now), rounded(savings.BudgetsAside), rounded(savings.BlockersAside)},
+		PlannedNodes: len(forecast.Plan.NewNodes), PlannedHourlyCost: rounded(forecast.Plan.HourlyCost()), Stuck: stuckWorkloads(forecast.Plan),
+		Verdicts: verdicts(c.summaries(func(node *model.Node) bool { return node.Claim != nil })),
+		Context: c.context(func(event *corev1.Event) bool {
+			return event.Reason == "ConsolidationFinished" || event.Reason == "ConsolidationUndone"
+		}),
+	}
+	for i := range c.snapshot.Nodes {
+		if node := &c.snapshot.Nodes[i]; node.Claim == nil {
+			f.UnmanagedNodes++
+		} else {
+			f.count(c.snapshot, node)
+		}
+	}
+	for i := range c.snapshot.Pools {
+		f.Pools = append(f.Pools, c.summarizePool(&c.snapshot.Pools[i]))
+	}
+	return f
+}
+
+// Nodes gives each node's verdict.
+func (c *Cluster) Nodes() *Nodes {
+	return &Nodes{c.summaries(func(*model.Node) bool { return true }), c.context(func(*corev1.Event) bool { return false })}
+}
+
+func (c *Cluster) summaries(chosen func(*model.Node) bool) []NodeSummary {
+	summaries := []NodeSummary{}
+	for i := range c.snapshot.Nodes {
+		if node := &c.snapshot.Nodes[i]; chosen(node) {
+			summaries = append(summaries, c.summarize(node, c.forecast().Glance(node.Name)))
+		}
+	}
+	slices.SortFunc(summaries, func(a, b NodeSummary) int {
+		return cmp.Or(cmp.Compare(a.NodePool, b.NodePool), cmp.Compare(a.Name, b.Name))
+	})
+	return summaries
+}
+
+func (s NodeSummary) reason() string {
+	if len(s.Blockers) == 0 {
+		return s.Method
+	}
+	return s.Blockers[0].Code
+}
+
+// verdicts puts the dearest first.
+func verdicts(nodes []NodeSummary) []Verdict {
+	all := []Verdict{}
+	for _, node := range nodes {
+		i := slices.IndexFunc(all, func(v Verdict) bool { return v.Verdict == node.Verdict && v.Reason == node.reason() })
+		if i < 0 {
+			i, all = len(all), append(all, Verdict{Verdict: node.Verdict, Reason: node.reason(), Example: node.Name})
+		}
+		if all[i].Nodes++; node.HourlyCost != nil {
+			all[i].HourlyCost = rounded(all[i].HourlyCost + *node.HourlyCost)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b Verdict) int { return cmp.Compare(b.HourlyCost, a.HourlyCost) })
+	return all
+}
+
+func stuckWorkloads(plan model.Plan) []Stuck {
+	all, index := []Stuck{}, map[[2]string]int{}
+	for _, left := range plan.Unschedulable {
+		// A buffer's status tells of its pods.
+		if model.Virtual(left.Pod) {
+			continue
+		}
+		key := [2]string{eligibility.WorkloadOf(left.Pod).String(), string(left.Reason.Code)}
+		if _, seen := index[key]; !seen {
+			index[key] = len(all)
+			all = append(all, Stuck{Workload: key[0], Example: podName(left.Pod), Reason: Reason{Code: key[1], Message: left.Reason.Message}})
+		}
+		all[index[key]].Pods++
+	}
+	slices.SortStableFunc(all, func(a, b Stuck) int { return cmp.Or(cmp.Compare(b.Pods, a.Pods), cmp.Compare(a.Workload, b.Workload)) })
+	return all
+}

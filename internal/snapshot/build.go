@@ -1,0 +1,200 @@
+// Package snapshot turns Kubernetes objects into the engine's snapshot. Build does so from plain lists;
+// State keeps those lists current from informers and adds what only a running controller knows.
+package snapshot
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"joiner.dev/joiner/internal/api/awsv1"
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine/eligibility"
+	"joiner.dev/joiner/internal/engine/model"
+)
+
+// Objects are the parts of a cluster that decisions depend on, in any order.
+type Objects struct {
+	Pools          []*v1.NodePool
+	Classes        []*awsv1.EC2NodeClass
+	Claims         []*v1.NodeClaim
+	Nodes          []*corev1.Node
+	Pods           []*corev1.Pod
+	DaemonSets     []*appsv1.DaemonSet
+	Namespaces     []*corev1.Namespace
+	VolumeClaims   []*corev1.PersistentVolumeClaim
+	Volumes        []*corev1.PersistentVolume
+	StorageClasses []*storagev1.StorageClass
+	CSINodes       []*storagev1.CSINode
+	Budgets        []*policyv1.PodDisruptionBudget
+	Removing       sets.Set[string]
+}
+
+// Machines says what a class can launch, by filling a Pool's InstanceTypes, Choices and Unusable.
+type Machines func(class *awsv1.EC2NodeClass) model.Pool
+
+// Build makes a snapshot that shares the objects. Their order does not change it.
+func Build(objects Objects, machines Machines, now time.Time) *model.Snapshot {
+	snapshot := &model.Snapshot{
+		Pools:           buildPools(objects, machines),
+		Nodes:           buildNodes(objects, objects.Removing),
+		Daemons:         buildDaemons(objects),
+		NamespaceLabels: make(map[string]map[string]string, len(objects.Namespaces)),
+		Storage:         buildStorage(objects),
+	}
+	for _, namespace := range objects.Namespaces {
+		snapshot.NamespaceLabels[namespace.Name] = namespace.Labels
+	}
+	snapshot.Pending = unscheduled(objects.Pods, now)
+	budgets := eligibility.NewPDBs(objects.Budgets)
+	for _, node := range snapshot.Nodes {
+		if !node.Removing {
+			continue
+		}
+		// Nothing keeps a pod on an instance that EC2 takes back.
+		reclaimed := node.Claim != nil && node.Claim.Annotations[model.AnnotationReclaimTime] != ""
+		for _, pod := range node.Pods {
+			if model.Movable(pod) && (reclaimed || !budgets.Stuck(pod, now)) {
+				snapshot.Pending = append(snapshot.Pending, pod)
+			}
+		}
+	}
+	slices.SortFunc(snapshot.Pending, byName)
+	return snapshot
+}
+
+func buildPools(objects Objects, machines Machines) []model.Pool {
+	classes := make(map[string]*awsv1.EC2NodeClass, len(objects.Classes))
+	for _, class := range objects.Classes {
+		classes[class.Name] = class
+	}
+	var pools []model.Pool
+	for _, nodePool := range sorted(objects.Pools) {
+		reference := nodePool.Spec.Template.Spec.NodeClassRef
+		if !reference.IsEC2NodeClass() {
+			continue
+		}
+		var pool model.Pool
+		class := classes[reference.Name]
+		if class != nil {
+			pool = machines(class)
+		}
+		pool.NodePool = nodePool
+		pool.Unusable = cmp.Or(poolProblem(nodePool), ClassProblem(reference.Name, class), pool.Unusable)
+		pools = append(pools, pool)
+	}
+	return pools
+}
+
+func buildNodes(objects Objects, marked sets.Set[string]) []model.Node {
+	nodes := make([]model.Node, 0, len(objects.Nodes))
+	claimed := map[string]int{}
+	for _, claim := range objects.Claims {
+		if !claim.Spec.NodeClassRef.IsEC2NodeClass() {
+			continue
+		}
+		if id := claim.Status.ProviderID; id != "" {
+			claimed[id] = len(nodes)
+		}
+		nodes = append(nodes, model.Node{Name: claim.Name, Claim: claim, Removing: claim.DeletionTimestamp != nil})
+	}
+	joined := make(map[string]int, len(objects.Nodes))
+	for _, node := range sorted(objects.Nodes) {
+		i, ok := claimed[node.Spec.ProviderID]
+		if !ok || nodes[i].Node != nil {
+			i = len(nodes)
+			nodes = append(nodes, model.Node{Name: node.Name})
+		}
+		nodes[i].Node = node
+		nodes[i].Removing = nodes[i].Removing || node.DeletionTimestamp != nil
+		joined[node.Name] = i
+	}
+	for _, pod := range objects.Pods {
+		if i, ok := joined[pod.Spec.NodeName]; ok {
+			nodes[i].Pods = append(nodes[i].Pods, pod)
+		}
+	}
+	for _, csiNode := range objects.CSINodes {
+		if i, ok := joined[csiNode.Name]; ok {
+			nodes[i].VolumeLimits = volumeLimits(csiNode)
+		}
+	}
+	for i := range nodes {
+		slices.SortFunc(nodes[i].Pods, byName)
+		nodes[i].Removing = nodes[i].Removing || marked.Has(nodes[i].Name)
+	}
+	slices.SortFunc(nodes, func(a, b model.Node) int { return cmp.Compare(a.Name, b.Name) })
+	return nodes
+}
+
+func volumeLimits(node *storagev1.CSINode) map[string]int {
+	limits := map[string]int{}
+	for _, driver := range node.Spec.Drivers {
+		if driver.Allocatable != nil && driver.Allocatable.Count != nil {
+			limits[driver.Name] = int(*driver.Allocatable.Count)
+		}
+	}
+	return limits
+}
+
+// buildDaemons prefers each DaemonSet's newest pod, which shows what admission adds to the template.
+func buildDaemons(objects Objects) []*corev1.Pod {
+	newest := map[types.UID]*corev1.Pod{}
+	for _, pod := range objects.Pods {
+		owner := metav1.GetControllerOfNoCopy(pod)
+		if owner == nil || owner.Kind != "DaemonSet" {
+			continue
+		}
+		if best := newest[owner.UID]; best == nil || cmp.Or(pod.CreationTimestamp.Compare(best.CreationTimestamp.Time), byName(pod, best)) > 0 {
+			newest[owner.UID] = pod
+		}
+	}
+	var daemons []*corev1.Pod
+	for _, set := range sorted(objects.DaemonSets) {
+		if set.DeletionTimestamp == nil {
+			daemons = append(daemons, model.DaemonPod(set, newest[set.UID]))
+		}
+	}
+	return daemons
+}
+
+func buildStorage(objects Objects) model.Storage {
+	storage := model.Storage{
+		Claims:  make(map[types.NamespacedName]*corev1.PersistentVolumeClaim, len(objects.VolumeClaims)),
+		Volumes: make(map[string]*corev1.PersistentVolume, len(objects.Volumes)),
+		Classes: make(map[string]*storagev1.StorageClass, len(objects.StorageClasses)),
+	}
+	for _, claim := range objects.VolumeClaims {
+		storage.Claims[keyOf(claim)] = claim
+	}
+	for _, volume := range objects.Volumes {
+		storage.Volumes[volume.Name] = volume
+	}
+	for _, class := range objects.StorageClasses {
+		storage.Classes[class.Name] = class
+	}
+	return storage
+}
+
+func keyOf(object metav1.Object) types.NamespacedName {
+	return types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+func byName[T metav1.Object](a, b T) int {
+	if order := cmp.Compare(a.GetNamespace(), b.GetNamespace()); order != 0 {
+		return order
+	}
+	return cmp.Compare(a.GetName(), b.GetName())
+}
+
+func sorted[T metav1.Object](objects []T) []T {
+	return slices.SortedFunc(slices.Values(objects), byName[T])
+}

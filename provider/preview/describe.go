@@ -1,0 +1,100 @@
+package preview
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"joiner.dev/joiner/internal/engine/eligibility"
+	"joiner.dev/joiner/internal/phrase"
+)
+
+// shown is how many items of a list are spelt out.
+const shown = 5
+
+// Describe puts an impact on at least one node in paragraphs. Spell gives a field's name as its reader knows it.
+func (im *Impact) Describe(spell func(field string) string) string {
+	var paragraphs []string
+	add := func(format string, args ...any) { paragraphs = append(paragraphs, fmt.Sprintf(format, args...)) }
+	if len(im.Causes) > 0 {
+		var causes []string
+		for _, field := range slices.Sorted(maps.Keys(im.Causes)) {
+			causes = append(causes, fmt.Sprintf("%s (%s)", spell(field), phrase.Counted(im.Causes[field], "node")))
+		}
+		add("Cause: %s.", strings.Join(causes, ", "))
+	}
+	if im.Overdue > 0 {
+		add("Already drifted for an earlier cause: %d.", im.Overdue)
+	}
+	add("Pods to move: %d, from %s.", im.Pods, strings.Join(abridged(im.Nodes), ", "))
+	if len(im.Paces) > 0 {
+		var paces []string
+		for _, pace := range im.Paces {
+			paces = append(paces, pace.String())
+		}
+		add("%s", strings.Join(paces, "\n"))
+	}
+	if len(im.Blockers) > 0 {
+		add("Blocked now: %s.%s", phrase.Counted(len(im.Blockers), "node"), bulleted(im.Blockers))
+	}
+	if len(im.Stranded) > 0 {
+		fate := "Their nodes are kept until they do, except in a pool with replicas"
+		if im.method == eligibility.PoolDeleted {
+			fate = "Their nodes are kept until another pool can take them, such as one that the same apply makes"
+		}
+		add("%s would fit nowhere. %s.%s", phrase.Counted(len(im.Stranded), "pod"), fate, bulleted(im.strandedByReason()))
+	}
+	cost := fmt.Sprintf("Cost: $%.3f an hour for these nodes", im.Before)
+	if im.Unpriced > 0 {
+		cost += fmt.Sprintf(" (%d without a known price)", im.Unpriced)
+	}
+	if im.Unplanned != "" {
+		add("%s. What follows them is not known, because %s.", cost, im.Unplanned)
+	} else if im.NewNodes == 0 {
+		add("%s. No new node is launched for their pods.", cost)
+	} else {
+		add("%s, and $%.3f for the %s that their pods need.", cost, im.After, phrase.Counted(im.NewNodes, "new node"))
+	}
+	return strings.Join(paragraphs, "\n\n") + " " + strings.Join(im.Caveats, " ")
+}
+
+// Holds lists what keeps the impact's nodes from going now.
+func (im *Impact) Holds() []string {
+	var holds []string
+	for _, pace := range im.Paces {
+		if pace.Waves == 0 || !pace.Opens.IsZero() {
+			holds = append(holds, pace.String())
+		}
+	}
+	for _, line := range abridged(im.strandedByReason()) {
+		holds = append(holds, "No other pool or node can take "+line)
+	}
+	return append(holds, abridged(im.Blockers)...)
+}
+
+func (im *Impact) strandedByReason() []string {
+	pods := map[string][]string{}
+	for _, left := range im.Stranded {
+		pods[left.Reason.Message] = append(pods[left.Reason.Message], left.Pod.Namespace+"/"+left.Pod.Name)
+	}
+	var lines []string
+	for reason, names := range pods {
+		who := slices.Min(names)
+		if len(names) > 1 {
+			who += fmt.Sprintf(" and %d more", len(names)-1)
+		}
+		lines = append(lines, who+": "+reason)
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+func abridged(items []string) []string {
+	if len(items) <= shown {
+		return items
+	}
+	return append(slices.Clone(items[:shown]), fmt.Sprintf("and %d more", len(items)-shown))
+}
+
+func bulleted(items []string) string { return "\n- " + strings.Join(abridged(items), "\n- ") }
