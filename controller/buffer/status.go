@@ -13,6 +13,7 @@ import (
 
 	"joiner.dev/joiner/internal/api/bufferv1beta1"
 	"joiner.dev/joiner/internal/api/condition"
+	"joiner.dev/joiner/internal/engine"
 	"joiner.dev/joiner/internal/engine/buffer"
 	"joiner.dev/joiner/internal/engine/solver"
 )
@@ -28,7 +29,7 @@ func (r *reconciler) measureRoom(resolved []resolution) map[client.ObjectKey]roo
 	if !slices.ContainsFunc(resolved, func(r resolution) bool { return len(r.pods) > 0 }) {
 		return nil
 	}
-	snapshot := r.svc.Cluster.Snapshot()
+	snapshot := engine.View(r.svc.Cluster.Snapshot(), r.svc.Cluster.Memory())
 	joined := map[string]bool{}
 	for _, node := range snapshot.Nodes {
 		joined[node.Name] = node.Node != nil

@@ -15,10 +15,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
-	"joiner.dev/joiner/controller/machine"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/engine/repair"
 	"joiner.dev/joiner/test/machinetest"
 )
 
@@ -68,7 +68,7 @@ func (r *rig) deliver(bodies ...string) error {
 }
 
 func TestALocalVolumeYieldsOnlyToEC2TakingTheInstance(t *testing.T) {
-	for what, removed := range map[kind]bool{kindScheduledChange: false, kindRebalance: false, kindSpotInterrupted: true, kindTerminated: true} {
+	for what, removed := range map[kind]bool{repair.ScheduledChange: false, repair.Rebalance: false, repair.SpotInterrupted: true, repair.Terminated: true} {
 		r := newRig(t)
 		r.Settings.DrainOnRebalance = true
 		claim, _ := r.Machine("node", "pool")
@@ -101,7 +101,7 @@ func TestRepeatedAndReorderedNoticesNeverPutTheDeadlineOff(t *testing.T) {
 	for _, body := range []string{warningAt(issued.Add(30 * time.Second)), warningAt(issued), warningAt(issued.Add(time.Hour)), stateOf("i-a", "pending")} {
 		r.Must(r.deliver(body))
 	}
-	if r.Exists(claim); !machine.Time(claim, model.AnnotationReclaimTime).Equal(issued.Add(2 * time.Minute)) {
+	if r.Exists(claim); !model.AnnotatedTime(claim, model.AnnotationReclaimTime).Equal(issued.Add(2 * time.Minute)) {
 		t.Errorf("the instance is expected to go at %s, after a notice at %s", claim.Annotations[model.AnnotationReclaimTime], issued)
 	}
 }
@@ -162,7 +162,7 @@ func TestUnhealthyMachines(t *testing.T) {
 		age       time.Duration
 	}
 	dead := trouble{condition: corev1.NodeReady, status: corev1.ConditionUnknown, age: 30 * time.Minute}
-	failing := trouble{check: kindInstanceStatus, age: 2 * time.Minute}
+	failing := trouble{check: repair.InstanceStatus, age: 2 * time.Minute}
 	localVolume := func(r *rig) { r.Create(machinetest.LocalVolume("n0")) } // The cache does not show it yet.
 	younger := func(t trouble) trouble { t.age -= time.Second; return t }
 	for name, test := range map[string]struct {
@@ -178,7 +178,7 @@ func TestUnhealthyMachines(t *testing.T) {
 		"silent agent":        {troubles: []trouble{{condition: "KernelReady", status: corev1.ConditionUnknown, age: time.Hour}}},
 		"healthy condition":   {troubles: []trouble{{condition: corev1.NodeDiskPressure, status: corev1.ConditionFalse, age: time.Hour}}},
 		"status check":        {troubles: []trouble{failing, younger(failing)}, removed: 1, told: "instance status check"},
-		"scheduled event":     {troubles: []trouble{{check: kindEventStatus}, {check: kindEventStatus}, {check: kindEventStatus}}, removed: 3, gentle: true},
+		"scheduled event":     {troubles: []trouble{{check: repair.EventStatus}, {check: repair.EventStatus}, {check: repair.EventStatus}}, removed: 3, gentle: true},
 		"too many nodes":      {troubles: []trouble{dead, younger(dead), younger(dead)}, told: "3 of the 6 nodes of pool web"},
 		"too many checks":     {troubles: []trouble{failing, failing, failing}, told: "NodeRepairBlocked"},
 		"both count together": {troubles: []trouble{failing, failing, dead}, told: "NodeRepairBlocked"},
@@ -186,7 +186,7 @@ func TestUnhealthyMachines(t *testing.T) {
 		"zonal shift":         {troubles: []trouble{dead}, prepare: func(r *rig) { r.shifted = []string{machinetest.Zone} }, told: "shifted away"},
 		"volume, repair":      {troubles: []trouble{dead}, prepare: localVolume, told: "holds the local volume data"},
 		"volume, check":       {troubles: []trouble{failing}, prepare: localVolume, told: "holds the local volume data"},
-		"volume, event":       {troubles: []trouble{{check: kindEventStatus}}, prepare: localVolume, told: "holds the local volume data"},
+		"volume, event":       {troubles: []trouble{{check: repair.EventStatus}}, prepare: localVolume, told: "holds the local volume data"},
 		"recovered unseen": {troubles: []trouble{dead}, prepare: func(r *rig) {
 			node := r.Cluster.Node("n0").DeepCopy()
 			node.Status.Conditions[0].Status = corev1.ConditionTrue
@@ -206,14 +206,14 @@ func TestUnhealthyMachines(t *testing.T) {
 				}
 				r.Machine("other"+name, "other")
 			}
-			r.checks = append(r.checks, ec2.StatusCheck{InstanceID: "i-foreign", Category: string(kindSystemStatus)})
+			r.checks = append(r.checks, ec2.StatusCheck{InstanceID: "i-foreign", Category: string(repair.SystemStatus)})
 			if r.Sync(); test.prepare != nil {
 				test.prepare(r)
 			}
 			r.Must((&doctor{responder: r.responder}).round(r.Ctx))
 			for i, claim := range claims {
 				removed := r.Deleted(claim)
-				forced := machine.Time(claim, v1.AnnotationTerminationTimestamp).Equal(r.Time.Now())
+				forced := model.AnnotatedTime(claim, v1.AnnotationTerminationTimestamp).Equal(r.Time.Now())
 				if removed != (i < test.removed) || forced != (removed && !test.gentle) {
 					t.Errorf("%s is removed: %t, by force: %t", claim.Name, removed, forced)
 				}

@@ -6,29 +6,15 @@ import (
 	"fmt"
 	"time"
 
-	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/engine/repair"
 )
 
-// kind classifies a notice. The values are metric labels that dashboards know.
-type kind string
-
-const (
-	kindSpotInterrupted        kind = "spot_interrupted"
-	kindReservationInterrupted kind = "capacity_reservation_interrupted"
-	kindStopped                kind = "instance_stopped"
-	kindTerminated             kind = "instance_terminated"
-	kindScheduledChange        kind = "scheduled_change"
-	kindRebalance              kind = "rebalance_recommendation"
-	kindNoOp                   kind = "no_op"
-
-	kindInstanceStatus kind = ec2.CategoryInstance
-	kindSystemStatus   kind = ec2.CategorySystem
-	kindEventStatus    kind = ec2.CategoryEvent
-)
+// noOp is the kind of an event that is of no concern.
+const noOp repair.Kind = "no_op"
 
 // notice is something that AWS says about instances.
 type notice struct {
-	kind      kind
+	kind      repair.Kind
 	instances []string
 	// at is when AWS issued it. It is zero if AWS did not say.
 	at time.Time
@@ -43,13 +29,13 @@ type envelope struct {
 	Detail     json.RawMessage `json:"detail"`
 }
 
-// parse reads a queue message. An event that is well formed but of no concern is kindNoOp.
+// parse reads a queue message. An event that is well formed but of no concern is noOp.
 func parse(body string) (notice, error) {
 	var event envelope
 	if err := json.Unmarshal([]byte(body), &event); err != nil {
 		return notice{}, fmt.Errorf("it is not an EventBridge event: %w", err)
 	}
-	n := notice{kind: kindNoOp}
+	n := notice{kind: noOp}
 	n.at, _ = time.Parse(time.RFC3339, event.Time)
 	var err error
 	switch {
@@ -68,16 +54,16 @@ func parse(body string) (notice, error) {
 const stateChange = "EC2 Instance State-change Notification"
 
 var (
-	kindByDetailType = map[string]kind{
-		"EC2 Spot Instance Interruption Warning":                 kindSpotInterrupted,
-		"EC2 Capacity Reservation Instance Interruption Warning": kindReservationInterrupted,
-		"EC2 Instance Rebalance Recommendation":                  kindRebalance,
+	kindByDetailType = map[string]repair.Kind{
+		"EC2 Spot Instance Interruption Warning":                 repair.SpotInterrupted,
+		"EC2 Capacity Reservation Instance Interruption Warning": repair.ReservationInterrupted,
+		"EC2 Instance Rebalance Recommendation":                  repair.Rebalance,
 	}
-	kindByState = map[string]kind{
-		"stopping":      kindStopped,
-		"stopped":       kindStopped,
-		"shutting-down": kindTerminated,
-		"terminated":    kindTerminated,
+	kindByState = map[string]repair.Kind{
+		"stopping":      repair.Stopped,
+		"stopped":       repair.Stopped,
+		"shutting-down": repair.Terminated,
+		"terminated":    repair.Terminated,
 	}
 )
 
@@ -119,7 +105,7 @@ func (n *notice) readHealth(event envelope) error {
 	if detail.Service != "EC2" || detail.Category != "scheduledChange" {
 		return nil
 	}
-	n.kind = kindScheduledChange
+	n.kind = repair.ScheduledChange
 	for _, entity := range detail.Entities {
 		n.instances = append(n.instances, entity.Value)
 	}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+
+	"joiner.dev/joiner/internal/engine/repair"
 )
 
 func ec2Event(detailType, detail string) string {
@@ -25,23 +27,23 @@ func healthEvent(service, category string) string {
 
 func TestParse(t *testing.T) {
 	const unparsable kind = ""
-	for body, want := range map[string]kind{
-		spotWarning("i-1"): kindSpotInterrupted,
-		ec2Event("EC2 Capacity Reservation Instance Interruption Warning", `{"instance-id":"i-1"}`): kindReservationInterrupted,
-		ec2Event("EC2 Instance Rebalance Recommendation", `{"instance-id":"i-1"}`):                  kindRebalance,
-		stateOf("i-1", "stopping"):            kindStopped,
-		stateOf("i-1", "stopped"):             kindStopped,
-		stateOf("i-1", "shutting-down"):       kindTerminated,
-		stateOf("i-1", "terminated"):          kindTerminated,
-		healthEvent("EC2", "scheduledChange"): kindScheduledChange,
+	for body, want := range map[string]repair.Kind{
+		spotWarning("i-1"): repair.SpotInterrupted,
+		ec2Event("EC2 Capacity Reservation Instance Interruption Warning", `{"instance-id":"i-1"}`): repair.ReservationInterrupted,
+		ec2Event("EC2 Instance Rebalance Recommendation", `{"instance-id":"i-1"}`):                  repair.Rebalance,
+		stateOf("i-1", "stopping"):            repair.Stopped,
+		stateOf("i-1", "stopped"):             repair.Stopped,
+		stateOf("i-1", "shutting-down"):       repair.Terminated,
+		stateOf("i-1", "terminated"):          repair.Terminated,
+		healthEvent("EC2", "scheduledChange"): repair.ScheduledChange,
 
-		stateOf("i-1", "running"):             kindNoOp,
-		healthEvent("RDS", "scheduledChange"): kindNoOp,
-		healthEvent("EC2", "issue"):           kindNoOp,
-		ec2Event("Something New", `7`):        kindNoOp,
-		`{"version":"1","source":"aws.ec2","detail-type":"EC2 Spot Instance Interruption Warning","detail":{"instance-id":"i-1"}}`: kindNoOp,
-		`{"version":"0","source":"my.app","detail-type":"EC2 Spot Instance Interruption Warning","detail":{"instance-id":"i-1"}}`:  kindNoOp,
-		`null`: kindNoOp,
+		stateOf("i-1", "running"):             noOp,
+		healthEvent("RDS", "scheduledChange"): noOp,
+		healthEvent("EC2", "issue"):           noOp,
+		ec2Event("Something New", `7`):        noOp,
+		`{"version":"1","source":"aws.ec2","detail-type":"EC2 Spot Instance Interruption Warning","detail":{"instance-id":"i-1"}}`: noOp,
+		`{"version":"0","source":"my.app","detail-type":"EC2 Spot Instance Interruption Warning","detail":{"instance-id":"i-1"}}`:  noOp,
+		`null`: noOp,
 
 		``:                            unparsable,
 		`[]`:                          unparsable,
@@ -50,7 +52,7 @@ func TestParse(t *testing.T) {
 		ec2Event(stateChange, `"on"`): unparsable,
 	} {
 		got, err := parse(body)
-		instances := map[kind][]string{kindScheduledChange: {"i-1", "i-2"}, kindNoOp: nil, unparsable: nil}
+		instances := map[kind][]string{repair.ScheduledChange: {"i-1", "i-2"}, noOp: nil, unparsable: nil}
 		wantInstances, special := instances[want]
 		if !special {
 			wantInstances = []string{"i-1"}

@@ -13,6 +13,7 @@ import (
 	"joiner.dev/joiner/controller/telemetry/metrics"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/engine/repair"
 )
 
 const maxQueueRetry = 30 * time.Second
@@ -111,14 +112,14 @@ func (q *queue) handle(ctx context.Context, n notice, claims launched) (early bo
 		if claim == nil {
 			ignored.WithLabelValues("foreign").Inc()
 			logger.V(1).Info("ignoring a notice about an instance that has no claim here")
-			early = early || n.kind != kindTerminated && slices.ContainsFunc(claims.pending, func(created time.Time) bool { return !created.After(n.at) })
+			early = early || n.kind != repair.Terminated && slices.ContainsFunc(claims.pending, func(created time.Time) bool { return !created.After(n.at) })
 			continue
 		}
 		if claim.DeletionTimestamp != nil {
 			ignored.WithLabelValues("repeated").Inc()
 			logger.V(1).Info("the node named in a notice is already being removed")
 		}
-		errs = append(errs, q.respond(log.IntoContext(ctx, logger), claim, n.kind, n.at))
+		errs = append(errs, q.respond(log.IntoContext(ctx, logger), claim, repair.Notice{Kind: n.kind, At: n.at}))
 	}
 	return early, errors.Join(errs...)
 }

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"joiner.dev/joiner/controller/machine"
+	"joiner.dev/joiner/controller/kube"
 	"joiner.dev/joiner/controller/services"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
@@ -74,11 +74,11 @@ func (p *pass) takeOver(ctx context.Context, providerID string) error {
 	id, err := ec2.InstanceID(providerID)
 	if err != nil || len(nodes) == 0 || other != nil && other.UID != p.claim.UID {
 		// Having no provider ID, this claim goes without touching the instance.
-		return machine.Remove(ctx, p.svc, p.claim, "garbage_collected")
+		return kube.DeleteClaim(ctx, p.svc, p.claim, "garbage_collected", false)
 	}
 	instance, err := p.cloud.Get(ctx, id)
 	if ec2.IsNotFound(err) || err == nil && instance.Tags[v1.LabelNodePool] != p.claim.Labels[v1.LabelNodePool] {
-		return machine.Remove(ctx, p.svc, p.claim, "garbage_collected")
+		return kube.DeleteClaim(ctx, p.svc, p.claim, "garbage_collected", false)
 	} else if err != nil {
 		return fmt.Errorf("looking at instance %s: %w", id, err)
 	}

@@ -7,7 +7,6 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"joiner.dev/joiner/controller/machine"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/model"
 )
@@ -19,7 +18,7 @@ func TestPodsStayOffANodeUntilItsVolumeDriverRegisters(t *testing.T) {
 	}
 	for name, release := range map[string]func(*world){
 		"it registers":  func(w *world) { register(w, ebs) },
-		"it never does": func(w *world) { w.Time.Step(driverPatience) },
+		"it never does": func(w *world) { w.Time.Step(driverTimeout) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -28,7 +27,7 @@ func TestPodsStayOffANodeUntilItsVolumeDriverRegisters(t *testing.T) {
 			w.join("i-0")
 			register(w, "efs.csi.aws.com")
 			w.requireReason(w.pass(time.Minute), v1.ConditionRegistered, "RegistrationHookPending")
-			if !machine.HasTaint(w.Cluster.Node("i-0"), v1.UnregisteredTaint()) {
+			if !model.HasTaint(w.Cluster.Node("i-0"), v1.UnregisteredTaint()) {
 				t.Error("the node is open to pods")
 			}
 			release(w)

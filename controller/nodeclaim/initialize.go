@@ -12,7 +12,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"joiner.dev/joiner/controller/machine"
+	"joiner.dev/joiner/controller/kube"
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/eligibility"
@@ -27,7 +27,7 @@ func (p *pass) initialize(ctx context.Context, node *corev1.Node) error {
 	if reason, message := notInitialized(p.claim, node); reason != "" && node.Labels[v1.LabelInitialized] != "true" {
 		return p.waitOn(ctx, v1.ConditionInitialized, reason, message)
 	}
-	node, err := machine.Edit(ctx, p.svc, node, func(node *corev1.Node) { node.Labels[v1.LabelInitialized] = "true" })
+	node, err := kube.Edit(ctx, p.svc, node, func(node *corev1.Node) { node.Labels[v1.LabelInitialized] = "true" })
 	if err != nil {
 		return fmt.Errorf("labelling node %s: %w", node.Name, err)
 	}
@@ -55,7 +55,7 @@ func notInitialized(claim *v1.NodeClaim, node *corev1.Node) (reason, message str
 		return "NodeNotReady", "the node is not Ready"
 	}
 	for _, taint := range claim.Spec.StartupTaints {
-		if machine.HasTaint(node, taint) {
+		if model.HasTaint(node, taint) {
 			return "StartupTaintsExist", fmt.Sprintf("the startup taint %s has not been removed", taint.ToString())
 		}
 	}

@@ -14,23 +14,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"joiner.dev/joiner/controller/machine"
-	"joiner.dev/joiner/controller/outcomes"
-	"joiner.dev/joiner/controller/telemetry/events"
+	"joiner.dev/joiner/controller/kube"
 	"joiner.dev/joiner/internal/api/awsv1"
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/engine/backoff"
 	"joiner.dev/joiner/internal/engine/drift"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/engine/provisioning"
 	"joiner.dev/joiner/internal/engine/solver"
 	"joiner.dev/joiner/internal/snapshot"
-)
-
-const (
-	launchTimeout = 5 * time.Minute
-	firstRetry    = time.Second
-	lastRetry     = 40 * time.Second
 )
 
 // launch gets the claim an instance, gives the claim up, or says when to try again.
@@ -48,19 +42,21 @@ func (p *pass) launch(ctx context.Context) (time.Duration, error) {
 		if class != nil && class.DeletionTimestamp == nil && !condition.IsFalse(class, v1.ConditionReady) {
 			return p.retryLaunch(ctx, "NodeClassReadinessUnknown", problem)
 		}
-		return 0, p.giveUp(ctx, "nodeclass_not_ready", outcomes.Failure{Kind: outcomes.Shortage, Reason: "NodeClassNotReady", Message: problem})
+		return 0, p.giveUp(ctx, "nodeclass_not_ready", model.Outcome{Kind: model.NoCapacity, Reason: "NodeClassNotReady", Message: problem})
 	}
 
 	launched, err := p.callCloud(ctx, class)
 	switch {
 	case ec2.IsUnavailable(err):
-		return 0, p.giveUp(ctx, "insufficient_capacity", outcomes.Failure{Kind: outcomes.Shortage, Reason: "InsufficientCapacityError", Message: err.Error()})
+		return 0, p.giveUp(ctx, "insufficient_capacity", model.Outcome{Kind: model.NoCapacity, Reason: "InsufficientCapacityError", Message: err.Error()})
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err), errors.Is(err, context.Canceled):
-		return firstRetry, nil
+		return backoff.LaunchRetry.First, nil
 	case err != nil:
+		outcome := model.Outcome{Kind: model.LaunchDelayed, Claim: p.claim, Scope: ec2.ScopeOf(err), Reason: ec2.ReasonOf(err), Message: err.Error()}
 		if ec2.KindOf(err) == ec2.Configuration {
-			p.svc.Outcomes.Failed(p.claim, outcomes.Failure{Kind: outcomes.Refused, Reason: ec2.ReasonOf(err), Message: err.Error()})
+			outcome.Kind = model.LaunchRefused
 		}
+		p.svc.Cluster.Report(outcome)
 		return p.retryLaunch(ctx, ec2.ReasonOf(err), err.Error())
 	}
 	err = p.edit(ctx, func(claim *v1.NodeClaim) {
@@ -127,7 +123,7 @@ func (p *pass) markLaunched(ctx context.Context, instance *ec2.Instance, capacit
 		claim.Status.ProviderID, claim.Status.ImageID = instance.ProviderID(), instance.ImageID
 		claim.Status.Capacity, claim.Status.Allocatable = capacity, allocatable
 		condition.SetTrue(claim, v1.ConditionLaunched, now)
-		condition.SetUnknown(claim, v1.ConditionRegistered, "NodeNotFound", notJoined, now)
+		condition.SetUnknown(claim, v1.ConditionRegistered, v1.ReasonNodeNotFound, notJoined, now)
 	})
 	if err != nil {
 		return fmt.Errorf("recording instance %s: %w", instance.ID, err)
@@ -140,33 +136,29 @@ func (p *pass) markLaunched(ctx context.Context, instance *ec2.Instance, capacit
 }
 
 func (p *pass) retryLaunch(ctx context.Context, reason, message string) (time.Duration, error) {
-	if p.age() >= launchTimeout {
-		return 0, p.giveUp(ctx, "launch_timeout", outcomes.Failure{Kind: outcomes.Refused, TimedOut: true, Reason: reason, Message: message})
-	}
 	log.FromContext(ctx).Error(errors.New(message), "failed launching nodeclaim", "reason", reason)
-	// Waiting as long as the claim has already tried doubles the wait each time.
-	delay := min(wait.Jitter(min(max(p.age(), firstRetry), lastRetry), 0.5), launchTimeout-p.age())
+	p.failures++
+	delay := wait.Jitter(backoff.LaunchRetry.Delay(p.failures), 0.5)
 	p.nextLook = p.svc.Clock.Now().Add(delay)
 	return delay, p.waitOn(ctx, v1.ConditionLaunched, reason, message)
 }
 
 // giveUp deletes a claim that will never have a node.
-func (p *pass) giveUp(ctx context.Context, metricReason string, failure outcomes.Failure) error {
+func (p *pass) giveUp(ctx context.Context, metricReason string, failure model.Outcome) error {
 	// First, because the deletion starts the next plan.
 	p.report(ctx, p.claim, failure)
-	if err := machine.Remove(ctx, p.svc, p.claim, metricReason); err != nil {
+	if err := kube.DeleteClaim(ctx, p.svc, p.claim, metricReason, false); err != nil {
 		return err
 	}
 	p.booting, p.nextLook = nil, p.svc.Clock.Now().Add(lookInterval)
 	return nil
 }
 
-// report tells the pool too, since the claim will soon be gone.
-func (p *pass) report(ctx context.Context, claim *v1.NodeClaim, failure outcomes.Failure) {
-	p.svc.Outcomes.Failed(claim, failure)
-	p.svc.Events.Warning(claim, failure.Reason, "%s", failure.Message)
-	if pool := p.svc.Cluster.Pool(claim.Labels[v1.LabelNodePool]); pool != nil {
-		p.svc.Events.Publish(events.Event{Object: pool, Warning: true, Reason: failure.Reason, Message: failure.Message, Key: string(pool.UID)})
+func (p *pass) report(ctx context.Context, claim *v1.NodeClaim, failure model.Outcome) {
+	failure.Claim = claim
+	p.svc.Cluster.Report(failure)
+	for _, event := range provisioning.FailureEvents(failure, p.svc.Cluster.Pool(claim.Labels[v1.LabelNodePool])) {
+		p.svc.Events.Publish(event)
 	}
 	log.FromContext(ctx).Error(errors.New(failure.Message), "nodeclaim will have no node", "reason", failure.Reason)
 }

@@ -1,5 +1,5 @@
-// Package nodeclaim takes a claim from its creation to a ready node, and notices when a claim has
-// lost its instance or an instance its claim. Once a claim is deleted, package termination has it.
+// Package nodeclaim takes a claim from its creation to a ready node, keeps its conditions true, and notices when a claim has
+// lost its instance or an instance its claim. The engine times claims out, and drains those that are deleted.
 package nodeclaim
 
 import (
@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"joiner.dev/joiner/controller/machine"
+	"joiner.dev/joiner/controller/kube"
 	"joiner.dev/joiner/controller/services"
 	"joiner.dev/joiner/internal/api/awsv1"
 	"joiner.dev/joiner/internal/api/condition"
@@ -36,7 +36,7 @@ type cloud interface {
 	Get(ctx context.Context, id string) (*ec2.Instance, error)
 	List(ctx context.Context) ([]*ec2.Instance, error)
 	Terminate(ctx context.Context, id string) error
-	ReportBootFailure(class *awsv1.EC2NodeClass, instance *ec2.Instance)
+	ReportBootFailure(instance *ec2.Instance) (classFault string)
 }
 
 // launchWorkers is high because a launch waits to share one call to EC2 with others.
@@ -66,8 +66,10 @@ func Setup(mgr manager.Manager, svc *services.Services) error {
 	})
 	return errors.Join(
 		svc.Controller(mgr, "nodeclaim.lifecycle", launchWorkers).WatchesRawSource(changes).Complete(&reconciler{svc: svc, cloud: svc.Cloud}),
-		setupSettling(mgr, svc),
-		svc.Every(mgr, "instance.garbagecollection", earlySweepInterval, newSweeper(svc, svc.Cloud).round),
+		setupPodEvents(mgr, svc),
+		setupDrift(mgr, svc),
+		setupHashes(mgr, svc),
+		svc.Every(mgr, "instance.garbagecollection", earlySweepInterval, newCollector(svc, svc.Cloud).round),
 	)
 }
 
@@ -84,6 +86,8 @@ type notes struct {
 	written string
 	// nextLook is when EC2 may next be asked about the instance.
 	nextLook time.Time
+	// failures counts the attempts to launch that have failed.
+	failures int
 	// booting is the claim for as long as it has an instance and no Node.
 	booting *v1.NodeClaim
 	// nodeMissingSince is set while a registered claim has no Node.
@@ -149,15 +153,13 @@ func (p *pass) advance(ctx context.Context) (time.Duration, error) {
 
 func (p *pass) is(conditionType string) bool { return condition.IsTrue(p.claim, conditionType) }
 
-func (p *pass) age() time.Duration { return p.svc.Clock.Since(p.claim.CreationTimestamp.Time) }
-
 func (p *pass) edit(ctx context.Context, change func(*v1.NodeClaim)) (err error) {
-	p.claim, err = machine.Edit(ctx, p.svc, p.claim, change)
+	p.claim, err = kube.Edit(ctx, p.svc, p.claim, change)
 	return err
 }
 
 func (p *pass) editStatus(ctx context.Context, change func(*v1.NodeClaim, time.Time)) (err error) {
-	p.claim, err = machine.EditStatus(ctx, p.svc, p.claim, func(claim *v1.NodeClaim) { change(claim, p.svc.Clock.Now()) })
+	p.claim, err = kube.EditStatus(ctx, p.svc, p.claim, func(claim *v1.NodeClaim) { change(claim, p.svc.Clock.Now()) })
 	return err
 }
 

@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"joiner.dev/joiner/controller/machine"
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/engine/model"
 )
 
 func TestClaimBecomesReadyStepByStep(t *testing.T) {
@@ -24,16 +24,16 @@ func TestClaimBecomesReadyStepByStep(t *testing.T) {
 		claim.Spec.Requirements = []v1.Requirement{{Key: "tier", Operator: corev1.NodeSelectorOpIn, Values: []string{"gold"}}}
 	})
 	claim := w.pass(0)
-	w.requireReason(claim, v1.ConditionRegistered, "NodeNotFound")
+	w.requireReason(claim, v1.ConditionRegistered, v1.ReasonNodeNotFound)
 	if claim.Labels["team"] != "red" || claim.Labels["tier"] != "gold" || claim.Labels[v1.LabelNodeClass] != "default" || len(claim.Finalizers) != 1 || claim.Status.ImageID != "ami-1" {
 		t.Errorf("after the launch the claim is %v", claim)
 	}
 
 	readiness := corev1.Taint{Key: "readiness.k8s.io/network", Effect: corev1.TaintEffectNoSchedule}
-	w.join("i-0", notReady, func(node *corev1.Node) { machine.SetTaint(node, readiness, true) })
+	w.join("i-0", notReady, func(node *corev1.Node) { model.SetTaint(node, readiness, true) })
 	w.requireReason(w.pass(0), v1.ConditionInitialized, "NodeNotReady")
 	node := w.Cluster.Node("i-0")
-	if machine.HasTaint(node, v1.UnregisteredTaint()) || !machine.HasTaint(node, poolTaint) || node.Labels["team"] != "red" || node.Annotations[ec2.AnnotationLaunch] != "" {
+	if model.HasTaint(node, v1.UnregisteredTaint()) || !model.HasTaint(node, poolTaint) || node.Labels["team"] != "red" || node.Annotations[ec2.AnnotationLaunch] != "" {
 		t.Errorf("after registration the node is %v", node)
 	}
 	for _, step := range []struct {
@@ -41,8 +41,8 @@ func TestClaimBecomesReadyStepByStep(t *testing.T) {
 		reason string
 	}{
 		{func(node *corev1.Node) { node.Status.Conditions[0].Status = corev1.ConditionTrue }, "StartupTaintsExist"},
-		{func(node *corev1.Node) { machine.SetTaint(node, startupTaint, false) }, "KnownEphemeralTaintsExist"},
-		{func(node *corev1.Node) { machine.SetTaint(node, readiness, false) }, "ResourceNotRegistered"},
+		{func(node *corev1.Node) { model.SetTaint(node, startupTaint, false) }, "KnownEphemeralTaintsExist"},
+		{func(node *corev1.Node) { model.SetTaint(node, readiness, false) }, "ResourceNotRegistered"},
 		{func(node *corev1.Node) { node.Status.Allocatable[v1.ResourceNVIDIAGPU] = resource.MustParse("1") }, v1.ConditionInitialized},
 		{notReady, v1.ConditionInitialized},
 	} {

@@ -12,19 +12,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"joiner.dev/joiner/controller/machine"
-	"joiner.dev/joiner/controller/outcomes"
-	"joiner.dev/joiner/internal/api/condition"
+	"joiner.dev/joiner/controller/kube"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/engine/eligibility"
+	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/engine/provisioning"
 )
 
-const (
-	registrationTimeout = 15 * time.Minute
-	// lookInterval is how often EC2 is asked about an instance that has no Ready node.
-	lookInterval = 15 * time.Second
-)
+// lookInterval is how often EC2 is asked about an instance that has no Ready node.
+const lookInterval = 15 * time.Second
 
 // checkAlive removes a claim whose instance is gone or will never be of use. node is nil unless the
 // claim has a registered one. A Node that is Ready outweighs anything EC2 says.
@@ -53,19 +50,13 @@ func (p *pass) checkAlive(ctx context.Context, node *corev1.Node) (time.Duration
 	gone := ec2.Ended(instance, err)
 	switch {
 	case gone && registered:
-		return 0, machine.Remove(ctx, p.svc, p.claim, "garbage_collected")
+		return 0, kube.DeleteClaim(ctx, p.svc, p.claim, "garbage_collected", false)
 	case gone:
 		return 0, p.giveUp(ctx, "garbage_collected", p.bootFailure(p.claim, instance))
-	case !registered && p.age() >= registrationTimeout:
-		return 0, p.giveUp(ctx, "registration_timeout", outcomes.Failure{
-			Kind: outcomes.Stillborn, TimedOut: true, Reason: "RegistrationFailed",
-			Message: fmt.Sprintf("instance %s did not register within %s (%s); check the node role's access entry, the user data, and the route to the API server",
-				p.claim.Status.ProviderID, registrationTimeout, condition.Get(p.claim, v1.ConditionRegistered).Message),
-		})
-	case registered && node == nil && now.Sub(p.nodeMissingSince) >= registrationTimeout:
+	case registered && node == nil && now.Sub(p.nodeMissingSince) >= provisioning.RegistrationTimeout:
 		// Someone forced the Node's deletion, and the kubelet has not registered again.
 		if err := p.svc.Reader.Get(ctx, client.ObjectKey{Name: p.claim.Status.NodeName}, &corev1.Node{}); apierrors.IsNotFound(err) {
-			return 0, machine.Remove(ctx, p.svc, p.claim, "garbage_collected")
+			return 0, kube.DeleteClaim(ctx, p.svc, p.claim, "garbage_collected", false)
 		}
 	case err != nil:
 		log.FromContext(ctx).V(1).Info("could not look at the instance", "error", err)
@@ -82,17 +73,17 @@ func (p *pass) instance(ctx context.Context, claim *v1.NodeClaim) (*ec2.Instance
 }
 
 // bootFailure explains an instance that ended before it joined; instance is nil if EC2 has no trace of it.
-func (p *pass) bootFailure(claim *v1.NodeClaim, instance *ec2.Instance) outcomes.Failure {
-	failure := outcomes.Failure{Kind: outcomes.Shortage, Reason: "InstanceLost"}
+func (p *pass) bootFailure(claim *v1.NodeClaim, instance *ec2.Instance) model.Outcome {
+	failure := model.Outcome{Kind: model.NoCapacity, Reason: "InstanceLost"}
 	cause := "EC2 gives no reason"
 	if instance != nil {
 		cause = cmp.Or(instance.StateReason, cause)
 		// Neither a person's act nor a fault of EC2's says anything about the next instance.
 		if !terminatedOnRequest(instance) && !strings.Contains(instance.StateReason, "Server.") {
-			failure.Kind = outcomes.Stillborn
+			failure.Kind = model.NeverRegistered
 		}
-		if class := p.svc.Cluster.Class(claim.Spec.NodeClassRef.Name); class != nil {
-			p.cloud.ReportBootFailure(class, instance)
+		if fault := p.cloud.ReportBootFailure(instance); fault != "" {
+			failure.Scope, cause = model.ClassScope, fault
 		}
 	}
 	failure.Message = fmt.Sprintf("instance %s ended before it joined: %s", claim.Status.ProviderID, cause)

@@ -16,11 +16,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"joiner.dev/joiner/controller/machine"
+	"joiner.dev/joiner/controller/kube"
 	"joiner.dev/joiner/controller/telemetry/metrics"
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/engine/model"
 )
 
 const notJoined = "the instance has not joined the cluster"
@@ -36,7 +37,7 @@ func (p *pass) register(ctx context.Context) (*corev1.Node, error) {
 	}
 	switch {
 	case len(nodes) == 0:
-		return nil, p.waitOn(ctx, v1.ConditionRegistered, "NodeNotFound", notJoined)
+		return nil, p.waitOn(ctx, v1.ConditionRegistered, v1.ReasonNodeNotFound, notJoined)
 	case len(nodes) > 1:
 		return nil, p.editStatus(ctx, func(claim *v1.NodeClaim, now time.Time) {
 			message := fmt.Sprintf("nodes %s and %s both claim to be the instance", nodes[0].Name, nodes[1].Name)
@@ -53,11 +54,11 @@ func (p *pass) register(ctx context.Context) (*corev1.Node, error) {
 		if driver := p.missingDriver(node); driver != "" {
 			return nil, p.waitOn(ctx, v1.ConditionRegistered, "RegistrationHookPending", "the volume driver "+driver+" has not registered on the node")
 		}
-		if !synced(node) && !machine.HasTaint(node, v1.UnregisteredTaint()) && node.Labels[v1.LabelDoNotSyncTaints] != "true" {
+		if !synced(node) && !model.HasTaint(node, v1.UnregisteredTaint()) && node.Labels[v1.LabelDoNotSyncTaints] != "true" {
 			p.svc.Events.Warning(p.claim, "UnregisteredTaintMissing", "Node %s joined without the taint %s:NoExecute, so pods could reach it before its own taints; register it in the user data", node.Name, v1.TaintKeyUnregistered)
 		}
 	}
-	node, err := machine.Edit(ctx, p.svc, node, func(node *corev1.Node) { own(node, p.claim) })
+	node, err := kube.Edit(ctx, p.svc, node, func(node *corev1.Node) { own(node, p.claim) })
 	if err != nil {
 		return nil, fmt.Errorf("registering node %s: %w", node.Name, err)
 	}
@@ -66,7 +67,7 @@ func (p *pass) register(ctx context.Context) (*corev1.Node, error) {
 	}
 
 	p.booting = nil
-	p.svc.Outcomes.Registered(p.claim)
+	p.svc.Cluster.Report(model.Outcome{Kind: model.Registered, Claim: p.claim})
 	err = p.editStatus(ctx, func(claim *v1.NodeClaim, now time.Time) {
 		claim.Status.NodeName = node.Name
 		condition.SetTrue(claim, v1.ConditionRegistered, now)
@@ -95,7 +96,7 @@ func own(node *corev1.Node, claim *v1.NodeClaim) {
 			APIVersion: v1.GroupVersion.String(), Kind: "NodeClaim", Name: claim.Name, UID: claim.UID, BlockOwnerDeletion: ptr.To(true),
 		})
 	}
-	if synced(node) && !machine.HasTaint(node, v1.UnregisteredTaint()) {
+	if synced(node) && !model.HasTaint(node, v1.UnregisteredTaint()) {
 		return
 	}
 	maps.Copy(node.Labels, claim.Labels)
@@ -106,10 +107,10 @@ func own(node *corev1.Node, claim *v1.NodeClaim) {
 	}
 	if node.Labels[v1.LabelDoNotSyncTaints] != "true" {
 		for _, taint := range slices.Concat(claim.Spec.Taints, claim.Spec.StartupTaints) {
-			machine.SetTaint(node, taint, true)
+			model.SetTaint(node, taint, true)
 		}
 	}
-	machine.SetTaint(node, v1.UnregisteredTaint(), false)
+	model.SetTaint(node, v1.UnregisteredTaint(), false)
 	node.Labels[v1.LabelRegistered] = "true"
 }
 

@@ -11,10 +11,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"joiner.dev/joiner/controller/services"
-	"joiner.dev/joiner/controller/telemetry/events"
 	"joiner.dev/joiner/internal/api/awsv1"
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine/model"
 )
 
 // conditionCleanedUp is False on a deleted class, and says what keeps it.
@@ -43,7 +43,7 @@ func (r *reconciler) finalize(ctx context.Context, class *awsv1.EC2NodeClass) (t
 	}
 	if len(claims) > 0 {
 		message := fmt.Sprintf("waiting for %d NodeClaims to go, such as %s; delete their NodePools or point them at another class", len(claims), strings.Join(claims[:min(5, len(claims))], ", "))
-		r.svc.Events.Publish(events.Event{Object: class, Reason: waitingOnClaims, Message: message, Key: string(class.UID)})
+		r.svc.Events.Publish(model.Event{Object: class, Reason: waitingOnClaims, Message: message, Key: string(class.UID)})
 		return refreshInterval, r.blockedBy(ctx, class, waitingOnClaims, message)
 	}
 	// One refusal must not keep the rest from being cleaned up.

@@ -24,7 +24,7 @@ const (
 
 const stalePrices = 90 * 24 * time.Hour
 
-// postNotices shows on each class the troubles that the Cloud knows of.
+// postNotices shows on each class what keeps it from launching.
 func postNotices(ctx context.Context, svc *services.Services) error {
 	now := svc.Clock.Now()
 	var errs []error
@@ -40,7 +40,7 @@ func postNotices(ctx context.Context, svc *services.Services) error {
 				changed = condition.SetFalse(next, conditionType, reason, message, now) || changed
 			}
 		}
-		post(conditionLaunchesHealthy, "BackingOff", svc.Cloud.Unusable(class))
+		post(conditionLaunchesHealthy, "BackingOff", svc.Cluster.Memory().ClassBackoff(class, svc.Clock.Now()))
 		post(conditionSpotAvailable, "SpotSLRCreationFailed", svc.Cloud.SpotRefusal())
 		post(conditionImageOwnersNamed, "OwnerMissing", svc.Cloud.UnnamedOwners(class))
 		post(conditionPricesCurrent, "PricesStale", staleness(svc.Cloud.PriceSources(), now))

@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"joiner.dev/joiner/controller/machine"
+	"joiner.dev/joiner/controller/kube"
 	"joiner.dev/joiner/controller/services"
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
@@ -29,7 +29,7 @@ func endReservations(ctx context.Context, svc *services.Services) error {
 		case err != nil || claim.DeletionTimestamp != nil || claim.Labels[v1.LabelCapacityType] != v1.CapacityTypeReserved:
 		case expiring(svc.Cluster.Class(claim.Spec.NodeClassRef.Name), claim.Labels[v1.LabelCapacityReservationID]):
 			svc.Events.Normal(claim, "CapacityBlockExpiring", "Draining because capacity block %s is about to end", claim.Labels[v1.LabelCapacityReservationID])
-			errs = append(errs, machine.Remove(ctx, svc, claim, "capacity_block_expiring"))
+			errs = append(errs, kube.DeleteClaim(ctx, svc, claim, "capacity_block_expiring", false))
 		default:
 			reserved[id] = claim
 		}

@@ -21,11 +21,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"joiner.dev/joiner/controller/services"
-	"joiner.dev/joiner/controller/telemetry/events"
 	"joiner.dev/joiner/internal/api/awsv1"
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/engine/model"
 )
 
 const (
@@ -211,7 +211,7 @@ func judge(class *awsv1.EC2NodeClass, conditionType string, err error, now time.
 // warn names the fields that are valid but can have no effect.
 func (r *reconciler) warn(class *awsv1.EC2NodeClass) {
 	say := func(message string) {
-		r.svc.Events.Publish(events.Event{Object: class, Warning: true, Reason: "FieldHasNoEffect", Message: message, Every: time.Hour})
+		r.svc.Events.Publish(model.Event{Object: class, Warning: true, Reason: "FieldHasNoEffect", Message: message, Every: time.Hour})
 	}
 	spec := &class.Spec
 	if spec.Family() == awsv1.AMIFamilyBottlerocket && spec.Kubelet != nil && spec.Kubelet.PodsPerCore != nil {

@@ -9,28 +9,20 @@ import (
 	"joiner.dev/joiner/internal/engine/model"
 )
 
-// changeWatcher wakes the deciders when what a class can launch changes with no object changing, as
-// when a shortage or a rest ends.
+// changeWatcher wakes the engine when what a class can launch changes with no object changing, as when a shortage ends.
 type changeWatcher struct {
-	svc  *services.Services
-	seen map[string]supply
-}
-
-type supply struct {
-	// list is the address of the first type, which only a change moves.
-	list     **model.InstanceType
-	unusable string
+	svc *services.Services
+	// seen holds the address of each class's first type, which only a change moves.
+	seen map[string]**model.InstanceType
 }
 
 func (w *changeWatcher) round(ctx context.Context) error {
-	current := map[string]supply{}
+	current := map[string]**model.InstanceType{}
 	for _, class := range w.svc.Cluster.Classes() {
-		state := supply{unusable: w.svc.Cloud.Unusable(class)}
 		// The class's conditions report any error.
 		if types, _ := w.svc.Cloud.InstanceTypes(ctx, class); len(types) > 0 {
-			state.list = &types[0]
+			current[class.Name] = &types[0]
 		}
-		current[class.Name] = state
 	}
 	if !maps.Equal(current, w.seen) {
 		w.seen = current

@@ -1,5 +1,5 @@
 // Package nodepool keeps each pool's status: whether it can launch, whether its nodes join, and what
-// they add up to. It also sees deleted and retiring pools, and retiring classes, to their end.
+// they add up to. It also keeps a deleted pool until its nodes have gone.
 package nodepool
 
 import (
@@ -37,25 +37,19 @@ func Setup(mgr manager.Manager, svc *services.Services) error {
 	return errors.Join(
 		svc.Controller(mgr, "nodepool.status", 1).WatchesRawSource(svc.Changes(r.affected)).Complete(r),
 		svc.Controller(mgr, "nodepool.deletion", 1).WatchesRawSource(svc.Changes(deletion{svc}.affected)).Complete(deletion{svc}),
-		svc.Every(mgr, "nodepool.retirement", 2*time.Second, (&retirement{svc: svc}).round),
 	)
 }
 
 type reconciler struct {
 	svc *services.Services
 
-	mu   sync.Mutex
-	last map[string]visit
-}
-
-// visit is the last reconciliation of a pool, and the configuration that it saw.
-type visit struct {
-	at            time.Time
-	configuration string
+	mu sync.Mutex
+	// last is when each pool was last reconciled.
+	last map[string]time.Time
 }
 
 func newReconciler(svc *services.Services) *reconciler {
-	return &reconciler{svc: svc, last: map[string]visit{}}
+	return &reconciler{svc: svc, last: map[string]time.Time{}}
 }
 
 func (r *reconciler) affected(before, after client.Object) []string {
@@ -88,13 +82,16 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	pool, now := stored.DeepCopy(), r.svc.Clock.Now()
 	r.validate(pool, now)
 	followClass(pool, class, now)
-	r.judgeRegistration(pool, class, now)
+	fleet := r.svc.Cluster.Fleet()
+	if seen := fleet.Pool(pool.Name); seen != nil {
+		r.followRegistration(pool, seen, class, now)
+	}
 	if v1.IsRetiring(pool) {
 		condition.SetTrue(pool, v1.ConditionRetiring, now)
 	} else {
 		condition.Remove(pool, v1.ConditionRetiring)
 	}
-	pool.Status.Resources = model.Usage(r.svc.Cluster.Fleet(), pool.Name)
+	pool.Status.Resources = model.Usage(fleet, pool.Name)
 	nodes := pool.Status.Resources[v1.ResourceNodes]
 	pool.Status.Nodes = nodes.Value()
 	if equality.Semantic.DeepEqual(stored.Status, pool.Status) {
@@ -108,25 +105,20 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 }
 
 func (r *reconciler) forget(pool string) {
-	r.svc.Outcomes.Forget(pool)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.last, pool)
 }
 
-// visit says how long the pool must wait for its turn. An edit may have cured its failures, so it clears them.
+// visit says how long the pool must wait for its turn.
 func (r *reconciler) visit(pool *v1.NodePool) time.Duration {
-	configuration := r.svc.Cluster.Configuration(pool)
 	now := r.svc.Clock.Now()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	last, seen := r.last[pool.Name]
-	if seen && last.configuration != configuration {
-		r.svc.Outcomes.Reset(pool.Name)
-	} else if wait := last.at.Add(minInterval).Sub(now); wait > 0 {
+	if wait := r.last[pool.Name].Add(minInterval).Sub(now); wait > 0 {
 		return wait
 	}
-	r.last[pool.Name] = visit{at: now, configuration: configuration}
+	r.last[pool.Name] = now
 	return 0
 }
 
@@ -165,7 +157,7 @@ func followClass(pool *v1.NodePool, class *awsv1.EC2NodeClass, now time.Time) {
 	condition.SetFalse(pool, v1.ConditionNodeClassReady, reason, problem, now)
 }
 
-func (r *reconciler) judgeRegistration(pool *v1.NodePool, class *awsv1.EC2NodeClass, now time.Time) {
+func (r *reconciler) followRegistration(pool *v1.NodePool, seen *model.Pool, class *awsv1.EC2NodeClass, now time.Time) {
 	const healthy = v1.ConditionNodeRegistrationHealthy
 	current := condition.IsCurrent(pool, healthy)
 	if class != nil {
@@ -173,7 +165,7 @@ func (r *reconciler) judgeRegistration(pool *v1.NodePool, class *awsv1.EC2NodeCl
 		pool.Status.NodeClassObservedGeneration = class.Generation
 	}
 	// With no outcomes of its own, a new leader leaves its predecessor's verdict.
-	switch status, failure := r.svc.Outcomes.Registration(pool.Name); {
+	switch status, failure := r.svc.Cluster.Memory().Registration(seen); {
 	case status == metav1.ConditionTrue:
 		condition.SetTrue(pool, healthy, now)
 	case status == metav1.ConditionFalse:

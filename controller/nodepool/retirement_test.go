@@ -6,9 +6,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"joiner.dev/joiner/controller/machine"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/eligibility"
+	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/test/servicestest"
 )
 
@@ -64,7 +64,7 @@ func TestADrainTimeoutDropsSchedulesFirstAndThenForces(t *testing.T) {
 		t.Fatal("only the schedule should have been dropped")
 	}
 	wait(61 * time.Second)
-	if claim := w.Cluster.Claim("a"); claim.DeletionTimestamp == nil || !machine.Time(claim, v1.AnnotationTerminationTimestamp).Equal(w.Time.Now().Add(time.Minute)) {
+	if claim := w.Cluster.Claim("a"); claim.DeletionTimestamp == nil || !model.AnnotatedTime(claim, v1.AnnotationTerminationTimestamp).Equal(w.Time.Now().Add(time.Minute)) {
 		t.Fatalf("the claim should be deleted with a minute to go, and is %+v", claim.ObjectMeta)
 	}
 }

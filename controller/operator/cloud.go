@@ -99,6 +99,6 @@ func machines(ctx context.Context, cloud *ec2.Cloud) snapshot.Machines {
 		if err != nil {
 			return model.Pool{Unusable: fmt.Sprintf("the instance types of its node class %s are unknown: %v", class.Name, err)}
 		}
-		return model.Pool{InstanceTypes: instanceTypes, Choices: cloud.Choices(ctx, class), Unusable: cloud.Unusable(class)}
+		return model.Pool{InstanceTypes: instanceTypes, Choices: cloud.Choices(ctx, class)}
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"joiner.dev/joiner/controller/provisioning"
+	"joiner.dev/joiner/controller/autoscaler"
 	"joiner.dev/joiner/controller/services"
 )
 
@@ -28,7 +28,7 @@ func newGatedManager(mgr manager.Manager, svc *services.Services) (*gatedManager
 		// Either wait fails only when the controller is stopping.
 		_ = wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(context.Context) (bool, error) { return svc.Cluster.Loaded(), nil })
 		_ = wait.PollUntilContextCancel(ctx, 2*time.Second, true, func(ctx context.Context) (bool, error) {
-			err := provisioning.CatchUp(ctx, svc)
+			err := autoscaler.CatchUp(ctx, svc)
 			if err != nil {
 				log.FromContext(ctx).Error(err, "could not catch up with the last leader")
 			}

@@ -25,22 +25,20 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"joiner.dev/joiner/controller/autoscaler"
 	"joiner.dev/joiner/controller/buffer"
-	"joiner.dev/joiner/controller/disruption"
 	"joiner.dev/joiner/controller/interruption"
 	"joiner.dev/joiner/controller/nodeclaim"
 	"joiner.dev/joiner/controller/nodeclass"
 	"joiner.dev/joiner/controller/nodepool"
-	"joiner.dev/joiner/controller/outcomes"
 	"joiner.dev/joiner/controller/overlay"
-	"joiner.dev/joiner/controller/provisioning"
 	"joiner.dev/joiner/controller/services"
 	"joiner.dev/joiner/controller/state"
 	"joiner.dev/joiner/controller/telemetry/events"
 	"joiner.dev/joiner/controller/telemetry/health"
 	"joiner.dev/joiner/controller/telemetry/statemetrics"
-	"joiner.dev/joiner/controller/termination"
 	"joiner.dev/joiner/internal/api"
+	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/settings"
 	"joiner.dev/joiner/internal/snapshot"
 	"joiner.dev/joiner/internal/version"
@@ -51,11 +49,9 @@ var reconcilers = []func(manager.Manager, *services.Services) error{
 	nodepool.Setup,
 	overlay.Setup,
 	buffer.Setup,
-	provisioning.Setup,
 	nodeclaim.Setup,
-	termination.Setup,
 	interruption.Setup,
-	disruption.Setup,
+	autoscaler.Setup,
 }
 
 const (
@@ -110,7 +106,7 @@ func Run(ctx context.Context, s *settings.Settings, notes []string, stdout, stde
 	realClock := clock.RealClock{}
 	svc := &services.Services{
 		Client: mgr.GetClient(), Reader: mgr.GetAPIReader(), Clock: realClock, Settings: s,
-		Events: events.NewRecorder(sink, realClock), Health: health.NewMonitor(realClock), Outcomes: outcomes.NewLog(realClock),
+		Events: events.NewRecorder(sink, realClock), Health: health.NewMonitor(realClock),
 	}
 	if err := assemble(ctx, mgr, svc, clientset); err != nil {
 		if ctx.Err() != nil {
@@ -172,7 +168,7 @@ func assemble(ctx context.Context, mgr manager.Manager, svc *services.Services, 
 		return err
 	}
 	svc.Cluster = state.NewState(svc.Clock, machines(ctx, svc.Cloud))
-	svc.Cluster.Extend(svc.Outcomes.Amend)
+	svc.Cluster.Extend(func(snapshot *model.Snapshot) { snapshot.ShiftedZones = svc.Cloud.ShiftedZones() })
 	if err := svc.Cluster.Watch(startCtx, mgr.GetCache()); err != nil {
 		return err
 	}

@@ -12,10 +12,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"joiner.dev/joiner/controller/services"
-	"joiner.dev/joiner/controller/telemetry/events"
 	"joiner.dev/joiner/controller/telemetry/metrics"
 	"joiner.dev/joiner/internal/api/condition"
 	"joiner.dev/joiner/internal/compat"
+	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/settings"
 )
 
@@ -95,7 +95,7 @@ func (v *kubernetesVersion) check(ctx context.Context, svc *services.Services) e
 	}
 	for _, pool := range svc.Cluster.Pools() {
 		if problem != nil {
-			svc.Events.Publish(events.Event{Object: pool, Warning: true, Reason: reasonUnsupported, Message: problem.Error()})
+			svc.Events.Publish(model.Event{Object: pool, Warning: true, Reason: reasonUnsupported, Message: problem.Error()})
 		}
 		if !svc.Settings.Observe && pool.Spec.Template.Spec.NodeClassRef.IsEC2NodeClass() {
 			failures = append(failures, retry.RetryOnConflict(retry.DefaultBackoff, func() error { return markPool(ctx, svc, pool.Name, problem) }))

@@ -21,7 +21,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"joiner.dev/joiner/controller/outcomes"
 	"joiner.dev/joiner/controller/state"
 	"joiner.dev/joiner/controller/telemetry/events"
 	"joiner.dev/joiner/controller/telemetry/health"
@@ -44,8 +43,6 @@ type Services struct {
 	Cluster *state.State
 	Events  *events.Recorder
 	Health  *health.Monitor
-	// Outcomes remembers how each pool's launches have ended.
-	Outcomes *outcomes.Log
 }
 
 // roundTimeout ends a round that waits on the network. One that outlives it for long is deadlocked.

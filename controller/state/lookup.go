@@ -1,8 +1,6 @@
 package state
 
 import (
-	"fmt"
-
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -47,15 +45,6 @@ func (s *State) Pool(name string) *v1.NodePool {
 // Class returns the named class, or nil.
 func (s *State) Class(name string) *awsv1.EC2NodeClass {
 	return read(s, func() *awsv1.EC2NodeClass { return s.classes.named(name) })
-}
-
-// Configuration returns a text that changes when the pool or its class is edited.
-func (s *State) Configuration(pool *v1.NodePool) string {
-	text := fmt.Sprint(pool.UID, "/", pool.Generation)
-	if class := s.Class(pool.Spec.Template.Spec.NodeClassRef.Name); class != nil {
-		text += fmt.Sprint("/", class.UID, "/", class.Generation)
-	}
-	return text
 }
 
 // Claim returns the named claim, or nil.

@@ -1,9 +1,10 @@
+// Package state holds the controller's picture of the cluster: what the informers have shown, and the writes that they
+// have yet to show.
 package state
 
 import (
 	"context"
 	"fmt"
-	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,8 +14,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -22,6 +22,7 @@ import (
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/snapshot"
 )
@@ -31,8 +32,7 @@ import (
 type State struct {
 	clock    clock.PassiveClock
 	machines snapshot.Machines
-	revision atomic.Uint64
-	deciding sync.Mutex
+	memory   atomic.Pointer[engine.Memory]
 
 	mu             sync.RWMutex
 	pools          store[*v1.NodePool]
@@ -47,11 +47,11 @@ type State struct {
 	storageClasses store[*storagev1.StorageClass]
 	csiNodes       store[*storagev1.CSINode]
 	budgets        store[*policyv1.PodDisruptionBudget]
+	attachments    store[*storagev1.VolumeAttachment]
 
 	assumed    map[string]time.Time
-	removing   sets.Set[string]
-	nominated  map[string]time.Time
-	hints      map[types.NamespacedName]model.Hint
+	deleted    map[string]metav1.Time
+	outcomes   []model.Outcome
 	extensions []func(*model.Snapshot)
 	listeners  []Listener
 	loaded     []toolscache.InformerSynced
@@ -64,13 +64,12 @@ type Listener func(before, after client.Object)
 // NewState returns an empty State.
 func NewState(clock clock.PassiveClock, machines snapshot.Machines) *State {
 	s := &State{
-		clock:     clock,
-		machines:  machines,
-		assumed:   map[string]time.Time{},
-		removing:  sets.New[string](),
-		nominated: map[string]time.Time{},
-		hints:     map[types.NamespacedName]model.Hint{},
+		clock:    clock,
+		machines: machines,
+		assumed:  map[string]time.Time{},
+		deleted:  map[string]metav1.Time{},
 	}
+	s.memory.Store(engine.NewMemory(0))
 	s.claims.field = func(claim *v1.NodeClaim) string { return claim.Status.ProviderID }
 	s.nodes.field = func(node *corev1.Node) string { return node.Spec.ProviderID }
 	s.pods.field = func(pod *corev1.Pod) string { return pod.Spec.NodeName }
@@ -82,7 +81,7 @@ func Kinds() []client.Object {
 	return []client.Object{
 		&v1.NodePool{}, &awsv1.EC2NodeClass{}, &v1.NodeClaim{}, &corev1.Node{}, &corev1.Pod{}, &appsv1.DaemonSet{},
 		&corev1.Namespace{}, &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}, &storagev1.StorageClass{},
-		&storagev1.CSINode{}, &policyv1.PodDisruptionBudget{},
+		&storagev1.CSINode{}, &policyv1.PodDisruptionBudget{}, &storagev1.VolumeAttachment{},
 	}
 }
 
@@ -112,6 +111,8 @@ func (s *State) storeOf(object client.Object) anyStore {
 		return &s.csiNodes
 	case *policyv1.PodDisruptionBudget:
 		return &s.budgets
+	case *storagev1.VolumeAttachment:
+		return &s.attachments
 	}
 	panic(fmt.Sprintf("cluster.State does not hold %T", object))
 }
@@ -164,6 +165,10 @@ func (s *State) Observe(objects ...client.Object) {
 				delete(s.assumed, claim.Name)
 				before = nil
 			}
+			// After a broken watch, another claim may have taken the name with no deletion in between.
+			if before != nil && before.GetUID() != claim.UID {
+				delete(s.deleted, claim.Name)
+			}
 		}
 		s.mu.Unlock()
 		if !indifferent(before, object) {
@@ -196,17 +201,14 @@ func (s *State) Forget(object client.Object) {
 }
 
 func (s *State) drop(object client.Object) client.Object {
-	switch object.(type) {
-	case *v1.NodeClaim, *corev1.Node:
+	if _, isClaim := object.(*v1.NodeClaim); isClaim {
 		delete(s.assumed, object.GetName())
-		delete(s.nominated, object.GetName())
-		s.removing.Delete(object.GetName())
+		delete(s.deleted, object.GetName())
 	}
 	return s.storeOf(object).remove(keyOf(object))
 }
 
 func (s *State) changed(before, after client.Object) {
-	s.revision.Add(1)
 	s.mu.RLock()
 	listeners := s.listeners
 	s.mu.RUnlock()
@@ -214,9 +216,6 @@ func (s *State) changed(before, after client.Object) {
 		listener(before, after)
 	}
 }
-
-// Revision moves whenever something that a snapshot shows has changed, other than prices and availability.
-func (s *State) Revision() uint64 { return s.revision.Load() }
 
 // Touch announces a change to what an extension adds to snapshots.
 func (s *State) Touch() { s.changed(nil, nil) }
@@ -229,53 +228,42 @@ func (s *State) Listen(listener Listener) {
 }
 
 // Extend adds a function that amends every snapshot. It owns the snapshot's slices, but not the
-// objects and instance types in them. A pod that it invents must have no UID; see Imaginary.
+// objects and instance types in them. A pod that it invents must have no UID; see model.Virtual.
 func (s *State) Extend(extension func(*model.Snapshot)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.extensions = append(s.extensions, extension)
 }
 
-// Decide runs one decision at a time. Whoever adds or gives up capacity does it here, so that the
-// next decision sees all of it or none.
-func (s *State) Decide(decision func() error) error {
-	s.deciding.Lock()
-	defer s.deciding.Unlock()
-	return decision()
-}
-
-// Snapshot returns the cluster as it is now, with the writes that informers have yet to show.
-func (s *State) Snapshot() *model.Snapshot {
+// Objects returns the cluster as it is now, with the writes that informers have yet to show. The lists are the caller's.
+func (s *State) Objects() snapshot.Objects {
 	s.mu.RLock()
-	objects := snapshot.Objects{
-		Pools: s.pools.all(), Classes: s.classes.all(), Claims: s.claims.all(), Nodes: s.nodes.all(), Pods: s.pods.all(),
-		DaemonSets: s.daemonSets.all(), Namespaces: s.namespaces.all(), VolumeClaims: s.volumeClaims.all(),
-		Volumes: s.volumes.all(), StorageClasses: s.storageClasses.all(), CSINodes: s.csiNodes.all(), Budgets: s.budgets.all(),
+	defer s.mu.RUnlock()
+	return snapshot.Objects{
+		Pools: s.pools.all(), Classes: s.classes.all(), Claims: s.allClaims(), Nodes: s.nodes.all(), Pods: s.pods.all(),
+		DaemonSets: s.daemonSets.all(), Namespaces: s.namespaces.all(), VolumeClaims: s.volumeClaims.all(), Volumes: s.volumes.all(),
+		StorageClasses: s.storageClasses.all(), CSINodes: s.csiNodes.all(), Budgets: s.budgets.all(), Attachments: s.attachments.all(),
 	}
-	removing, hints, extensions := s.removing.Clone(), maps.Clone(s.hints), s.extensions
-	s.mu.RUnlock()
-
-	objects.Removing = removing
-	snapshot := snapshot.Build(objects, s.machines, s.clock.Now())
-	snapshot.Hints = hints
-	for _, extend := range extensions {
-		extend(snapshot)
-	}
-	return snapshot
 }
 
-// Fleet returns a snapshot of pools and nodes alone, which is far cheaper than a whole one.
+// Build makes a snapshot of the objects, with what the extensions add.
+func (s *State) Build(objects snapshot.Objects) *model.Snapshot {
+	built := snapshot.Build(objects, s.machines, s.clock.Now())
+	for _, extend := range read(s, func() []func(*model.Snapshot) { return s.extensions }) {
+		extend(built)
+	}
+	return built
+}
+
+// Snapshot returns the input of the engine's next step, less the outcomes.
+func (s *State) Snapshot() *model.Snapshot { return s.Build(s.Objects()) }
+
+// Fleet returns the pools and nodes as the engine sees them, which is far cheaper than a whole snapshot.
 func (s *State) Fleet() *model.Snapshot {
-	s.mu.RLock()
-	objects := snapshot.Objects{Pools: s.pools.all(), Classes: s.classes.all(), Claims: s.claims.all(), Nodes: s.nodes.all()}
-	removing, extensions := s.removing.Clone(), s.extensions
-	s.mu.RUnlock()
-
-	objects.Removing = removing
-	snapshot := snapshot.Build(objects, s.machines, s.clock.Now())
-	for _, extend := range extensions {
-		extend(snapshot)
-	}
-	snapshot.Pending = nil
-	return snapshot
+	fleet := s.Build(read(s, func() snapshot.Objects {
+		return snapshot.Objects{Pools: s.pools.all(), Classes: s.classes.all(), Claims: s.allClaims(), Nodes: s.nodes.all()}
+	}))
+	fleet.Pending = nil
+	s.Memory().MarkMoves(fleet)
+	return fleet
 }

@@ -81,7 +81,6 @@ type Cloud struct {
 	building   sync.Mutex
 	menus      *memo.Map[cachedMenu]
 	shortages  shortageLog
-	troubles   *memo.Map[trouble]
 	// spotRefusal holds why the account cannot use spot, until a spot launch works.
 	spotRefusal atomic.Pointer[string]
 
@@ -194,7 +193,6 @@ func newCloud(sdk awssdk.Config, options Options) *Cloud {
 		shortages:    shortageLog{clock: now},
 		refusals:     refusalLog{clock: now},
 		menus:        memo.New[cachedMenu](now, 10*time.Minute),
-		troubles:     memo.New[trouble](now, 15*time.Minute),
 		cluster:      memo.New[clusterFacts](now, 5*time.Minute),
 		clusterDNS:   memo.New[string](now, time.Minute),
 		aliases:      memo.New[string](now, 24*time.Hour),

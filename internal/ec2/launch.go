@@ -53,7 +53,7 @@ func (c *Cloud) Launch(ctx context.Context, request LaunchRequest) (launched *La
 	if err != nil && ReasonOf(err) == reasonTemplateNotFound {
 		instance, err = c.launch(ctx, request)
 	}
-	if c.noteLaunch(request.Class, err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	launched = describeLaunch(request, instance)

@@ -10,9 +10,8 @@ import (
 
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2/catalog"
+	"joiner.dev/joiner/internal/engine/backoff"
 )
-
-const shortageLife = 3 * time.Minute
 
 // scope is what a refusal applies to. Empty fields do not narrow it.
 type scope struct {
@@ -99,7 +98,7 @@ func (l *shortageLog) add(marks map[scope]int) {
 		if !found || fromVCPUs != known.fromVCPUs {
 			l.version++
 		}
-		next[at] = shortage{now.Add(shortageLife), fromVCPUs}
+		next[at] = shortage{now.Add(backoff.UnavailableOffering), fromVCPUs}
 	}
 	l.current = next
 }

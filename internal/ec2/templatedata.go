@@ -3,6 +3,7 @@ package ec2
 import (
 	"cmp"
 	"encoding/base64"
+	"fmt"
 	"math"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2/internal/shape"
+	"joiner.dev/joiner/internal/engine/model"
 )
 
 // machine is what sets one launch template of a launch apart.
@@ -27,8 +29,8 @@ func (c *Cloud) templateData(b *blueprint, m machine) (*ec2types.RequestLaunchTe
 	if err != nil {
 		return nil, err
 	}
-	if _, told := c.reported.Get(troubleKey(b.class, "size")); !told && len(text) >= mostUserDataBytes*9/10 {
-		c.reported.Set(troubleKey(b.class, "size"), true)
+	if _, told := c.reported.Get(fmt.Sprint("size ", model.Version(b.class))); !told && len(text) >= mostUserDataBytes*9/10 {
+		c.reported.Set(fmt.Sprint("size ", model.Version(b.class)), true)
 		c.log.Info("user data is close to EC2's limit", "class", b.class.Name, "bytes", len(text), "limit", mostUserDataBytes)
 	}
 	data := &ec2types.RequestLaunchTemplateData{

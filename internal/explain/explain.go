@@ -14,7 +14,8 @@ import (
 	"github.com/agext/levenshtein"
 	corev1 "k8s.io/api/core/v1"
 
-	"joiner.dev/joiner/controller/disruption"
+	"joiner.dev/joiner/internal/engine"
+	"joiner.dev/joiner/internal/engine/disruption"
 	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/snapshot/survey"
@@ -39,7 +40,7 @@ type Cluster struct {
 func New(s *survey.Survey) *Cluster {
 	c := &Cluster{survey: s, snapshot: s.Snapshot(), nodes: map[string]*model.Node{}}
 	c.rules = eligibility.New(c.snapshot, s.Budgets, s.Now)
-	c.forecast = sync.OnceValue(func() *disruption.Forecast { return disruption.NewForecast(c.snapshot, s.Budgets, s.Settings, s.Now) })
+	c.forecast = sync.OnceValue(func() *disruption.Forecast { return engine.Forecast(c.snapshot, s.Settings.ForEngine()) })
 	for i := range c.snapshot.Nodes {
 		node := &c.snapshot.Nodes[i]
 		c.nodes[node.Name], c.nodes[nameOf(node)] = node, node

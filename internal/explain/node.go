@@ -9,9 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"joiner.dev/joiner/controller/disruption"
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine/disruption"
 	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/solver"
@@ -131,7 +131,7 @@ func aboutNode(names ...string) func(*corev1.Event) bool {
 }
 
 func (c *Cluster) summarize(node *model.Node, prospect disruption.Prospect) NodeSummary {
-	s := NodeSummary{Name: nameOf(node), Machine: c.machine(node), Verdict: NodeGoes, Method: string(prospect.Method), Blockers: []Reason{}}
+	s := NodeSummary{Name: nameOf(node), Machine: c.machine(node), Verdict: NodeGoes, Method: string(prospect.Cause), Blockers: []Reason{}}
 	s.add(node)
 	if node.Claim != nil {
 		s.NodeClaim = node.Name

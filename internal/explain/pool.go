@@ -128,7 +128,7 @@ func (c *Cluster) addBudgets(p *Pool, pool *v1.NodePool) {
 	usage := c.rules.Usage(pool.Name)
 	size := usage.Nodes
 	usage.Nodes = max(1, size)
-	for _, method := range []eligibility.Method{eligibility.Empty, eligibility.Underutilized, eligibility.Drifted} {
+	for _, method := range []eligibility.Cause{eligibility.Empty, eligibility.Underutilized, eligibility.Drifted} {
 		allowance := policy.Allowance(method.Reason(), usage, now)
 		b := Budget{Reason: method.Reason(), Now: min(allowance.Nodes, size-usage.Unavailable)}
 		if allowance.Blocker != nil {

@@ -53,7 +53,7 @@ func (r *Pod) WriteTable(w io.Writer) error {
 	return p.finish(r.Context, eventsTitle)
 }
 
-var grounds = map[eligibility.Method]string{
+var grounds = map[eligibility.Cause]string{
 	eligibility.Empty:         "it is empty",
 	eligibility.Underutilized: "its pods can run for less",
 	eligibility.Drifted:       "it has drifted",
@@ -62,7 +62,7 @@ var grounds = map[eligibility.Method]string{
 }
 
 func (r *Node) headline() string {
-	method := eligibility.Method(r.Method)
+	method := eligibility.Cause(r.Method)
 	switch {
 	case r.Verdict == NodeGoes:
 		return "goes, because " + grounds[method] + "."

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/engine"
 	"joiner.dev/joiner/internal/engine/model"
 )
 
@@ -114,4 +115,14 @@ func Bind(flags *pflag.FlagSet) *Settings {
 // Workers scales a reconciler's concurrency, given for one core, by the CPU request.
 func (s *Settings) Workers(perCore int) int {
 	return perCore * int(min(max(s.CPURequestsMillicores, 1000), 16000)) / 1000
+}
+
+// ForEngine returns the settings that bear on decisions.
+func (s *Settings) ForEngine() engine.Settings {
+	return engine.Settings{
+		Solver: s.Engine, BatchIdle: s.BatchIdleDuration, BatchMax: s.BatchMaxDuration,
+		MinSavingPerEviction: s.MinSavingPerEviction, MaxEvictionsPerReplicaHour: s.MaxEvictionsPerReplicaHour,
+		SpotToSpot: s.Gates.SpotToSpotConsolidation, NodeRepair: s.Gates.NodeRepair, StaticCapacity: s.Gates.StaticCapacity,
+		DrainOnRebalance: s.DrainOnRebalance, Observe: s.Observe,
+	}
 }

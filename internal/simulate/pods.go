@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"joiner.dev/joiner/internal/engine/buffer"
+	"joiner.dev/joiner/internal/engine/model"
 )
 
 // podGroup is the pods of one workload or buffer.

@@ -22,9 +22,9 @@ import (
 type workload struct {
 	document *manifest.Document
 	owner    *metav1.OwnerReference
-	// model is the pod that the replicas are shallow copies of.
-	model    *corev1.Pod
-	replicas int
+	// prototype is the pod that the replicas are shallow copies of.
+	prototype *corev1.Pod
+	replicas  int
 	// claimTemplates and firstOrdinal are a StatefulSet's.
 	claimTemplates []corev1.PersistentVolumeClaim
 	firstOrdinal   int
@@ -48,7 +48,7 @@ func (in *input) readPod(document *manifest.Document, pod *corev1.Pod) error {
 		// The plan starts from an empty cluster, so where a pod runs now does not count.
 		pod.Spec.NodeName, pod.Status, pod.Annotations = "", corev1.PodStatus{}, nil
 		podtemplate.Default(pod)
-		in.workloads = append(in.workloads, &workload{document: document, owner: owner, model: pod, replicas: 1})
+		in.workloads = append(in.workloads, &workload{document: document, owner: owner, prototype: pod, replicas: 1})
 	}
 	return nil
 }
@@ -62,7 +62,7 @@ func (in *input) readDeployment(document *manifest.Document, deployment *appsv1.
 	w, err := in.addWorkload(document, deployment, &deployment.Spec.Template, deployment.Spec.Selector, deployment.Spec.Replicas)
 	if err == nil {
 		// Rules with matchLabelKeys rely on this label to tell one Deployment's pods from another's.
-		addLabels(w.model, map[string]string{appsv1.DefaultDeploymentUniqueLabelKey: fmt.Sprintf("w%d", len(in.workloads))})
+		addLabels(w.prototype, map[string]string{appsv1.DefaultDeploymentUniqueLabelKey: fmt.Sprintf("w%d", len(in.workloads))})
 	}
 	return err
 }
@@ -102,7 +102,7 @@ func (in *input) readJob(document *manifest.Document, job *batchv1.Job) error {
 	}
 	w, err := in.addWorkload(document, job, &job.Spec.Template, job.Spec.Selector, new(runningPods(job)))
 	if err == nil {
-		addLabels(w.model, map[string]string{batchv1.JobNameLabel: job.Name, "job-name": job.Name})
+		addLabels(w.prototype, map[string]string{batchv1.JobNameLabel: job.Name, "job-name": job.Name})
 	}
 	return err
 }
@@ -132,10 +132,10 @@ func (in *input) addWorkload(document *manifest.Document, object metav1.Object, 
 		return nil, err
 	}
 	w := &workload{
-		document: document,
-		owner:    metav1.GetControllerOf(object),
-		model:    podtemplate.Pod(object.GetNamespace(), template),
-		replicas: int(ptr.Deref(replicas, 1)),
+		document:  document,
+		owner:     metav1.GetControllerOf(object),
+		prototype: podtemplate.Pod(object.GetNamespace(), template),
+		replicas:  int(ptr.Deref(replicas, 1)),
 	}
 	in.workloads = append(in.workloads, w)
 	in.shapes[objectKey{document.Kind, document.Namespace, document.Name}] = buffer.Shape{Template: template, Replicas: int32(w.replicas)}
@@ -158,6 +158,6 @@ func (in *input) counted(w *workload) bool {
 		return owner != w.document && owner.APIVersion == w.owner.APIVersion
 	}
 	// A dump of Deployments and Pods lacks the ReplicaSets between them, but their names tell.
-	deployment, hashed := strings.CutSuffix(w.owner.Name, "-"+w.model.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+	deployment, hashed := strings.CutSuffix(w.owner.Name, "-"+w.prototype.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
 	return hashed && w.owner.Kind == "ReplicaSet" && in.seen[objectKey{"Deployment", namespace, deployment}] != nil
 }

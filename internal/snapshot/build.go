@@ -1,10 +1,11 @@
-// Package snapshot turns Kubernetes objects into the engine's snapshot. Build does so from plain lists;
-// State keeps those lists current from informers and adds what only a running controller knows.
+// Package snapshot turns Kubernetes objects into the engine's snapshot, whether they come from informers, from lists,
+// from files or from a replay.
 package snapshot
 
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -13,12 +14,12 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/engine/provisioning"
 )
 
 // Objects are the parts of a cluster that decisions depend on, in any order.
@@ -35,7 +36,7 @@ type Objects struct {
 	StorageClasses []*storagev1.StorageClass
 	CSINodes       []*storagev1.CSINode
 	Budgets        []*policyv1.PodDisruptionBudget
-	Removing       sets.Set[string]
+	Attachments    []*storagev1.VolumeAttachment
 }
 
 // Machines says what a class can launch, by filling a Pool's InstanceTypes, Choices and Unusable.
@@ -45,7 +46,10 @@ type Machines func(class *awsv1.EC2NodeClass) model.Pool
 func Build(objects Objects, machines Machines, now time.Time) *model.Snapshot {
 	snapshot := &model.Snapshot{
 		Pools:           buildPools(objects, machines),
-		Nodes:           buildNodes(objects, objects.Removing),
+		Nodes:           buildNodes(objects),
+		Now:             now,
+		Classes:         sorted(objects.Classes),
+		PDBs:            objects.Budgets,
 		Daemons:         buildDaemons(objects),
 		NamespaceLabels: make(map[string]map[string]string, len(objects.Namespaces)),
 		Storage:         buildStorage(objects),
@@ -53,18 +57,16 @@ func Build(objects Objects, machines Machines, now time.Time) *model.Snapshot {
 	for _, namespace := range objects.Namespaces {
 		snapshot.NamespaceLabels[namespace.Name] = namespace.Labels
 	}
-	snapshot.Pending = unscheduled(objects.Pods, now)
-	budgets := eligibility.NewPDBs(objects.Budgets)
-	for _, node := range snapshot.Nodes {
-		if !node.Removing {
-			continue
+	for _, pod := range objects.Pods {
+		if pod.Spec.NodeName == "" {
+			snapshot.Unbound = append(snapshot.Unbound, pod)
 		}
-		// Nothing keeps a pod on an instance that EC2 takes back.
-		reclaimed := node.Claim != nil && node.Claim.Annotations[model.AnnotationReclaimTime] != ""
-		for _, pod := range node.Pods {
-			if model.Movable(pod) && (reclaimed || !budgets.Stuck(pod, now)) {
-				snapshot.Pending = append(snapshot.Pending, pod)
-			}
+	}
+	snapshot.Pending = provisioning.Unscheduled(snapshot.Unbound, now)
+	pdbs := sync.OnceValue(func() *eligibility.PDBs { return eligibility.NewPDBs(objects.Budgets) })
+	for i := range snapshot.Nodes {
+		if node := &snapshot.Nodes[i]; node.Removing {
+			snapshot.Pending = append(snapshot.Pending, pdbs().Displaced(node, now)...)
 		}
 	}
 	slices.SortFunc(snapshot.Pending, byName)
@@ -86,18 +88,24 @@ func buildPools(objects Objects, machines Machines) []model.Pool {
 		class := classes[reference.Name]
 		if class != nil {
 			pool = machines(class)
+			pool.Version = 31 * model.Version(class)
 		}
 		pool.NodePool = nodePool
+		pool.Version += model.Version(nodePool)
 		pool.Unusable = cmp.Or(poolProblem(nodePool), ClassProblem(reference.Name, class), pool.Unusable)
 		pools = append(pools, pool)
 	}
 	return pools
 }
 
-func buildNodes(objects Objects, marked sets.Set[string]) []model.Node {
+func buildNodes(objects Objects) []model.Node {
 	nodes := make([]model.Node, 0, len(objects.Nodes))
 	claimed := map[string]int{}
+	claims := map[string]string{}
 	for _, claim := range objects.Claims {
+		if id := claim.Status.ProviderID; id != "" {
+			claims[id] = claim.Name
+		}
 		if !claim.Spec.NodeClassRef.IsEC2NodeClass() {
 			continue
 		}
@@ -111,7 +119,7 @@ func buildNodes(objects Objects, marked sets.Set[string]) []model.Node {
 		i, ok := claimed[node.Spec.ProviderID]
 		if !ok || nodes[i].Node != nil {
 			i = len(nodes)
-			nodes = append(nodes, model.Node{Name: node.Name})
+			nodes = append(nodes, model.Node{Name: node.Name, ClaimedBy: claims[node.Spec.ProviderID]})
 		}
 		nodes[i].Node = node
 		nodes[i].Removing = nodes[i].Removing || node.DeletionTimestamp != nil
@@ -122,6 +130,11 @@ func buildNodes(objects Objects, marked sets.Set[string]) []model.Node {
 			nodes[i].Pods = append(nodes[i].Pods, pod)
 		}
 	}
+	for _, attachment := range objects.Attachments {
+		if i, ok := joined[attachment.Spec.NodeName]; ok && attachment.Spec.Source.PersistentVolumeName != nil {
+			nodes[i].Attachments = append(nodes[i].Attachments, *attachment.Spec.Source.PersistentVolumeName)
+		}
+	}
 	for _, csiNode := range objects.CSINodes {
 		if i, ok := joined[csiNode.Name]; ok {
 			nodes[i].VolumeLimits = volumeLimits(csiNode)
@@ -129,7 +142,6 @@ func buildNodes(objects Objects, marked sets.Set[string]) []model.Node {
 	}
 	for i := range nodes {
 		slices.SortFunc(nodes[i].Pods, byName)
-		nodes[i].Removing = nodes[i].Removing || marked.Has(nodes[i].Name)
 	}
 	slices.SortFunc(nodes, func(a, b model.Node) int { return cmp.Compare(a.Name, b.Name) })
 	return nodes

@@ -50,7 +50,7 @@ type Impact struct {
 	Mismatches map[string]string
 	Caveats    []string
 
-	method eligibility.Method
+	method eligibility.Cause
 }
 
 // EditPool previews an edit of a pool. If the same apply first creates or edits classes, they shape the new nodes.

@@ -39,7 +39,7 @@ func (c Cluster) EditBudgets(edit Edit, drifting func(claim string) bool) (Waiti
 	}); len(names) > 0 {
 		waiting.Pace = paceOf(pool, len(names), size, c.Now)
 	}
-	lifted := func(method eligibility.Method) bool {
+	lifted := func(method eligibility.Cause) bool {
 		open := func(pool *v1.NodePool) bool {
 			return eligibility.PolicyOf(pool).Allowance(method.Reason(), eligibility.Usage{Nodes: size}, c.Now).Nodes > 0
 		}
@@ -53,7 +53,7 @@ func (c Cluster) EditBudgets(edit Edit, drifting func(claim string) bool) (Waiti
 		if eligibility.PoolName(node) != pool.Name {
 			continue
 		}
-		due := []eligibility.Method{eligibility.Underutilized}
+		due := []eligibility.Cause{eligibility.Underutilized}
 		if eligibility.IsEmpty(node) {
 			due[0] = eligibility.Empty
 		}
@@ -63,7 +63,7 @@ func (c Cluster) EditBudgets(edit Edit, drifting func(claim string) bool) (Waiti
 		if condition.IsTrue(node.Claim, v1.ConditionDrifted) {
 			due = slices.Insert(due, 0, eligibility.Drifted)
 		}
-		switch first := slices.IndexFunc(due, func(method eligibility.Method) bool { return lifted(method) && rules.Node(node, method) == nil }); {
+		switch first := slices.IndexFunc(due, func(method eligibility.Cause) bool { return lifted(method) && rules.Node(node, method) == nil }); {
 		case first < 0:
 		case due[first] == eligibility.Underutilized:
 			request.Candidates = append(request.Candidates, node.Name)

@@ -23,7 +23,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
-	"joiner.dev/joiner/controller/outcomes"
 	"joiner.dev/joiner/controller/services"
 	"joiner.dev/joiner/controller/state"
 	"joiner.dev/joiner/controller/telemetry/events"
@@ -78,9 +77,7 @@ func New(tb testing.TB) *World {
 // Restart replaces what a controller keeps in memory with what its informers had shown.
 func (w *World) Restart() {
 	old := w.Cluster
-	w.Outcomes = outcomes.NewLog(w.Time)
 	w.Cluster = state.NewState(w.Time, func(*awsv1.EC2NodeClass) model.Pool { return model.Pool{InstanceTypes: w.Types} })
-	w.Cluster.Extend(w.Outcomes.Amend)
 	if old == nil {
 		return
 	}

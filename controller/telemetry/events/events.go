@@ -11,25 +11,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"joiner.dev/joiner/internal/engine/model"
 )
 
 // Source is the component that events name. It is Karpenter's, so that existing filters keep working.
 const Source = "karpenter"
 
 const defaultEvery = 2 * time.Minute
-
-// Event is something that a person describing Object should see.
-type Event struct {
-	Object  client.Object
-	Warning bool
-	Reason  string
-	Message string
-	// Key says which events of this reason are repeats of each other. By default they are those with
-	// the same object and message.
-	Key string
-	// Every is how long repeats are dropped; two minutes by default.
-	Every time.Duration
-}
 
 // Sink receives the events that are not repeats. client-go's record.EventRecorder is one.
 type Sink interface {
@@ -53,16 +42,16 @@ func NewRecorder(sink Sink, clock clock.PassiveClock) *Recorder {
 
 // Normal publishes an ordinary event.
 func (r *Recorder) Normal(object client.Object, reason, format string, args ...any) {
-	r.Publish(Event{Object: object, Reason: reason, Message: fmt.Sprintf(format, args...)})
+	r.Publish(model.Event{Object: object, Reason: reason, Message: fmt.Sprintf(format, args...)})
 }
 
 // Warning publishes an event that calls for attention.
 func (r *Recorder) Warning(object client.Object, reason, format string, args ...any) {
-	r.Publish(Event{Object: object, Warning: true, Reason: reason, Message: fmt.Sprintf(format, args...)})
+	r.Publish(model.Event{Object: object, Warning: true, Reason: reason, Message: fmt.Sprintf(format, args...)})
 }
 
 // Publish publishes the event unless it is a repeat, and reports whether it did. It never blocks.
-func (r *Recorder) Publish(event Event) bool {
+func (r *Recorder) Publish(event model.Event) bool {
 	if r == nil || !r.admit(event) {
 		return false
 	}
@@ -74,7 +63,7 @@ func (r *Recorder) Publish(event Event) bool {
 	return true
 }
 
-func (r *Recorder) admit(event Event) bool {
+func (r *Recorder) admit(event model.Event) bool {
 	key := event.Key
 	if key == "" {
 		object := event.Object

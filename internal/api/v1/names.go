@@ -50,6 +50,9 @@ const (
 	ConditionValidationSucceeded = "ValidationSucceeded"
 )
 
+// ReasonNodeNotFound is that of a claim's Registered condition until its Node has been seen.
+const ReasonNodeNotFound = "NodeNotFound"
+
 // Conditions of a pool.
 const (
 	ConditionNodeClassReady          = "NodeClassReady"

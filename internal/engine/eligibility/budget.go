@@ -132,7 +132,7 @@ func (p *Policy) limit(reason v1.DisruptionReason, nodes int, now time.Time) (li
 	inWindow := len(p.windows) == 0
 	for _, w := range p.windows {
 		open, next := w.at(now)
-		inWindow, change = inWindow || open, Earliest(change, next)
+		inWindow, change = inWindow || open, model.Earliest(change, next)
 	}
 	if !inWindow {
 		return 0, -1, change
@@ -143,7 +143,7 @@ func (p *Policy) limit(reason v1.DisruptionReason, nodes int, now time.Time) (li
 		}
 		if b.window != nil {
 			open, next := b.window.at(now)
-			if change = Earliest(change, next); !open {
+			if change = model.Earliest(change, next); !open {
 				continue
 			}
 		}
@@ -196,7 +196,7 @@ func (p *Policy) Spans(reason v1.DisruptionReason, nodes int, from, to time.Time
 	var spans []Span
 	for from.Before(to) {
 		limit, _, change := p.limit(reason, nodes, from)
-		end := Earliest(change, to)
+		end := model.Earliest(change, to)
 		if last := len(spans) - 1; last >= 0 && spans[last].Limit == limit {
 			spans[last].To = end
 		} else {

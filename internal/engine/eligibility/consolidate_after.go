@@ -63,7 +63,7 @@ func (p *Policy) consolidateAfter() (time.Duration, bool) {
 	return cmp.Or(p.pool.Spec.Disruption.ConsolidateAfter, "0s").Value()
 }
 
-func (p *Policy) consolidates(node *model.Node, method Method) *Blocker {
+func (p *Policy) consolidates(node *model.Node, cause Cause) *Blocker {
 	name := p.pool.Name
 	if p.pool.IsStatic() {
 		return block(ReasonConsolidationOff, time.Time{}, "pool %s keeps a fixed number of nodes; lower its replicas to remove one", name)
@@ -72,21 +72,28 @@ func (p *Policy) consolidates(node *model.Node, method Method) *Blocker {
 		return block(ReasonConsolidationOff, time.Time{}, "pool %s has consolidateAfter: Never", name)
 	}
 	tenant := firstTenant(node)
-	if tenant != nil && method == Empty {
+	if tenant != nil && cause == Empty {
 		return block(ReasonNotEmpty, time.Time{}, "the node runs pod %s", podName(tenant))
 	}
-	if method == Underutilized && p.pool.Spec.Disruption.ConsolidationPolicy == v1.ConsolidationPolicyWhenEmpty {
+	if cause == Underutilized && p.pool.Spec.Disruption.ConsolidationPolicy == v1.ConsolidationPolicyWhenEmpty {
 		return block(ReasonConsolidationOff, time.Time{}, "pool %s has consolidationPolicy: WhenEmpty, so a node stays while it runs pods", name)
 	}
 	return nil
 }
 
-func (p *Policy) settled(node *model.Node, now time.Time) *Blocker {
-	after, _ := p.consolidateAfter()
+// ConsolidatableAt is when the node's pods will have been still for its pool's consolidateAfter. It returns false
+// where consolidation is off.
+func (p *Policy) ConsolidatableAt(node *model.Node) (time.Time, bool) {
+	after, finite := p.consolidateAfter()
 	if after == 0 {
-		return nil
+		return time.Time{}, finite && !p.pool.IsStatic()
 	}
-	if until := lastActivity(node).Add(after); now.Before(until) {
+	return lastActivity(node).Add(after), !p.pool.IsStatic()
+}
+
+func (p *Policy) settled(node *model.Node, now time.Time) *Blocker {
+	if until, _ := p.ConsolidatableAt(node); now.Before(until) {
+		after, _ := p.consolidateAfter()
 		return block(ReasonRecentPods, until, "the node's pods changed less than consolidateAfter (%s) ago; it may go from %s", after, timestamp(until))
 	}
 	return nil

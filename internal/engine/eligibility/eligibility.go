@@ -1,10 +1,14 @@
-// Package eligibility says whether a node may be disrupted voluntarily, and how many of a pool's nodes may
-// go at once. It is pure, and every blocker names its cause and the way out.
+// Package eligibility says whether a node may be disrupted voluntarily, and how many of a pool's nodes may go at once.
+//
+// Rules answers both for one snapshot. What keeps a node is a Blocker: a local volume, do-not-disrupt, a
+// PodDisruptionBudget, consolidateAfter or a rollout. A pool's budgets, parsed into a Policy, give an Allowance. Every
+// blocker names its cause and the way out, and says when time alone may lift it.
 package eligibility
 
 import (
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,30 +20,30 @@ import (
 	"joiner.dev/joiner/internal/engine/model"
 )
 
-// Method is a ground for voluntary disruption.
-type Method string
+// Cause is a ground for voluntary disruption.
+type Cause string
 
-// The voluntary methods.
+// The voluntary causes.
 const (
-	Empty         Method = "Empty"
-	Underutilized Method = "Underutilized"
-	Drifted       Method = "Drifted"
+	Empty         Cause = "Empty"
+	Underutilized Cause = "Underutilized"
+	Drifted       Cause = "Drifted"
 	// Expiring replaces a node ahead of its expireAfter.
-	Expiring Method = "Expiring"
+	Expiring Cause = "Expiring"
 	// PoolDeleted moves the pods of a deleted or retiring pool's node to other pools.
-	PoolDeleted Method = "PoolDeleted"
+	PoolDeleted Cause = "PoolDeleted"
 )
 
-// Reason is the budget reason that the method counts under.
-func (m Method) Reason() v1.DisruptionReason {
-	if m == Expiring || m == PoolDeleted {
+// Reason is the budget reason that the cause counts under.
+func (c Cause) Reason() v1.DisruptionReason {
+	if c == Expiring || c == PoolDeleted {
 		return v1.DisruptionReasonDrifted
 	}
-	return v1.DisruptionReason(m)
+	return v1.DisruptionReason(c)
 }
 
-// Consolidates tells the methods that save money from those that replace a node at any price.
-func (m Method) Consolidates() bool { return m == Empty || m == Underutilized }
+// Consolidates tells the causes that save money from those that replace a node at any price.
+func (c Cause) Consolidates() bool { return c == Empty || c == Underutilized }
 
 // Why a node may not be disrupted.
 const (
@@ -71,7 +75,7 @@ func block(code model.ReasonCode, until time.Time, format string, args ...any) *
 // Rules answers for one snapshot at one moment. It is not safe for concurrent use.
 type Rules struct {
 	snapshot *model.Snapshot
-	pdbs     *PDBs
+	pdbs     func() *PDBs
 	now      time.Time
 	policies map[string]*Policy
 	usage    map[string]Usage
@@ -84,10 +88,17 @@ type Rules struct {
 
 // New prepares the rules for a snapshot.
 func New(snapshot *model.Snapshot, pdbs []*policyv1.PodDisruptionBudget, now time.Time) *Rules {
+	r := NewIndexed(snapshot, sync.OnceValue(func() *PDBs { return NewPDBs(pdbs) }))
+	r.now = now
+	return r
+}
+
+// NewIndexed is New at the snapshot's time, for a caller that shares one index of the PodDisruptionBudgets.
+func NewIndexed(snapshot *model.Snapshot, pdbs func() *PDBs) *Rules {
 	r := &Rules{
 		snapshot: snapshot,
-		pdbs:     NewPDBs(pdbs),
-		now:      now,
+		pdbs:     pdbs,
+		now:      snapshot.Now,
 		policies: make(map[string]*Policy, len(snapshot.Pools)),
 		usage:    make(map[string]Usage, len(snapshot.Pools)),
 		outlooks: map[string][]Span{},
@@ -119,45 +130,45 @@ func (r *Rules) Policy(pool string) *Policy { return r.policies[pool] }
 // Usage counts the named pool's nodes as its budgets see them.
 func (r *Rules) Usage(pool string) Usage { return r.usage[pool] }
 
-// Allowance says how many more of the pool's nodes the method may take now.
-func (r *Rules) Allowance(pool string, method Method) Allowance {
+// Allowance says how many more of the pool's nodes may go now for the cause.
+func (r *Rules) Allowance(pool string, cause Cause) Allowance {
 	policy := r.policies[pool]
 	if policy == nil {
 		return Allowance{Blocker: block(ReasonUnmanaged, time.Time{}, "pool %q does not exist", pool)}
 	}
-	return policy.Allowance(method.Reason(), r.usage[pool], r.now)
+	return policy.Allowance(cause.Reason(), r.usage[pool], r.now)
 }
 
-// Node returns nil if nothing but a budget could keep the method from taking the node.
-func (r *Rules) Node(node *model.Node, method Method) *Blocker {
+// Node returns nil if nothing but a budget could keep the node from going for that cause.
+func (r *Rules) Node(node *model.Node, cause Cause) *Blocker {
 	policy := r.policies[PoolName(node)]
 	switch {
 	case policy == nil:
 		return block(ReasonUnmanaged, time.Time{}, "the node belongs to no pool")
-	case method == PoolDeleted && !r.GoesWithPool(node):
+	case cause == PoolDeleted && !r.GoesWithPool(node):
 		return block(ReasonUnmanaged, time.Time{}, "the node does not go with a deleted pool")
-	case method != PoolDeleted && v1.IsLeaving(policy.pool) || leaving(node):
+	case cause != PoolDeleted && v1.IsLeaving(policy.pool) || leaving(node):
 		return block(ReasonRemoving, time.Time{}, "the node is already being removed")
 	case !initialized(node):
 		return block(ReasonNotInitialized, time.Time{}, "the node is not initialized yet; its claim's conditions say what it waits for")
-	case r.mustGo(node, method):
+	case r.mustGo(node, cause):
 		return r.localVolume(node) // What protects its pods holds the drain instead.
 	}
-	if method.Consolidates() {
-		if blocker := policy.consolidates(node, method); blocker != nil {
+	if cause.Consolidates() {
+		if blocker := policy.consolidates(node, cause); blocker != nil {
 			return blocker
 		}
 	}
-	if blocker := r.Protection(node, method); blocker != nil {
+	if blocker := r.Protection(node, cause); blocker != nil {
 		return blocker
 	}
-	if !method.Consolidates() {
+	if !cause.Consolidates() {
 		return nil
 	}
 	if blocker := policy.settled(node, r.now); blocker != nil {
 		return blocker
 	}
-	if method == Underutilized {
+	if cause == Underutilized {
 		return r.rollout(node)
 	}
 	return nil
@@ -166,14 +177,14 @@ func (r *Rules) Node(node *model.Node, method Method) *Blocker {
 // Protection is the part of Node that users rely on for safety: local volumes, do-not-disrupt in both forms,
 // PodDisruptionBudgets and, against consolidation, pods with no controller. A claim's terminationGracePeriod lets
 // drift, and only drift, pass what protects pods.
-func (r *Rules) Protection(node *model.Node, method Method) *Blocker {
+func (r *Rules) Protection(node *model.Node, cause Cause) *Blocker {
 	if blocker := r.localVolume(node); blocker != nil {
 		return blocker
 	}
-	if !r.mustGo(node, method) && node.Node != nil && node.Node.Annotations[v1.AnnotationDoNotDisrupt] == "true" {
+	if !r.mustGo(node, cause) && node.Node != nil && node.Node.Annotations[v1.AnnotationDoNotDisrupt] == "true" {
 		return block(ReasonDoNotDisrupt, time.Time{}, "the node is annotated %s=true; remove the annotation to let it go", v1.AnnotationDoNotDisrupt)
 	}
-	if r.overridesPods(node, method) {
+	if r.overridesPods(node, cause) {
 		return nil
 	}
 	for _, pod := range node.Pods {
@@ -181,7 +192,7 @@ func (r *Rules) Protection(node *model.Node, method Method) *Blocker {
 			return blocker
 		}
 	}
-	if method.Consolidates() {
+	if cause.Consolidates() {
 		for _, pod := range node.Pods {
 			if blocker := NoController(pod); blocker != nil {
 				return blocker
@@ -189,17 +200,17 @@ func (r *Rules) Protection(node *model.Node, method Method) *Blocker {
 		}
 	}
 	for _, pod := range node.Pods {
-		if blocker := r.pdbs.Blocks(pod); blocker != nil {
+		if blocker := r.pdbs().Blocks(pod); blocker != nil {
 			return blocker
 		}
 	}
-	_, blocker := r.currentAccount().with(method, node)
+	_, blocker := r.currentAccount().with(cause, node)
 	return blocker
 }
 
 // overridesPods is false while the pool names another class than the claim, so that renaming a class ends no protected pod.
-func (r *Rules) overridesPods(node *model.Node, method Method) bool {
-	if method != Drifted || node.Claim == nil || node.Claim.Spec.TerminationGracePeriod == "" {
+func (r *Rules) overridesPods(node *model.Node, cause Cause) bool {
+	if cause != Drifted || node.Claim == nil || node.Claim.Spec.TerminationGracePeriod == "" {
 		return false
 	}
 	policy := r.policies[PoolName(node)]
@@ -207,9 +218,9 @@ func (r *Rules) overridesPods(node *model.Node, method Method) bool {
 }
 
 // mustGo is true for a deleted pool's node. That of a retiring pool keeps every protection.
-func (r *Rules) mustGo(node *model.Node, method Method) bool {
+func (r *Rules) mustGo(node *model.Node, cause Cause) bool {
 	policy := r.policies[PoolName(node)]
-	return method == PoolDeleted && policy != nil && policy.pool.DeletionTimestamp != nil
+	return cause == PoolDeleted && policy != nil && policy.pool.DeletionTimestamp != nil
 }
 
 // GoesWithPool reports whether the node goes with its deleted or retiring pool.
@@ -235,6 +246,9 @@ func firstTenant(node *model.Node) *corev1.Pod {
 	}
 	return nil
 }
+
+// Serving reports whether the node is initialized and Ready.
+func Serving(node *model.Node) bool { return node.Is(v1.ConditionInitialized) && Ready(node.Node) }
 
 // PoolName is the name of the node's pool, or empty.
 func PoolName(node *model.Node) string {
@@ -263,14 +277,6 @@ func initialized(node *model.Node) bool {
 
 func leaving(node *model.Node) bool {
 	return node.Removing || node.Claim.DeletionTimestamp != nil || node.Node != nil && node.Node.DeletionTimestamp != nil
-}
-
-// Earliest returns the earlier of two times, where zero means never.
-func Earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }
 
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -127,8 +127,8 @@ func TestWhatKeepsANode(t *testing.T) {
 			f := newFixture()
 			test.edit(f)
 			var got codes
-			for i, method := range []Method{Underutilized, Drifted, Expiring} {
-				if blocker := f.rules().Node(&f.node, method); blocker != nil {
+			for i, cause := range []Cause{Underutilized, Drifted, Expiring} {
+				if blocker := f.rules().Node(&f.node, cause); blocker != nil {
 					got[i] = blocker.Code
 				}
 			}

@@ -39,21 +39,21 @@ func (r *Rules) currentAccount() *PDBAccount {
 }
 
 // Take adds the nodes to the count, unless a budget cannot spare their pods as well.
-func (t *PDBAccount) Take(method Method, nodes ...*model.Node) *Blocker {
-	more, blocker := t.with(method, nodes...)
+func (t *PDBAccount) Take(cause Cause, nodes ...*model.Node) *Blocker {
+	more, blocker := t.with(cause, nodes...)
 	for budget, pods := range more {
 		t.lost[budget] += pods
 	}
 	return blocker
 }
 
-func (t *PDBAccount) with(method Method, nodes ...*model.Node) (losses, *Blocker) {
+func (t *PDBAccount) with(cause Cause, nodes ...*model.Node) (losses, *Blocker) {
 	more := losses{}
 	for _, node := range nodes {
 		for _, pod := range node.Pods {
 			for _, budget := range t.budgets(pod) {
 				key := budget.PodDisruptionBudget
-				if more[key]++; t.lost[key]+more[key] > budget.Status.DisruptionsAllowed && !t.rules.overridesPods(node, method) {
+				if more[key]++; t.lost[key]+more[key] > budget.Status.DisruptionsAllowed && !t.rules.overridesPods(node, cause) {
 					return nil, block(ReasonPDB, time.Time{}, "pod %s tolerates the taint of a draining node and would end with it, which PodDisruptionBudget %s/%s does not allow now; narrow the pod's tolerations, or relax the budget",
 						podName(pod), budget.Namespace, budget.Name)
 				}
@@ -65,11 +65,11 @@ func (t *PDBAccount) with(method Method, nodes ...*model.Node) (losses, *Blocker
 
 // budgets returns those that the pod's end would draw on without an eviction.
 func (t *PDBAccount) budgets(pod *corev1.Pod) []pdb {
-	if len(t.rules.pdbs.index) == 0 || pod.DeletionTimestamp != nil || !LeftByDrain(pod) || !model.Movable(pod) {
+	if len(t.rules.pdbs().index) == 0 || pod.DeletionTimestamp != nil || !LeftByDrain(pod) || !model.Movable(pod) {
 		return nil
 	}
 	var budgets []pdb
-	for _, budget := range t.rules.pdbs.matching(pod) {
+	for _, budget := range t.rules.pdbs().matching(pod) {
 		if !budget.waives(pod) {
 			budgets = append(budgets, budget)
 		}

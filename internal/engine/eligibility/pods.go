@@ -155,6 +155,18 @@ func (p *PDBs) Blocks(pod *corev1.Pod) *Blocker {
 	return block(ReasonPDB, time.Time{}, "PodDisruptionBudget %s/%s allows no eviction of pod %s now; add a replica, repair its unready pods or relax the budget", budget.Namespace, budget.Name, pod.Name)
 }
 
+// Displaced returns the pods of a node that is being removed for which room should be found.
+func (p *PDBs) Displaced(node *model.Node, now time.Time) []*corev1.Pod {
+	// Nothing keeps a pod on an instance that EC2 takes back.
+	if node.Claim != nil && node.Claim.Annotations[model.AnnotationReclaimTime] != "" {
+		return node.MovablePods()
+	}
+	return slices.DeleteFunc(node.MovablePods(), func(pod *corev1.Pod) bool { return p.Stuck(pod, now) })
+}
+
+// Covers reports whether any PodDisruptionBudget selects the pod.
+func (p *PDBs) Covers(pod *corev1.Pod) bool { return len(p.matching(pod)) > 0 }
+
 // Stuck reports whether a drain would wait on the pod with no end in sight, so that launching
 // capacity for it would be a waste.
 func (p *PDBs) Stuck(pod *corev1.Pod, now time.Time) bool {

@@ -58,10 +58,10 @@ func TestWhichVolumesKeepANode(t *testing.T) {
 	} {
 		f := newFixture()
 		test.edit(f)
-		for _, method := range []Method{Empty, Underutilized, Drifted, Expiring, PoolDeleted} {
-			blocker := f.rules().Protection(&f.node, method)
+		for _, cause := range []Cause{Empty, Underutilized, Drifted, Expiring, PoolDeleted} {
+			blocker := f.rules().Protection(&f.node, cause)
 			if held := blocker != nil && blocker.Code == ReasonLocalVolume && strings.Contains(blocker.Message, "shop/cart-1-data"); held != test.held {
-				t.Errorf("%s, %s: got %+v", name, method, blocker)
+				t.Errorf("%s, %s: got %+v", name, cause, blocker)
 			}
 		}
 	}
@@ -88,9 +88,9 @@ func TestALocalVolumeKeepsTheNodeOfAPoolThatIsRemoved(t *testing.T) {
 func TestOnlyConsolidationSparesAPodWithNoController(t *testing.T) {
 	f := newFixture()
 	f.pod.OwnerReferences[0].Controller = nil
-	for method, want := range map[Method]model.ReasonCode{Empty: ReasonNoController, Underutilized: ReasonNoController, Drifted: "", Expiring: ""} {
-		if got := f.rules().Protection(&f.node, method); (got == nil) != (want == "") || got != nil && got.Code != want {
-			t.Errorf("%s: got %+v, want %q", method, got, want)
+	for cause, want := range map[Cause]model.ReasonCode{Empty: ReasonNoController, Underutilized: ReasonNoController, Drifted: "", Expiring: ""} {
+		if got := f.rules().Protection(&f.node, cause); (got == nil) != (want == "") || got != nil && got.Code != want {
+			t.Errorf("%s: got %+v, want %q", cause, got, want)
 		}
 	}
 	f.pod.Status.Phase = corev1.PodSucceeded

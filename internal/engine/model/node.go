@@ -3,9 +3,11 @@ package model
 import (
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
 )
 
@@ -30,6 +32,14 @@ type Node struct {
 	Removing bool
 	// Unsettled keeps consolidation from moving pods to the node.
 	Unsettled bool
+	// Attachments name the PersistentVolumes that are attached to the node.
+	Attachments []string
+	// ClaimedBy is set for a Node whose claim is not in Claim: it is another provider's, or has a second Node.
+	ClaimedBy string
+	// Live is set if the node, its pods and what protects them have just been read from the API server.
+	Live bool
+	// Busy is set while a background task for the node is under way.
+	Busy bool
 }
 
 func (n *Node) Initialized() bool {
@@ -88,3 +98,69 @@ func NodePrice(s *Snapshot, n *Node) (float64, bool) {
 
 // AnnotationReclaimTime says on a claim when EC2 will take its instance back.
 const AnnotationReclaimTime = "joiner.dev/reclaim-time"
+
+// RetiringTaint returns the taint of RetiringTaintKey.
+func RetiringTaint() corev1.Taint {
+	return corev1.Taint{Key: RetiringTaintKey, Effect: corev1.TaintEffectPreferNoSchedule}
+}
+
+// Is reports whether the node has a claim on which the condition is True.
+func (n *Node) Is(conditionType string) bool {
+	return n.Claim != nil && condition.IsTrue(n.Claim, conditionType)
+}
+
+// Deleted reports whether the node, which is nil once gone, is past calling back.
+func (n *Node) Deleted() bool {
+	return n == nil || n.Claim == nil || n.Claim.DeletionTimestamp != nil || n.Node != nil && n.Node.DeletionTimestamp != nil
+}
+
+// MovablePods returns the pods that need a place elsewhere when the node goes.
+func (n *Node) MovablePods() []*corev1.Pod {
+	var pods []*corev1.Pod
+	for _, pod := range n.Pods {
+		if Movable(pod) {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+// Subject is the claim, or the Node where there is none.
+func (n *Node) Subject() Object {
+	if n.Claim != nil {
+		return n.Claim
+	}
+	return n.Node
+}
+
+// SetTaint adds the taint to the node or removes it.
+func SetTaint(node *corev1.Node, taint corev1.Taint, present bool) {
+	switch has := HasTaint(node, taint); {
+	case present && !has:
+		node.Spec.Taints = append(node.Spec.Taints, taint)
+	case !present && has:
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) })
+	}
+}
+
+// HasTaint reports whether the node, which may be nil, has a taint with that key and effect.
+func HasTaint(node *corev1.Node, taint corev1.Taint) bool {
+	return node != nil && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) })
+}
+
+// AnnotatedTime reads an annotation of a claim, which may be nil. It is zero if there is none that parses.
+func AnnotatedTime(claim *v1.NodeClaim, annotation string) time.Time {
+	if claim == nil || claim.Annotations[annotation] == "" {
+		return time.Time{}
+	}
+	at, _ := time.Parse(time.RFC3339, claim.Annotations[annotation])
+	return at
+}
+
+// Earliest returns the earlier of two times, where zero means never.
+func Earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -1,18 +1,37 @@
 package model
 
 import (
+	"hash/crc32"
+	"slices"
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
 )
 
 // Snapshot is everything that a decision depends on. The engine only reads it, so it may share
 // objects with an informer's cache.
 type Snapshot struct {
-	Pools []Pool
-	Nodes []Node
+	Now     time.Time
+	Pools   []Pool
+	Classes []*awsv1.EC2NodeClass
+	Nodes   []Node
+	// Unbound are all the pods that have no node, in no order.
+	Unbound []*corev1.Pod
+	PDBs    []*policyv1.PodDisruptionBudget
+	// ShiftedZones are those that the cluster is shifted away from.
+	ShiftedZones []string
+	// StatusChecks are EC2's by the name of the claim, as read at StatusChecksAt.
+	StatusChecks   map[string][]StatusCheck
+	StatusChecksAt time.Time
+	// Outcomes are those since the last step.
+	Outcomes []Outcome
 	// Pending are the pods that need a place, including those that must leave a Removing node.
 	Pending []*corev1.Pod
 	// Daemons holds one pod for each DaemonSet; see DaemonPod.
@@ -20,8 +39,17 @@ type Snapshot struct {
 	// NamespaceLabels serves namespace selectors. A namespace that is missing has only its name label.
 	NamespaceLabels map[string]map[string]string
 	Storage         Storage
-	// Hints carries what earlier rounds learned about pending pods.
+	// Hints tell the solver what earlier steps learned about pending pods. A step fills them from its memory.
 	Hints map[types.NamespacedName]Hint
+}
+
+// Size counts the nodes and pods, which is what the work of a pass over the snapshot grows with.
+func (s *Snapshot) Size() int {
+	size := len(s.Nodes) + len(s.Unbound)
+	for i := range s.Nodes {
+		size += len(s.Nodes[i].Pods)
+	}
+	return size
 }
 
 // Pool returns the named pool, or nil. The result points into the snapshot.
@@ -43,6 +71,23 @@ type Pool struct {
 	Choices map[string][]string
 	// Unusable says why the pool cannot launch now, and is empty when it can.
 	Unusable string
+	// Deprioritized ranks the pool below all others, whatever its weight, because its launches have failed.
+	Deprioritized bool
+	// Version changes when the pool or its class is edited.
+	Version int64
+}
+
+// Class returns the named class, or nil.
+func (s *Snapshot) Class(name string) *awsv1.EC2NodeClass {
+	if i := slices.IndexFunc(s.Classes, func(class *awsv1.EC2NodeClass) bool { return class.Name == name }); i >= 0 {
+		return s.Classes[i]
+	}
+	return nil
+}
+
+// Version is a number that changes when the object's spec is edited, or it is replaced by another of its name.
+func Version(object metav1.Object) int64 {
+	return int64(crc32.ChecksumIEEE([]byte(object.GetUID())))<<16 + object.GetGeneration()
 }
 
 // Storage holds the objects behind pods' volumes.

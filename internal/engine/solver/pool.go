@@ -77,6 +77,9 @@ func (p *pool) name() string           { return p.NodePool.Name }
 func (p *pool) taints() []corev1.Taint { return p.NodePool.Spec.Template.Spec.Taints }
 
 func (p *pool) weight() int32 {
+	if p.Deprioritized {
+		return -1
+	}
 	if p.NodePool.Spec.Weight == nil {
 		return 0
 	}

@@ -1,0 +1,115 @@
+package autoscaler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"joiner.dev/joiner/internal/ec2"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"joiner.dev/joiner/controller/kube"
+	"joiner.dev/joiner/controller/services"
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine/action"
+	"joiner.dev/joiner/internal/engine/model"
+)
+
+const (
+	concurrentTasks  = 16
+	concurrentCalls  = 32
+	concurrentDrains = 100
+)
+
+// Instances is what the actions need of EC2.
+type Instances interface {
+	Get(ctx context.Context, id string) (*ec2.Instance, error)
+	InstanceOf(ctx context.Context, claim *v1.NodeClaim) (*ec2.Instance, error)
+	Terminate(ctx context.Context, id string) error
+}
+
+// Executor carries out the engine's tasks. It is safe for concurrent use.
+type Executor struct {
+	svc       *services.Services
+	instances Instances
+}
+
+// NewExecutor returns an Executor.
+func NewExecutor(svc *services.Services, instances Instances) *Executor {
+	return &Executor{svc: svc, instances: instances}
+}
+
+// Run carries out the task's actions in order, and stops at the first that fails.
+func (e *Executor) Run(ctx context.Context, task action.Task) error {
+	for _, next := range task.Actions {
+		if err := e.do(ctx, next); err != nil {
+			return err
+		}
+	}
+	for _, event := range task.Events {
+		e.svc.Events.Publish(event)
+	}
+	return nil
+}
+
+func (e *Executor) do(ctx context.Context, next action.Action) error {
+	switch a := next.(type) {
+	case action.CreateClaims:
+		return e.createClaims(ctx, a)
+	case action.DeleteClaims:
+		return each(a.Claims, func(_ int, claim *v1.NodeClaim) error {
+			return kube.DeleteClaim(ctx, e.svc, claim, a.Reason, a.IfUnchanged)
+		})
+	case action.SetDeadline:
+		return e.setDeadline(ctx, a)
+	case action.SetConditions:
+		return e.setConditions(ctx, a.Claim, a.Conditions...)
+	case action.MarkDisrupted:
+		return each(a.Nodes, func(_ int, node model.Node) error { return e.markDisrupted(ctx, node, a) })
+	case action.UnmarkDisrupted:
+		return each(a.Nodes, func(_ int, node model.Node) error { return e.unmarkDisrupted(ctx, node) })
+	case action.SetRetiring:
+		return each(a.Nodes, func(_ int, node *corev1.Node) error { return e.taint(ctx, node, model.RetiringTaint(), a.Retiring) })
+	case action.AnnotatePool:
+		return e.annotatePool(ctx, a)
+	case action.DeleteUnused:
+		return e.deleteUnused(ctx, a.Object)
+	case action.Cordon:
+		return e.cordon(ctx, a.Node)
+	case action.EvictPods:
+		return e.evictPods(ctx, a)
+	case action.CheckInstance:
+		e.checkInstance(ctx, a.Node)
+		return nil
+	case action.Terminate:
+		return e.terminate(ctx, a.Node)
+	}
+	return fmt.Errorf("no executor for the action %T", next)
+}
+
+// each calls do for every item, several at a time. An object that has gone needs nothing done, and an error that
+// repeats is given once.
+func each[T any](items []T, do func(int, T) error) error {
+	var group errgroup.Group
+	group.SetLimit(concurrentCalls)
+	errs := make([]error, len(items))
+	for i, item := range items {
+		group.Go(func() error {
+			errs[i] = client.IgnoreNotFound(do(i, item))
+			return nil
+		})
+	}
+	_ = group.Wait()
+	seen := sets.New[string]()
+	return errors.Join(slices.DeleteFunc(errs, func(err error) bool {
+		if err == nil || seen.Has(err.Error()) {
+			return true
+		}
+		seen.Insert(err.Error())
+		return false
+	})...)
+}

@@ -1,0 +1,50 @@
+package autoscaler
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine/action"
+	"joiner.dev/joiner/internal/engine/disruption"
+	"joiner.dev/joiner/internal/engine/model"
+)
+
+func (e *Executor) annotatePool(ctx context.Context, a action.AnnotatePool) error {
+	// A null removes the annotation.
+	values := map[string]*string{a.Key: nil}
+	if a.Value != "" {
+		values[a.Key] = &a.Value
+	}
+	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"uid": a.Pool.UID, "annotations": values}})
+	if err := e.svc.Client.Patch(ctx, a.Pool.DeepCopy(), client.RawPatch(types.MergePatchType, patch)); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("setting %s on pool %s: %w", a.Key, a.Pool.Name, err)
+	}
+	return nil
+}
+
+func (e *Executor) deleteUnused(ctx context.Context, object model.Object) error {
+	var pools v1.NodePoolList
+	var claims v1.NodeClaimList
+	if err := errors.Join(e.svc.Reader.List(ctx, &pools), e.svc.Reader.List(ctx, &claims)); err != nil {
+		return fmt.Errorf("retiring %s: %w", object.GetName(), err)
+	}
+	if slices.ContainsFunc(pools.Items, func(pool v1.NodePool) bool { return disruption.PoolUses(&pool, object) }) ||
+		slices.ContainsFunc(claims.Items, func(claim v1.NodeClaim) bool { return disruption.ClaimUses(&claim, object) }) {
+		return apierrors.NewConflict(schema.GroupResource{}, object.GetName(), errors.New("it is still in use"))
+	}
+	unchanged := client.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())}
+	if err := e.svc.Client.Delete(ctx, object.DeepCopyObject().(client.Object), unchanged); err != nil {
+		return fmt.Errorf("retiring %s: %w", object.GetName(), err)
+	}
+	e.svc.Events.Normal(object, "Retired", "Deleted, now that nothing uses it")
+	return nil
+}

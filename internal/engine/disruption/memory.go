@@ -1,0 +1,97 @@
+package disruption
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"joiner.dev/joiner/internal/engine/backoff"
+	"joiner.dev/joiner/internal/engine/cycle"
+)
+
+// Memory is what disruption knows beyond a snapshot and the back-offs.
+type Memory struct {
+	Evictions Evictions
+
+	// began is the time of the first step.
+	began time.Time
+	moves []*Move
+	// begun counts the moves so far.
+	begun int
+
+	// merges are those made in stages, under the names of their new nodes.
+	merges map[string]merge
+	// awaited are the nodes that such a merge has left for later. One that then stayed would stay
+	// again, so none is given a second merge.
+	awaited sets.Set[string]
+	// accounted are the nodes whose price a move has answered for, with the drift that they were to cure.
+	accounted map[string]string
+	// lastPool had the last turn at replacement.
+	lastPool string
+	search   searchMemory
+
+	// restUntil is when the methods may next run.
+	restUntil time.Time
+	// deferredChoice is set when they were last left out, so as not to hold up a rereading. That happens once in a row.
+	deferredChoice bool
+	// retirements are kept in memory only, since a new leader that starts counting again forces later and never sooner.
+	retirements map[types.UID]retirementProgress
+}
+
+// merge keeps a node for the pods of others that wait for their turn in the budget.
+type merge struct {
+	later []string
+	until time.Time
+}
+
+// NewMemory returns an empty Memory.
+func NewMemory() *Memory {
+	return &Memory{merges: map[string]merge{}, awaited: sets.New[string](), accounted: map[string]string{}}
+}
+
+// Clone returns a copy that can be changed without changing this one.
+func (m *Memory) Clone() *Memory {
+	clone := *m
+	clone.merges, clone.awaited, clone.accounted = maps.Clone(m.merges), m.awaited.Clone(), maps.Clone(m.accounted)
+	clone.Evictions.changed = false
+	clone.moves = make([]*Move, len(m.moves))
+	for i, move := range m.moves {
+		clone.moves[i] = new(*move)
+	}
+	return &clone
+}
+
+// Moves returns the moves under way.
+func (m *Memory) Moves() []*Move { return m.moves }
+
+// planned reports whether the node's price is already part of some move's account.
+func (m *Memory) planned(name string) bool {
+	_, accounted := m.accounted[name]
+	return accounted || slices.ContainsFunc(m.moves, func(move *Move) bool { return slices.Contains(move.Replacements, name) })
+}
+
+// forget drops what can no longer matter, so that memory is bounded by the size of the cluster.
+func (m *Memory) forget(c *cycle.Cycle) {
+	maps.DeleteFunc(m.accounted, func(name, _ string) bool { return c.Node(name) == nil })
+	maps.DeleteFunc(m.awaited, func(name string, _ sets.Empty) bool { return c.Node(name) == nil })
+	maps.DeleteFunc(m.merges, func(_ string, open merge) bool {
+		return !c.Now.Before(open.until) || !slices.ContainsFunc(open.later, func(name string) bool { return !c.Node(name).Deleted() })
+	})
+	c.Backoff.ClearFunc(func(entry backoff.Entry) bool {
+		return (entry.Kind == backoff.NodeMove || entry.Kind == backoff.NodeConsolidation) && c.Node(entry.Name) == nil
+	})
+	// While pods move, some are in no count.
+	if len(m.moves) == 0 && c.Backoff.Has(backoff.WorkloadEmptiness) {
+		replicas := map[string]int{}
+		for workload, count := range countReplicas(c.Snapshot) {
+			replicas[workload.String()] = count
+		}
+		c.Backoff.ClearFunc(func(entry backoff.Entry) bool {
+			return entry.Kind == backoff.WorkloadEmptiness && int64(replicas[entry.Name]) < entry.Version
+		})
+	}
+	m.Evictions.forget(c.Now)
+}

@@ -1,0 +1,172 @@
+package disruption
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine/action"
+	"joiner.dev/joiner/internal/engine/backoff"
+	"joiner.dev/joiner/internal/engine/eligibility"
+	"joiner.dev/joiner/internal/engine/model"
+)
+
+// begin taints the move's nodes and launches its replacements. It reports false if the pools' limits forbid that.
+func (s *step) begin(move *Move) bool {
+	launch := s.provisioning.NewLaunch(s.Cycle, strings.ToLower(string(move.Cause.Reason())), move.Plan)
+	if launch.Err != nil {
+		s.abandon(move, verdict{unlaunched, launch.Err.Error()})
+		return false
+	}
+	s.memory.begun++
+	move.Phase, move.Started, move.key = PhaseLaunching, s.Now, fmt.Sprint("move ", s.memory.begun)
+	mark := action.MarkDisrupted{Reason: string(move.Cause.Reason()), Message: string(move.Cause)}
+	for _, node := range staying(s.Cycle, move) {
+		mark.Nodes = append(mark.Nodes, *node)
+		s.MarkRemoving(node)
+	}
+	task := action.Task{Key: move.key, Actions: []action.Action{mark}}
+	if len(launch.Claims) > 0 {
+		launch.Replaces = strings.Join(move.Remove, ", ") + ": " + string(move.Cause)
+		task.Actions = append(task.Actions, launch.CreateClaims)
+	}
+	for _, created := range launch.Claims {
+		move.Replacements = append(move.Replacements, created.Claim.Name)
+	}
+	s.Do(task)
+	s.provisioning.Expect(s.Cycle, launch)
+	s.Hints = s.provisioning.Hints(s.Cycle)
+	s.memory.moves = append(s.memory.moves, move)
+	s.announceStart(move)
+	return true
+}
+
+// noteFailure abandons a move that could not begin. One whose claims could not be deleted is validated again.
+func (s *step) noteFailure(move *Move) {
+	switch failure, failed := s.Failure(move.key); {
+	case !failed:
+	case failure.Kind == model.ClaimNotCreated:
+		s.abandon(move, verdict{unlaunched, failure.Message})
+	case move.Phase == PhaseLaunching:
+		s.abandon(move, verdict{rejected, failure.Message})
+	default:
+		if move.block(s.Now); s.Now.Sub(move.blocked) >= blockedTimeout {
+			s.abandon(move, verdict{rejected, failure.Message})
+		}
+	}
+}
+
+// advance takes each move under way to its next phase, if it is ready for it.
+func (s *step) advance() {
+	var due []*Move
+	for _, move := range slices.Clone(s.memory.moves) {
+		switch {
+		case !move.waiting():
+			s.finishIfLanded(move)
+		case !s.Rereading || !slices.ContainsFunc(staying(s.Cycle, move), func(node *model.Node) bool { return !node.Live }):
+			due = append(due, move)
+		}
+	}
+	if len(due) == 0 {
+		return
+	}
+	var confirmed []*Move
+	for i, why := range s.validate(due) {
+		switch move := due[i]; why.outcome {
+		case proceed:
+			if s.Ready(move.key) && s.Confirm(staying(s.Cycle, move)...) {
+				confirmed = append(confirmed, move)
+			}
+		case pending:
+			s.announceWait(move)
+		case blocked:
+			move.block(s.Now)
+			s.announce(move, model.Event{Reason: "DisruptionBlocked", Key: "move", Message: "Waiting to drain: " + why.reason})
+		case rejected, unlaunched:
+			s.abandon(move, why)
+		}
+	}
+	s.commit(confirmed)
+}
+
+// commit deletes the moves' nodes. What counts against an hourly limit is stored first, so that a
+// crash can only overstate it. A write that fails holds up no move but its own.
+func (s *step) commit(moves []*Move) {
+	if len(moves) == 0 {
+		return
+	}
+	counts := map[string]int{}
+	for _, move := range moves {
+		for _, node := range staying(s.Cycle, move) {
+			counts[eligibility.PoolName(node)]++
+		}
+	}
+	replicas := countReplicas(s.Snapshot)
+	for _, move := range moves {
+		task := action.Task{Key: move.key}
+		deletion, pools := action.DeleteClaims{Reason: RemovalReason(move.Cause)}, sets.New[string]()
+		for _, node := range staying(s.Cycle, move) {
+			deletion.Claims = append(deletion.Claims, node.Claim)
+			pools.Insert(eligibility.PoolName(node))
+			task.Events = append(task.Events, node.Events(model.Event{Reason: "DisruptionTerminating", Message: "Draining and terminating the node: " + string(move.Cause)})...)
+		}
+		for _, name := range sets.List(pools) {
+			pool := s.Pool(name).NodePool
+			if recent := eligibility.PolicyOf(pool).Record(counts[name], s.Now); recent != "" {
+				task.Actions = append(task.Actions, action.AnnotatePool{Pool: pool, Key: eligibility.AnnotationRecent, Value: recent})
+			}
+		}
+		task.Actions = append(task.Actions, deletion)
+		s.Do(task)
+		move.Phase = PhaseDraining
+		if move.commit == nil {
+			s.noteCommit(move, sets.List(pools), replicas)
+		}
+	}
+}
+
+// end forgets a move.
+func (s *step) end(move *Move) {
+	s.memory.moves = slices.DeleteFunc(s.memory.moves, func(other *Move) bool { return other == move })
+	// The move's pods were nominated to its destinations. With nothing waiting, those nominations
+	// protect no pod, and would only hold up the next move.
+	if move.Evictions > 0 && !slices.ContainsFunc(s.Unbound, model.Waiting) {
+		s.provisioning.EndNominations(move.destinations()...)
+	}
+}
+
+// abandon gives the move's nodes back, and keeps them from being tried again at once. Replacements that have not come
+// up are deleted; those that have may already run pods, and are left to the ordinary methods.
+func (s *step) abandon(move *Move, why verdict) {
+	s.end(move)
+	restore(s.Cycle, move)
+	move.Abandonment = why.reason
+	s.announceAbandonment(move, why)
+	var unmark action.UnmarkDisrupted
+	for _, node := range staying(s.Cycle, move) {
+		unmark.Nodes = append(unmark.Nodes, *node)
+		pool := s.Pool(eligibility.PoolName(node))
+		if pool == nil {
+			continue
+		}
+		s.backOffNode(node, backoff.MoveAbandoned, "the last attempt to remove the node was abandoned: "+why.reason)
+		// Moves that fail together are one failure of the pool.
+		key := backoff.Key{Kind: backoff.PoolReplacement, Name: pool.NodePool.Name}
+		if _, active := s.Backoff.Active(key, pool.NodePool.Generation, s.Now); why.outcome == unlaunched && !active {
+			s.Backoff.Fail(key, backoff.ReplacementFailure, backoff.Failure{Reason: why.reason, Version: pool.NodePool.Generation, Pool: key.Name}, s.Now)
+		}
+	}
+	if move.Phase == "" {
+		return // It never began.
+	}
+	s.Do(action.Task{Key: move.key + " unmark", Actions: []action.Action{unmark}})
+	for _, name := range move.Replacements {
+		if node := s.Node(name); !node.Deleted() && !node.Is(v1.ConditionInitialized) && !node.Is(v1.ConditionRegistered) {
+			s.Do(action.Task{Key: "delete " + name, Actions: []action.Action{action.DeleteClaims{Claims: []*v1.NodeClaim{node.Claim}, Reason: "abandoned"}}})
+			s.MarkRemoving(node)
+		}
+	}
+}

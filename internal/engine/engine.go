@@ -1,0 +1,114 @@
+// Package engine makes every decision of the autoscaler, and keeps every timer. It has no client, clock or randomness.
+//
+// Step takes a snapshot of a cluster and the memory of earlier steps. It returns the actions to take, the reasons for
+// what it did not do, the new memory, and when to call it again. The controller, a replay and a preview differ only in
+// who builds the snapshot and who carries out the actions:
+//
+//	for {
+//		result := engine.Step(snapshot(), settings, memory)
+//		carryOut(result)
+//		if len(result.Reread) > 0 {
+//			result = engine.Step(snapshotWithLive(result.Reread), settings, result.Memory)
+//			carryOut(result)
+//		}
+//		memory = result.Memory
+//		sleep(result.Rest)
+//		waitForAChangeOr(result.Wake)
+//	}
+//
+// Nothing that has run pods is destroyed on the word of a cache. A step that wants to names the node in Reread, and
+// decides again on a snapshot in which that node has just been read from the API server.
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"joiner.dev/joiner/internal/engine/action"
+	"joiner.dev/joiner/internal/engine/backoff"
+	"joiner.dev/joiner/internal/engine/cycle"
+	"joiner.dev/joiner/internal/engine/disruption"
+	"joiner.dev/joiner/internal/engine/drain"
+	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/engine/provisioning"
+	"joiner.dev/joiner/internal/engine/repair"
+)
+
+// Settings are the controller's settings that bear on decisions.
+type Settings = cycle.Settings
+
+// A caller rests between steps for restPerObject for each pod and node, which is about twenty times what a snapshot and a
+// step that decides nothing cost. The upper bound keeps a pending pod from waiting on a large cluster's account.
+const (
+	restPerObject = 40 * time.Microsecond
+	minRest       = 250 * time.Millisecond
+	maxRest       = time.Second
+)
+
+// Result is what a step has decided.
+type Result struct {
+	// Saves store the memory that must outlive a leader. They come before the tasks, which go ahead even if they fail.
+	Saves []action.Task
+	cycle.Output
+	// Rest is how long after this step the next should come at the soonest, unless it is a rereading.
+	Rest time.Duration
+
+	// Provisioning is nil unless a batch of pods was planned.
+	Provisioning *provisioning.Report
+	Disruption   *disruption.Report
+	Memory       *Memory
+}
+
+// Step decides what to do now. It changes neither the snapshot nor the memory, and the same inputs give the same result.
+func Step(snapshot *model.Snapshot, settings Settings, memory *Memory) Result {
+	c, m, report := begin(snapshot, settings, memory)
+	if !settings.Observe {
+		repair.Step(c)
+		disruption.Expire(c)
+		disruption.Retire(c, m.disruption)
+		m.drains = drain.Step(c, m.drains)
+	}
+	decided := len(c.Tasks)
+	result := Result{Provisioning: provisioning.Step(c, m.provisioning), Disruption: report, Memory: m}
+	disruption.Step(c, m.disruption, m.provisioning, report, len(c.Tasks) > decided && result.Provisioning != nil)
+	if !settings.Observe {
+		result.Saves = m.save(c)
+	}
+	result.Output, result.Rest = c.Output, min(max(minRest, time.Duration(snapshot.Size())*restPerObject), maxRest)
+	return result
+}
+
+// begin takes in the snapshot's outcomes, and amends it with what only memory knows.
+func begin(snapshot *model.Snapshot, settings Settings, memory *Memory) (*cycle.Cycle, *Memory, *disruption.Report) {
+	m := memory.clone()
+	c := cycle.New(snapshot, settings, m.backoff)
+	m.restore(c)
+	m.backoff.ClearFunc(func(entry backoff.Entry) bool { return !c.Now.Before(entry.Expires) })
+	for _, outcome := range c.Outcomes {
+		if outcome.Task != "" {
+			m.backoff.Fail(backoff.Key{Kind: backoff.Task, Name: outcome.Task}, backoff.TaskRetry, backoff.Failure{}, c.Now)
+		}
+	}
+	m.provisioning.NoteLaunches(c)
+	provisioning.ApplyBackoff(c)
+	report := disruption.NoteFailures(c, m.disruption, m.provisioning)
+	c.Hints = m.provisioning.Hints(c)
+	return c, m, report
+}
+
+// View returns the snapshot as a step would see it: with the nodes of moves leaving, the pools that back off unusable,
+// and pods expected where they were planned.
+func View(snapshot *model.Snapshot, memory *Memory) *model.Snapshot {
+	c, _, _ := begin(snapshot, Settings{}, memory)
+	return c.Snapshot
+}
+
+// Forecast explains what a new leader would decide about the snapshot, without the waits that only gather changes.
+func Forecast(snapshot *model.Snapshot, settings Settings) *disruption.Forecast {
+	settings.Immediate, settings.Observe = true, false
+	c, m, _ := begin(snapshot, settings, NewMemory(0))
+	report := provisioning.Step(c, m.provisioning)
+	plan := report.Plan
+	plan.Unschedulable = slices.Concat(plan.Unschedulable, report.BackedOff)
+	return disruption.NewForecast(c, m.disruption, m.provisioning, plan)
+}

@@ -1,0 +1,143 @@
+package engine
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"joiner.dev/joiner/internal/api/awsv1"
+	"joiner.dev/joiner/internal/engine/action"
+	"joiner.dev/joiner/internal/engine/backoff"
+	"joiner.dev/joiner/internal/engine/cycle"
+	"joiner.dev/joiner/internal/engine/disruption"
+	"joiner.dev/joiner/internal/engine/drain"
+	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/engine/provisioning"
+)
+
+// AnnotationMemory holds on a pool, as JSON, the back-offs and eviction counts that concern it.
+const AnnotationMemory = "joiner.dev/memory"
+
+const (
+	// maxStored keeps a pool's annotation well under the API server's limit of 256 KiB for all of them. Beyond it the
+	// back-offs that end soonest and the oldest evictions are left out.
+	maxStored = 64 << 10
+	// saveInterval is how often the annotations are cleared of what has run out, and put back if someone removed them.
+	saveInterval = 10 * time.Minute
+)
+
+// Memory is what the engine carries from one step to the next. It is never changed once a step has returned it.
+type Memory struct {
+	backoff      *backoff.Table
+	provisioning *provisioning.Memory
+	disruption   *disruption.Memory
+	drains       drain.Memory
+
+	restored bool
+	// nextSave is when the annotations are next compared with memory, if nothing changes before.
+	nextSave time.Time
+}
+
+// stored is the form of AnnotationMemory.
+type stored struct {
+	Backoffs  []backoff.Entry       `json:"backoffs,omitempty"`
+	Evictions []disruption.Eviction `json:"evictions,omitempty"`
+}
+
+// NewMemory returns the memory of a new leader. The seed decides the names of the claims that it makes.
+func NewMemory(seed uint64) *Memory {
+	return &Memory{backoff: &backoff.Table{}, provisioning: provisioning.NewMemory(seed), disruption: disruption.NewMemory()}
+}
+
+// Moves returns the moves under way.
+func (m *Memory) Moves() []*disruption.Move { return m.disruption.Moves() }
+
+// MarkMoves marks the snapshot's nodes that are part of a move as Removing.
+func (m *Memory) MarkMoves(snapshot *model.Snapshot) {
+	moving := sets.New[string]()
+	for _, move := range m.Moves() {
+		moving.Insert(move.Remove...)
+	}
+	for i := range snapshot.Nodes {
+		snapshot.Nodes[i].Removing = snapshot.Nodes[i].Removing || moving.Has(snapshot.Nodes[i].Name)
+	}
+}
+
+// Registration says whether the pool's nodes join, and gives the last timeout when they do not.
+func (m *Memory) Registration(pool *model.Pool) (metav1.ConditionStatus, model.Outcome) {
+	return m.provisioning.Registration(pool)
+}
+
+// ClassBackoff says why a class may not launch, or returns "".
+func (m *Memory) ClassBackoff(class *awsv1.EC2NodeClass, now time.Time) string {
+	reason, _ := provisioning.ClassBackoff(m.backoff, class, now)
+	return reason
+}
+
+func (m *Memory) clone() *Memory {
+	clone := *m
+	clone.backoff, clone.provisioning, clone.disruption = m.backoff.Clone(), m.provisioning.Clone(), m.disruption.Clone()
+	return &clone
+}
+
+// restore reads what an earlier leader stored. An annotation that cannot be read is written afresh.
+func (m *Memory) restore(c *cycle.Cycle) {
+	if m.restored {
+		return
+	}
+	m.restored = true
+	for _, pool := range c.Pools {
+		var read stored
+		if json.Unmarshal([]byte(pool.NodePool.Annotations[AnnotationMemory]), &read) != nil {
+			continue
+		}
+		for _, entry := range read.Backoffs {
+			entry.Pool = pool.NodePool.Name
+			m.backoff.Put(entry)
+		}
+		for i := range read.Evictions {
+			// No workload is larger, and a mistyped count must not exhaust the controller's memory.
+			read.Evictions[i].Pool, read.Evictions[i].Pods = pool.NodePool.Name, min(read.Evictions[i].Pods, c.Size())
+		}
+		m.disruption.Evictions.Restore(read.Evictions)
+	}
+}
+
+// save returns the tasks that bring the pools' annotations up to date.
+func (m *Memory) save(c *cycle.Cycle) []action.Task {
+	failed := slices.ContainsFunc(c.Outcomes, func(outcome model.Outcome) bool { return strings.HasPrefix(outcome.Task, "save ") })
+	if !m.backoff.Changed() && !m.disruption.Evictions.Changed() && !failed && c.Now.Before(m.nextSave) {
+		return nil
+	}
+	m.nextSave = c.Now.Add(saveInterval)
+	backoffs, evictions := m.backoff.Stored(), map[string][]disruption.Eviction{}
+	for _, eviction := range slices.Backward(m.disruption.Evictions.All()) {
+		evictions[eviction.Pool] = append(evictions[eviction.Pool], eviction)
+	}
+	var tasks []action.Task
+	for _, pool := range c.Pools {
+		name := pool.NodePool.Name
+		switch value := (stored{backoffs[name], evictions[name]}).encode(); {
+		case value == pool.NodePool.Annotations[AnnotationMemory]:
+		case c.Ready("save " + name):
+			tasks = append(tasks, action.Task{Key: "save " + name, Actions: []action.Action{action.AnnotatePool{Pool: pool.NodePool, Key: AnnotationMemory, Value: value}}})
+		default:
+			m.nextSave = c.Now
+		}
+	}
+	return tasks
+}
+
+func (s stored) encode() string {
+	for len(s.Backoffs)+len(s.Evictions) > 0 {
+		if text, _ := json.Marshal(s); len(text) <= maxStored {
+			return string(text)
+		}
+		s.Backoffs, s.Evictions = s.Backoffs[:len(s.Backoffs)*3/4], s.Evictions[:len(s.Evictions)*3/4]
+	}
+	return ""
+}
