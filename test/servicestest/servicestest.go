@@ -62,7 +62,7 @@ func New(tb testing.TB) *World {
 		Build()
 	w.Services = &services.Services{
 		Client: interceptor.NewClient(server, w.mirror()), Reader: server, Clock: w.Time, Settings: settings.Default(),
-		Events: events.NewRecorder(w, w.Time), Outcomes: outcomes.NewLog(w.Time),
+		Events: events.NewRecorder(w, w.Time),
 	}
 	w.Restart()
 
