@@ -19,7 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"joiner.dev/joiner/internal/compat"
-	cloud "joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/price"
 	"joiner.dev/joiner/provider/infra"
 	"joiner.dev/joiner/provider/install"
 )
@@ -95,7 +95,7 @@ func behaviourAttributes() map[string]schema.Attribute {
 		"price_table": textOption("Hourly prices that replace those from any other source, for a VPC that cannot reach the pricing API. JSON such as "+
 			"`{\"date\": \"2026-07-06\", \"onDemand\": {\"m5.large\": 0.096}, \"spot\": {\"m5.large\": {\"us-east-1a\": 0.035}}}`, of at most 100,000 bytes.",
 			// Linux limits one environment variable to 128 KiB.
-			stringvalidator.LengthAtMost(100_000), parsedBy("a price table", cloud.ParsePriceTable)),
+			stringvalidator.LengthAtMost(100_000), parsedBy("a price table", price.ParseTable)),
 		"settings": textMapOption("Settings of the controller: `" + strings.Join(settingKeys(), "`, `") + "`."),
 		"feature_gates": schema.MapAttribute{
 			Optional: true, ElementType: types.BoolType,

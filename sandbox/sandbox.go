@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"joiner.dev/joiner/internal/ec2/catalog"
+	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/sandbox/awssim"
 	"joiner.dev/joiner/sandbox/boot"
 	"joiner.dev/joiner/sandbox/process"
@@ -70,7 +71,7 @@ type Sandbox struct {
 	Dir string
 
 	options  Options
-	catalog  *catalog.Catalog
+	catalog  *instancetype.Catalog
 	group    *process.Group
 	server   *http.Server
 	stopOnce sync.Once
@@ -80,7 +81,7 @@ type Sandbox struct {
 func Start(ctx context.Context, options Options) (*Sandbox, error) {
 	options.Cluster.Name = cmp.Or(options.Cluster.Name, DefaultCluster)
 	options.BootTime = cmp.Or(options.BootTime, DefaultBootTime)
-	s := &Sandbox{options: options, catalog: catalog.Builtin()}
+	s := &Sandbox{options: options, catalog: instancetype.Builtin()}
 	if err := s.start(ctx); err != nil {
 		s.Stop()
 		return nil, err

@@ -31,6 +31,7 @@ import (
 	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/engine"
 	"joiner.dev/joiner/internal/engine/drift"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 // driftInterval bounds how long drift that no object shows, such as an instance's groups, goes unseen.
@@ -174,7 +175,7 @@ func (r *driftReconciler) lookUp(ctx context.Context, claim *v1.NodeClaim, subje
 	if len(class.Status.Subnets) > 0 {
 		subject.InstanceTypes, typesErr = r.svc.Cloud.InstanceTypes(ctx, class)
 	}
-	subject.ImageID = ec2.ImageForClaim(class, claim, subject.InstanceTypes)
+	subject.ImageID = instancetype.ImageForClaim(class, claim, subject.InstanceTypes)
 	subject.PlacementGroupID, groupErr = r.svc.Cloud.PlacementGroupID(ctx, class)
 	subject.Instance, instanceErr = r.instance(ctx, claim)
 	return errors.Join(typesErr, groupErr, instanceErr)

@@ -11,7 +11,7 @@ import (
 	"joiner.dev/joiner/controller/services"
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 // learner records on each class how large its nodes really are, so that plans stop relying on estimates.
@@ -35,18 +35,18 @@ func (l learner) Reconcile(ctx context.Context, request reconcile.Request) (reco
 	if class == nil || class.DeletionTimestamp != nil {
 		return reconcile.Result{}, nil
 	}
-	var nodes []ec2.JoinedNode
+	var nodes []instancetype.JoinedNode
 	for _, claim := range claimsOf(l.svc, class.Name) {
 		if node := l.svc.Cluster.NodeOf(claim); node != nil {
-			nodes = append(nodes, ec2.JoinedNode{Claim: claim, Node: node})
+			nodes = append(nodes, instancetype.JoinedNode{Claim: claim, Node: node})
 		}
 	}
-	value, changed := ec2.Observe(class, nodes, l.svc.Clock.Now())
+	value, changed := instancetype.Observe(class, nodes, l.svc.Clock.Now())
 	if !changed {
 		return reconcile.Result{}, nil
 	}
 	learned := class.DeepCopy()
-	metav1.SetMetaDataAnnotation(&learned.ObjectMeta, ec2.AnnotationObservedNodes, value)
+	metav1.SetMetaDataAnnotation(&learned.ObjectMeta, instancetype.AnnotationObservedNodes, value)
 	err := l.svc.Client.Patch(ctx, learned, lockedFrom(class))
 	if apierrors.IsConflict(err) {
 		return reconcile.Result{RequeueAfter: cacheLag}, nil

@@ -23,7 +23,7 @@ import (
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
-	"joiner.dev/joiner/internal/ec2/catalog"
+	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/internal/settings"
 	"joiner.dev/joiner/sandbox/awssim"
 	"joiner.dev/joiner/sandbox/awssim/awssimtest"
@@ -195,13 +195,13 @@ func TestClassWithAProfileNeverCallsIAM(t *testing.T) {
 
 func TestNoticesComeAndGo(t *testing.T) {
 	w := newWorld(t, true)
-	w.clock.SetTime(catalog.Builtin().Date.Add(stalePrices + time.Hour))
+	w.clock.SetTime(instancetype.Builtin().Date.Add(stalePrices + time.Hour))
 	class := w.create("default", nil)
 	w.step(class)
 	w.svc.Cloud.ReportBootFailure(class, &ec2.Instance{ID: "i-1", StateReason: "the key is disabled"})
 	w.must(postNotices(t.Context(), w.svc))
 	w.reread(class)
-	w.expect(class, conditionPricesCurrent, "False", "PricesStale", catalog.Builtin().Date.Format(time.DateOnly))
+	w.expect(class, conditionPricesCurrent, "False", "PricesStale", instancetype.Builtin().Date.Format(time.DateOnly))
 	w.expect(class, conditionLaunchesHealthy, "False", "BackingOff", "the key is disabled")
 	w.expect(class, condition.Ready, "True", "Ready", "")
 

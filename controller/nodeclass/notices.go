@@ -11,7 +11,7 @@ import (
 
 	"joiner.dev/joiner/controller/services"
 	"joiner.dev/joiner/internal/api/condition"
-	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/price"
 )
 
 // These conditions are on a class only while they are False, and are no part of Ready.
@@ -54,7 +54,7 @@ func postNotices(ctx context.Context, svc *services.Services) error {
 	return errors.Join(errs...)
 }
 
-func staleness(sources []ec2.PriceSource, now time.Time) string {
+func staleness(sources []price.Source, now time.Time) string {
 	for _, source := range sources {
 		if now.Sub(source.Date) > stalePrices {
 			return fmt.Sprintf("the %s prices date from %s; let the controller reach AWS's pricing API, or give it a newer price table", source.Name, source.Date.Format(time.DateOnly))

@@ -26,6 +26,7 @@ import (
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 const (
@@ -61,7 +62,7 @@ func annotationsEdited() predicate.Predicate {
 }
 
 func writtenByController(key, _ string) bool {
-	return key == ec2.AnnotationObservedNodes || key == annotationManagesProfile || key == v1.AnnotationNodeClassHash || key == v1.AnnotationNodeClassHashVersion
+	return key == instancetype.AnnotationObservedNodes || key == annotationManagesProfile || key == v1.AnnotationNodeClassHash || key == v1.AnnotationNodeClassHashVersion
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {

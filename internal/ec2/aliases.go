@@ -9,7 +9,7 @@ import (
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/internal/ec2/internal/shape"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 type requirements = []corev1.NodeSelectorRequirement
@@ -75,7 +75,7 @@ func aliasVariants(family, release, minor string) ([]variant, error) {
 	}
 	return []variant{{
 		fmt.Sprintf("/aws/service/ami-windows-latest/Windows_Server-%s-English-Core-EKS_Optimized-%s/image_id", strings.TrimPrefix(family, "Windows"), minor),
-		[]requirements{{equals(corev1.LabelOSStable, string(corev1.Windows)), equals(corev1.LabelWindowsBuild, shape.WindowsBuild(family))}},
+		[]requirements{{equals(corev1.LabelOSStable, string(corev1.Windows)), equals(corev1.LabelWindowsBuild, instancetype.WindowsBuild(family))}},
 	}}, nil
 }
 

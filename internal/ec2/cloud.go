@@ -25,10 +25,10 @@ import (
 	"k8s.io/utils/clock"
 
 	"joiner.dev/joiner/internal/awsrenew"
-	"joiner.dev/joiner/internal/ec2/catalog"
 	"joiner.dev/joiner/internal/ec2/internal/batch"
 	"joiner.dev/joiner/internal/ec2/internal/memo"
-	"joiner.dev/joiner/internal/ec2/internal/shape"
+	"joiner.dev/joiner/internal/instancetype"
+	"joiner.dev/joiner/internal/price"
 )
 
 // Options configure a Cloud. Only ClusterName is required.
@@ -49,10 +49,10 @@ type Options struct {
 	ZonalShift       bool
 	// InterruptionQueue is the name of an SQS queue.
 	InterruptionQueue string
-	// VMMemoryOverhead is a fraction; see DefaultVMMemoryOverhead.
+	// VMMemoryOverhead is a fraction; see instancetype.DefaultVMMemoryOverhead.
 	VMMemoryOverhead float64
 	ReservedENIs     int
-	// PriceTable is in the form that ParsePriceTable reads.
+	// PriceTable is in the form that price.ParseTable reads.
 	PriceTable string
 
 	Clock   clock.PassiveClock
@@ -148,13 +148,13 @@ func New(ctx context.Context, sdk awssdk.Config, options Options) (*Cloud, error
 	if sdk.Region == "" {
 		return nil, errors.New("the AWS region is missing; set AWS_REGION")
 	}
-	start := &market{fallback: catalog.Builtin()}
+	start := &market{prices: price.Sources{Region: sdk.Region, Builtin: instancetype.Builtin().Prices()}}
 	if options.PriceTable != "" {
-		table, err := ParsePriceTable(options.PriceTable)
+		table, err := price.ParseTable(options.PriceTable)
 		if err != nil {
 			return nil, err
 		}
-		start.table = *table
+		start.prices.User = *table
 	}
 	c := newCloud(sdk, options)
 	c.market.Store(start)
@@ -225,7 +225,3 @@ func newCloud(sdk awssdk.Config, options Options) *Cloud {
 
 // Region returns the region that the Cloud works in.
 func (c *Cloud) Region() string { return c.config.Region }
-
-func (c *Cloud) shapeSettings() shape.Settings {
-	return shape.Settings{MemoryOverhead: c.options.VMMemoryOverhead, ReservedENIs: c.options.ReservedENIs}
-}

@@ -11,12 +11,13 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 func TestDisksAreEncryptedUnlessTheClassSaysOtherwise(t *testing.T) {
 	a := start(t)
 	bottlerocket := a.class("amiSelectorTerms: [{alias: bottlerocket@latest}]")
-	image, _ := ec2.ImageFor(bottlerocket, map[string]string{"kubernetes.io/arch": "amd64"})
+	image, _ := instancetype.ImageFor(bottlerocket, map[string]string{"kubernetes.io/arch": "amd64"})
 	for fields, want := range map[string]string{
 		"blockDeviceMappings: [{deviceName: /dev/xvda, ebs: {volumeSize: 50Gi}}]":                                                     "50:true",
 		"blockDeviceMappings: [{deviceName: /dev/xvda, ebs: {volumeSize: 50Gi, encrypted: false}}]":                                   "50:false",
@@ -44,13 +45,13 @@ func TestDisksAreEncryptedUnlessTheClassSaysOtherwise(t *testing.T) {
 func TestImageTermsByTagHaveDefaultOwners(t *testing.T) {
 	a := start(t)
 	const other = "444455556666"
-	source, _ := ec2.ImageFor(a.class(""), map[string]string{"kubernetes.io/arch": "amd64"})
+	source, _ := instancetype.ImageFor(a.class(""), map[string]string{"kubernetes.io/arch": "amd64"})
 	share := func(name string) string {
 		a.pass(time.Minute)
 		return must(a.ShareImage(source, other, name, map[string]string{"golden": "yes"}))
 	}
 	first := share("shared-1")
-	class := ec2.ClassOf("{amiFamily: AL2023, amiSelectorTerms: [{tags: {golden: 'yes'}}]}")
+	class := classOf("{amiFamily: AL2023, amiSelectorTerms: [{tags: {golden: 'yes'}}]}")
 	_, err := a.cloud.ResolveImages(a.ctx, class)
 	a.expectError(err, ec2.NotFound, "AMINotFound", "set owner")
 

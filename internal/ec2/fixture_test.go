@@ -19,15 +19,18 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	"github.com/aws/smithy-go/middleware"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 	clocktesting "k8s.io/utils/clock/testing"
+	"sigs.k8s.io/yaml"
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/ec2/catalog"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/provider/infra"
 	"joiner.dev/joiner/sandbox/awssim"
 	"joiner.dev/joiner/sandbox/awssim/awssimtest"
@@ -70,17 +73,17 @@ func check(err error) {
 
 // smallCatalog keeps the tests quick. The built-in table lacks z9.large.
 func smallCatalog(t *testing.T, region string) string {
-	var zones []catalog.Zone
+	var zones []instancetype.Zone
 	var names []string
 	for i, letter := range []string{"a", "b", "c"} {
-		zones, names = append(zones, catalog.Zone{Name: region + letter, ID: fmt.Sprint("zone-az", i+1)}), append(names, region+letter)
+		zones, names = append(zones, instancetype.Zone{Name: region + letter, ID: fmt.Sprint("zone-az", i+1)}), append(names, region+letter)
 	}
 	var entries []map[string]any
 	for _, name := range strings.Fields("m5.large m5.xlarge m5.2xlarge c5.large c5n.18xlarge m6g.large g5.xlarge inf2.xlarge c8i.large t2.micro p5.48xlarge z9.large") {
-		found, _ := catalog.Builtin().Lookup(strings.Replace(name, "z9", "r5", 1))
+		found, _ := instancetype.Builtin().Lookup(strings.Replace(name, "z9", "r5", 1))
 		entry := *found
 		entry.Name = name
-		entries = append(entries, map[string]any{"name": name, "onDemandPrice": 2 * entry.OnDemandPrice, "zones": names, "info": entry.EC2()})
+		entries = append(entries, map[string]any{"name": name, "onDemandPrice": 2 * entry.OnDemandPrice, "zones": names, "info": catalog.ToEC2(&entry)})
 	}
 	path := filepath.Join(t.TempDir(), "catalog.json")
 	check(os.WriteFile(path, must(json.Marshal(map[string]any{"region": region, "zones": zones, "instanceTypes": entries})), 0o600))
@@ -92,7 +95,7 @@ func start(t *testing.T, edits ...func(*setup)) *account {
 	s := setup{
 		config:  awssim.Config{Region: "us-east-1", PageSize: 5},
 		cluster: awssim.Cluster{Name: "test"},
-		options: ec2.Options{ClusterName: "test", ReservedCapacity: true, VMMemoryOverhead: ec2.DefaultVMMemoryOverhead, InterruptionQueue: "notices"},
+		options: ec2.Options{ClusterName: "test", ReservedCapacity: true, VMMemoryOverhead: instancetype.DefaultVMMemoryOverhead, InterruptionQueue: "notices"},
 	}
 	for _, edit := range edits {
 		edit(&s)
@@ -164,7 +167,7 @@ func (a *account) allowSpot() {
 
 // class returns a class with its status filled in.
 func (a *account) class(fields string) *awsv1.EC2NodeClass {
-	class := ec2.ClassOf(fields)
+	class := classOf(fields)
 	if class.Spec.Role == "" && class.Spec.InstanceProfile == "" {
 		class.Spec.InstanceProfile = "nodes"
 	}
@@ -244,7 +247,7 @@ func (a *account) launchAll(claims []*v1.NodeClaim, class *awsv1.EC2NodeClass) [
 
 // offering returns nil for one that is not listed.
 func (a *account) offering(class *awsv1.EC2NodeClass, name, zone, capacityType string) *model.Offering {
-	if t := ec2.ByName(must(a.cloud.InstanceTypes(a.ctx, class)))[name]; t != nil {
+	if t := byName(must(a.cloud.InstanceTypes(a.ctx, class)))[name]; t != nil {
 		for i, offering := range t.Offerings {
 			if offering.Zone == a.Region()+zone && offering.CapacityType == capacityType {
 				return &t.Offerings[i]
@@ -290,4 +293,31 @@ func (a *account) count(resourceType string) (count int) {
 
 func tagged(resourceType ec2types.ResourceType, key, value string) []ec2types.TagSpecification {
 	return []ec2types.TagSpecification{{ResourceType: resourceType, Tags: []ec2types.Tag{{Key: &key, Value: &value}}}}
+}
+
+// classOf lays YAML fields over an AL2023 class that selects the simulated cluster's network.
+func classOf(fields string) *awsv1.EC2NodeClass {
+	class := &awsv1.EC2NodeClass{ObjectMeta: metav1.ObjectMeta{Name: "default", UID: "class-uid", Generation: 1}}
+	if err := yaml.UnmarshalStrict([]byte(fields), &class.Spec); err != nil {
+		panic(err)
+	}
+	spec, discovery := &class.Spec, map[string]string{"karpenter.sh/discovery": "test"}
+	if spec.AMISelectorTerms == nil {
+		spec.AMISelectorTerms = []awsv1.AMISelectorTerm{{Alias: "al2023@latest"}}
+	}
+	if spec.SubnetSelectorTerms == nil {
+		spec.SubnetSelectorTerms = []awsv1.SubnetSelectorTerm{{Tags: discovery}}
+	}
+	if spec.SecurityGroupSelectorTerms == nil {
+		spec.SecurityGroupSelectorTerms = []awsv1.SecurityGroupSelectorTerm{{Tags: discovery}}
+	}
+	return class
+}
+
+func byName(types []*model.InstanceType) map[string]*model.InstanceType {
+	named := map[string]*model.InstanceType{}
+	for _, t := range types {
+		named[t.Name] = t
+	}
+	return named
 }

@@ -15,6 +15,7 @@ import (
 
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 // outcome is the final result of one client token.
@@ -71,7 +72,7 @@ func (c *Cloud) createFleet(ctx context.Context, o *order, token string, count i
 
 // launched accounts for a new instance.
 func (c *Cloud) launched(o *order, option model.Option, id, token string) *Instance {
-	image, _ := ImageFor(o.class, option.InstanceType.Labels)
+	image, _ := instancetype.ImageFor(o.class, option.InstanceType.Labels)
 	instance := &Instance{
 		ID: id, Type: option.InstanceType.Name, Zone: option.Offering.Zone, CapacityType: o.capacityType, ImageID: image,
 		State: string(ec2types.InstanceStateNamePending), LaunchTime: c.clock.Now(),

@@ -15,11 +15,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"joiner.dev/joiner/internal/api/awsv1"
-	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2/internal/discover"
 	"joiner.dev/joiner/internal/ec2/internal/memo"
-	"joiner.dev/joiner/internal/ec2/internal/shape"
-	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 type image struct {
@@ -178,43 +176,9 @@ func (c *Cloud) describeImages(ctx context.Context, input *ec2.DescribeImagesInp
 				ID:           value(found.ImageId),
 				Name:         value(found.Name),
 				Deprecated:   err == nil && !c.clock.Now().Before(deprecation),
-				Requirements: requirements{equals(corev1.LabelArchStable, shape.Arch(string(found.Architecture)))},
+				Requirements: requirements{equals(corev1.LabelArchStable, instancetype.Arch(string(found.Architecture)))},
 			}})
 		}
 	})
 	return called("ec2:DescribeImages", err)
-}
-
-// ImageFor returns the image that a node with these labels would be launched from now.
-func ImageFor(class *awsv1.EC2NodeClass, labels map[string]string) (id string, ok bool) {
-	for _, image := range class.Status.AMIs {
-		if !slices.ContainsFunc(image.Requirements, func(r corev1.NodeSelectorRequirement) bool { return !meets(labels, r) }) {
-			return image.ID, true
-		}
-	}
-	return "", false
-}
-
-// meets knows the operators that image requirements use.
-func meets(labels map[string]string, requirement corev1.NodeSelectorRequirement) bool {
-	value, present := labels[requirement.Key]
-	switch requirement.Operator {
-	case corev1.NodeSelectorOpIn:
-		return present && slices.Contains(requirement.Values, value)
-	case corev1.NodeSelectorOpExists:
-		return present
-	case corev1.NodeSelectorOpDoesNotExist:
-		return !present
-	}
-	return false
-}
-
-// ImageForClaim returns the image that the claim's type, which may be among the given ones, would get now, or "".
-func ImageForClaim(class *awsv1.EC2NodeClass, claim *v1.NodeClaim, types []*model.InstanceType) string {
-	labels := claim.Labels
-	if i := slices.IndexFunc(types, func(t *model.InstanceType) bool { return t.Name == labels[corev1.LabelInstanceTypeStable] }); i >= 0 {
-		labels = types[i].Labels
-	}
-	id, _ := ImageFor(class, labels)
-	return id
 }

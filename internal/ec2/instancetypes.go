@@ -10,6 +10,7 @@ import (
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 // lookupTimeout bounds the few calls that a scheduling round can come to wait for.
@@ -30,21 +31,24 @@ func (c *Cloud) InstanceTypes(ctx context.Context, class *awsv1.EC2NodeClass) ([
 		return nil, err
 	}
 	short, version := c.shortages.read()
-	live := menu{
-		market: c.market.Load(), class: class, settings: c.shapeSettings(), now: c.clock.Now(), zones: subnetZones(class.Status.Subnets),
-		live: &conditions{Group: group, FreeSlots: c.freeSlots(ctx, class), shortages: short},
+	current := c.market.Load()
+	live := c.resolver(current, class, group)
+	live.Account.FreeSlots = c.freeSlots(ctx, class)
+	var closed []string
+	live.Account.Unavailable = func(t *instancetype.Type, zone, capacityType string) bool {
+		return slices.Contains(closed, zone) || short.blocks(t, zone, capacityType, group)
 	}
-	c.shifts.learn(live.zones...)
+	c.shifts.learn(live.Zones...)
 	shifted := c.ShiftedZones()
-	for _, zone := range live.zones {
+	for _, zone := range live.Zones {
 		open := func(subnet awsv1.Subnet) bool {
 			return subnet.Zone == zone.Name && !short.has(scope{subnet: subnet.ID})
 		}
 		if slices.Contains(shifted, zone.Name) || !slices.ContainsFunc(class.Status.Subnets, open) {
-			live.live.ClosedZones = append(live.live.ClosedZones, zone.Name)
+			closed = append(closed, zone.Name)
 		}
 	}
-	types, err := c.cachedTypes(&live, version)
+	types, err := c.cachedTypes(current, live, []any{group, closed, version})
 	if err != nil {
 		return nil, &Error{Kind: Configuration, Reason: reasonKubeletInvalid, Err: fmt.Errorf("EC2NodeClass %s: %w", class.Name, err)}
 	}
@@ -53,14 +57,14 @@ func (c *Cloud) InstanceTypes(ctx context.Context, class *awsv1.EC2NodeClass) ([
 
 // cachedTypes lets classes that differ only in such things as tags, user data and observed nodes
 // share their estimates, which take over a megabyte.
-func (c *Cloud) cachedTypes(m *menu, shortages uint64) (types []*model.InstanceType, err error) {
-	class, spec := m.class, &m.class.Spec
+func (c *Cloud) cachedTypes(current *market, m *instancetype.Resolver, unavailable any) (types []*model.InstanceType, err error) {
+	class, spec := m.Class, &m.Class.Spec
 	next := cachedMenu{
-		market: m.market,
+		market: current,
 		estimatesKey: digest(spec.Family(), spec.Kubelet, spec.BlockDeviceMappings, spec.InstanceStorePolicy, spec.NetworkInterfaces,
-			spec.ConnectionTracking, spec.CPUOptions, class.Status.AMIs, class.Status.CapacityReservations, m.zones, m.live, shortages),
+			spec.ConnectionTracking, spec.CPUOptions, class.Status.AMIs, class.Status.CapacityReservations, m.Zones, m.Account.FreeSlots, unavailable),
 		// Observations expire by the day.
-		learnedKey: digest(nodeSettings(class), class.Annotations[AnnotationObservedNodes], m.now.YearDay()),
+		learnedKey: digest(instancetype.NodeSettings(class), class.Annotations[instancetype.AnnotationObservedNodes], c.clock.Now().YearDay()),
 	}
 	c.building.Lock()
 	defer c.building.Unlock()
@@ -72,12 +76,12 @@ func (c *Cloud) cachedTypes(m *menu, shortages uint64) (types []*model.InstanceT
 		}
 	}
 	if next.estimates == nil {
-		if next.estimates, err = m.estimates(); err != nil {
+		if next.estimates, err = m.Estimates(); err != nil {
 			return nil, err
 		}
 	}
 	if next.learned == nil {
-		if next.learned, err = m.learned(next.estimates); err != nil {
+		if next.learned, err = m.Learned(next.estimates, c.clock.Now()); err != nil {
 			return nil, err
 		}
 	}
@@ -87,7 +91,7 @@ func (c *Cloud) cachedTypes(m *menu, shortages uint64) (types []*model.InstanceT
 
 // Choices returns the labels that a launch of the class picks freely; see model.Pool.
 func (c *Cloud) Choices(ctx context.Context, class *awsv1.EC2NodeClass) map[string][]string {
-	choices := OfflineChoices()
+	choices := instancetype.OfflineChoices()
 	// A group that cannot be read also fails InstanceTypes, which reports it.
 	group, _ := c.knownGroup(ctx, class)
 	for partition := 1; partition <= group.Partitions; partition++ {

@@ -19,6 +19,7 @@ import (
 	"joiner.dev/joiner/internal/ec2/internal/batch"
 	"joiner.dev/joiner/internal/engine/drift"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 // LaunchRequest asks for one claim's instance.
@@ -144,8 +145,8 @@ func describeLaunch(request LaunchRequest, instance *Instance) *Launched {
 		Instance: instance,
 		Labels:   map[string]string{},
 		Annotations: map[string]string{
-			v1.AnnotationInstanceProfileName: class.Status.InstanceProfile,
-			annotationNodeSettings:           nodeSettings(class),
+			v1.AnnotationInstanceProfileName:    class.Status.InstanceProfile,
+			instancetype.AnnotationNodeSettings: instancetype.NodeSettings(class),
 		},
 	}
 	// An instance that was found again may predate an edit of the class's tags.

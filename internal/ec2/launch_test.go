@@ -318,10 +318,10 @@ func TestTemplatesAreRemadeAndSwept(t *testing.T) {
 func TestOverlaidPricesAreFollowed(t *testing.T) {
 	a := start(t)
 	request := a.request(claimFor("m5.large,c5.large", onDemand), a.class(""))
-	favoured := *ec2.ByName(request.InstanceTypes)["m5.large"]
+	favoured := *byName(request.InstanceTypes)["m5.large"]
 	favoured.Offerings = slices.Clone(favoured.Offerings)
 	favoured.Offerings[0].Price, favoured.Offerings[0].PriceOverlaid = 0.001, true
-	request.InstanceTypes = append(request.InstanceTypes[:0:0], &favoured, ec2.ByName(request.InstanceTypes)["c5.large"])
+	request.InstanceTypes = append(request.InstanceTypes[:0:0], &favoured, byName(request.InstanceTypes)["c5.large"])
 	launched := must(a.cloud.Launch(a.ctx, request))
 	equal(t, "choice", launched.Instance.Type+" "+launched.Labels[corev1.LabelTopologyZone], "m5.large us-east-1a")
 }
@@ -362,7 +362,7 @@ func TestShortageCannotTakeALaunchBelowMinValues(t *testing.T) {
 func TestFleetKeepsToFiftyTemplates(t *testing.T) {
 	a := start(t)
 	request := a.request(claimFor("m5.large", onDemand, inZoneA), a.class(""))
-	model := ec2.ByName(request.InstanceTypes)["m5.large"]
+	model := byName(request.InstanceTypes)["m5.large"]
 	request.InstanceTypes = nil
 	for pods := range int64(55) {
 		sized := *model

@@ -14,6 +14,7 @@ import (
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/solver"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 // order is one claim's fleet request, ready to send but for its count and token.
@@ -84,7 +85,7 @@ func (b *blueprint) scope(instanceType, zone string) scope {
 }
 
 func (b *blueprint) machineFor(option model.Option) (machine, bool) {
-	image, ok := ImageFor(b.class, option.InstanceType.Labels)
+	image, ok := instancetype.ImageFor(b.class, option.InstanceType.Labels)
 	m := machine{image: image, reservation: option.Offering.ReservationID, market: marketOf(option.Offering)}
 	if b.class.Spec.Family() != awsv1.AMIFamilyCustom {
 		m.maxPods = int(option.InstanceType.Capacity.Pods().Value())
@@ -154,7 +155,7 @@ func (c *Cloud) setPurchase(o *order, overlaid bool) {
 	default:
 		o.fleet.OnDemandOptions = &ec2types.OnDemandOptionsRequest{AllocationStrategy: ec2types.FleetOnDemandAllocationStrategyLowestPrice}
 		// EC2 knows only its list prices.
-		if overlaid || len(c.market.Load().table.OnDemand) > 0 {
+		if overlaid || len(c.market.Load().prices.User.OnDemand) > 0 {
 			o.fleet.OnDemandOptions.AllocationStrategy = ec2types.FleetOnDemandAllocationStrategyPrioritized
 		}
 	}

@@ -6,7 +6,10 @@ import (
 	"sync"
 	"time"
 
+	"joiner.dev/joiner/internal/api/awsv1"
 	"joiner.dev/joiner/internal/ec2/internal/discover"
+	"joiner.dev/joiner/internal/instancetype"
+	"joiner.dev/joiner/internal/price"
 )
 
 const (
@@ -28,11 +31,11 @@ func (c *Cloud) RefreshMarket(ctx context.Context) error {
 		reads.Go(func() {
 			types, err := discover.Types(ctx, c.ec2)
 			if typesErr = err; err == nil {
-				next.types, next.labels, next.typesRead = types, &labelCache{}, now
+				next.types, next.labels, next.typesRead = types, &instancetype.LabelCache{}, now
 			}
 		})
 	}
-	if now.Sub(old.live.Date) >= marketLife && !c.options.IsolatedVPC && discover.PricingRegion(c.Region()) != "" {
+	if now.Sub(old.prices.PricingAPI.Date) >= marketLife && !c.options.IsolatedVPC && discover.PricingRegion(c.Region()) != "" {
 		reads.Go(func() {
 			ctx := ctx
 			if old.types == nil {
@@ -42,20 +45,20 @@ func (c *Cloud) RefreshMarket(ctx context.Context) error {
 			}
 			prices, err := discover.OnDemandPrices(ctx, c.config)
 			if onDemandErr = err; err == nil {
-				next.live.OnDemand, next.live.Date = prices, now
+				next.prices.PricingAPI.OnDemand, next.prices.PricingAPI.Date = prices, now
 			}
 		})
 	}
-	if now.Sub(old.spotRead) >= marketLife {
+	if now.Sub(old.prices.SpotHistory.Date) >= marketLife {
 		reads.Go(func() {
 			prices, err := discover.SpotPrices(ctx, c.ec2, now)
 			if spotErr = err; err == nil {
-				next.live.Spot, next.spotRead = prices, now
+				next.prices.SpotHistory.Spot, next.prices.SpotHistory.Date = prices, now
 			}
 		})
 	}
 	reads.Wait()
-	if next.typesRead != old.typesRead || next.live.Date != old.live.Date || next.spotRead != old.spotRead {
+	if next.typesRead != old.typesRead || next.prices.PricingAPI.Date != old.prices.PricingAPI.Date || next.prices.SpotHistory.Date != old.prices.SpotHistory.Date {
 		c.market.Store(&next)
 	}
 	if next.types == nil {
@@ -64,28 +67,20 @@ func (c *Cloud) RefreshMarket(ctx context.Context) error {
 	return errors.Join(typesErr, onDemandErr, spotErr)
 }
 
-// PriceSource says where some of the prices in use came from, and when.
-type PriceSource struct {
-	// Name is table, pricing-api, built-in or spot-history.
-	Name string
-	Date time.Time
+// PriceSources lists the sources in use.
+func (c *Cloud) PriceSources() []price.Source { return c.market.Load().prices.InUse() }
+
+type market struct {
+	types     *instancetype.Catalog
+	labels    *instancetype.LabelCache
+	prices    price.Sources
+	typesRead time.Time
 }
 
-// PriceSources lists the sources in use. The built-in table counts only while nothing else prices
-// on-demand capacity.
-func (c *Cloud) PriceSources() []PriceSource {
-	m := c.market.Load()
-	var sources []PriceSource
-	if !m.table.Date.IsZero() {
-		sources = append(sources, PriceSource{"table", m.table.Date})
+func (c *Cloud) resolver(m *market, class *awsv1.EC2NodeClass, group placementGroup) *instancetype.Resolver {
+	return &instancetype.Resolver{
+		Catalog: m.types, Labels: m.labels, Prices: &m.prices, Class: class, Zones: instancetype.SubnetZones(class.Status.Subnets),
+		Settings: instancetype.Settings{MemoryOverhead: c.options.VMMemoryOverhead, ReservedENIs: c.options.ReservedENIs},
+		Account:  &instancetype.Account{PlacementGroupID: group.ID, PlacementStrategy: group.Strategy},
 	}
-	if m.live.OnDemand != nil {
-		sources = append(sources, PriceSource{"pricing-api", m.live.Date})
-	} else if len(m.table.OnDemand) == 0 {
-		sources = append(sources, PriceSource{"built-in", m.fallback.Date})
-	}
-	if m.live.Spot != nil {
-		sources = append(sources, PriceSource{"spot-history", m.spotRead})
-	}
-	return sources
 }

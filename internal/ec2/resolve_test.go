@@ -16,6 +16,7 @@ import (
 
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/sandbox/awssim"
 )
 
@@ -37,9 +38,9 @@ func TestNetworkSelectors(t *testing.T) {
 	} {
 		equal(t, terms, len(a.class("securityGroupSelectorTerms: "+terms).Status.SecurityGroups), want)
 	}
-	_, err := a.cloud.ResolveSecurityGroups(a.ctx, ec2.ClassOf("securityGroupSelectorTerms: [{tags: {tier: '*', karpenter.sh/discovery: test}}]"))
+	_, err := a.cloud.ResolveSecurityGroups(a.ctx, classOf("securityGroupSelectorTerms: [{tags: {tier: '*', karpenter.sh/discovery: test}}]"))
 	a.expectError(err, ec2.NotFound, "SecurityGroupsNotFound", `"tier":"*"`)
-	_, err = a.cloud.ResolveSubnets(a.ctx, ec2.ClassOf("subnetSelectorTerms: [{id: subnet-0a1b2c}]"))
+	_, err = a.cloud.ResolveSubnets(a.ctx, classOf("subnetSelectorTerms: [{id: subnet-0a1b2c}]"))
 	a.expectError(err, ec2.NotFound, "SubnetsNotFound", "subnet-0a1b2c")
 
 	one := a.class("subnetSelectorTerms: [{id: " + all.Status.Subnets[0].ID + "}]")
@@ -64,7 +65,7 @@ func TestImageSelectors(t *testing.T) {
 	expect := func(terms string, want ...string) {
 		t.Helper()
 		var got []string
-		for _, image := range must(a.cloud.ResolveImages(a.ctx, ec2.ClassOf("amiSelectorTerms: "+terms))) {
+		for _, image := range must(a.cloud.ResolveImages(a.ctx, classOf("amiSelectorTerms: "+terms))) {
 			got = append(got, image.ID)
 		}
 		if !slices.Equal(got, want) {
@@ -89,10 +90,10 @@ func TestImageSelectors(t *testing.T) {
 		"[{alias: al2@latest}]":             {Kind: ec2.Configuration, Reason: "UnsupportedAlias"},
 		"[{alias: windows2025@latest}]":     {Kind: ec2.Configuration, Reason: "UnsupportedAlias"},
 	} {
-		_, err := a.cloud.ResolveImages(a.ctx, ec2.ClassOf("amiSelectorTerms: "+terms))
+		_, err := a.cloud.ResolveImages(a.ctx, classOf("amiSelectorTerms: "+terms))
 		a.expectError(err, want.Kind, want.Reason, "")
 	}
-	pinned := &ec2.ClassOf("amiSelectorTerms: [{alias: al2023@v20251103}]").Spec
+	pinned := &classOf("amiSelectorTerms: [{alias: al2023@v20251103}]").Spec
 	equal(t, "images of a pin on 1.34", len(must(ec2.ResolveImages(a.ctx, a.Config, pinned, "v1.34.3-eks-1"))), 5)
 	equal(t, "images of it on 1.35", len(must(ec2.ResolveImages(a.ctx, a.Config, pinned, "1.35"))), 0)
 }
@@ -100,7 +101,7 @@ func TestImageSelectors(t *testing.T) {
 func TestLatestAliasFollowsReleasesDaily(t *testing.T) {
 	a := start(t)
 	current := func() string {
-		id, _ := ec2.ImageFor(a.class(""), map[string]string{corev1.LabelArchStable: "amd64"})
+		id, _ := instancetype.ImageFor(a.class(""), map[string]string{corev1.LabelArchStable: "amd64"})
 		return id
 	}
 	first := current()
@@ -118,7 +119,7 @@ func TestManagedProfiles(t *testing.T) {
 	check(a.Inject(awssim.Fault{Action: "iam:AddRoleToInstanceProfile", Kind: awssim.Deny}))
 	for range 3 {
 		a.restart()
-		_, err := a.cloud.ResolveInstanceProfile(a.ctx, ec2.ClassOf("role: nodes"))
+		_, err := a.cloud.ResolveInstanceProfile(a.ctx, classOf("role: nodes"))
 		a.expectError(err, ec2.Configuration, "Unauthorized", "iam:AddRoleToInstanceProfile")
 	}
 	a.ClearFaults()
@@ -215,7 +216,7 @@ func TestPlacementGroups(t *testing.T) {
 	create("close", "cluster", nil)
 	create("apart", "spread", nil)
 	id := create("racks", "partition", new(int32(3)))
-	a.expectError(a.cloud.ResolvePlacementGroup(a.ctx, ec2.ClassOf("placementGroupSelector: {name: absent}")), ec2.NotFound, "PlacementGroupNotFound", `"absent"`)
+	a.expectError(a.cloud.ResolvePlacementGroup(a.ctx, classOf("placementGroupSelector: {name: absent}")), ec2.NotFound, "PlacementGroupNotFound", `"absent"`)
 	a.expectAvailable(a.class("placementGroupSelector: {name: close}"), false, "t2.micro a on-demand")
 
 	racks := a.class("placementGroupSelector: {id: " + id + "}")
@@ -246,7 +247,7 @@ func TestProfileFromBeforeKarpenter17GoesWithItsClass(t *testing.T) {
 	}
 	must(a.iam.CreateInstanceProfile(a.ctx, input))
 	must(a.iam.AddRoleToInstanceProfile(a.ctx, &iam.AddRoleToInstanceProfileInput{InstanceProfileName: &name, RoleName: new("nodes")}))
-	class := ec2.ClassOf("role: nodes")
+	class := classOf("role: nodes")
 	class.Status.InstanceProfile = name
 	equal(t, "profile while the role stays", must(a.cloud.ResolveInstanceProfile(a.ctx, class)), name)
 

@@ -9,8 +9,8 @@ import (
 	"k8s.io/utils/clock"
 
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/internal/ec2/catalog"
 	"joiner.dev/joiner/internal/engine/backoff"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 // scope is what a refusal applies to. Empty fields do not narrow it.
@@ -37,7 +37,7 @@ func (s shortages) has(at scope) bool {
 	return found
 }
 
-func (s shortages) blocks(t *catalog.Type, zone, capacityType string, group placementGroup) bool {
+func (s shortages) blocks(t *instancetype.Type, zone, capacityType string, group placementGroup) bool {
 	if len(s) == 0 {
 		return false
 	}

@@ -11,6 +11,7 @@ import (
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	"joiner.dev/joiner/internal/ec2/internal/discover"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 // ResolveSubnets returns the subnets that a class selects, those with the most free addresses first.
@@ -42,7 +43,7 @@ func (c *Cloud) ResolveSubnets(ctx context.Context, class *awsv1.EC2NodeClass) (
 		return cmp.Or(cmp.Compare(free[b.ID], free[a.ID]), cmp.Compare(a.ID, b.ID))
 	})
 	c.subnets.update(free)
-	c.shifts.learn(subnetZones(subnets)...)
+	c.shifts.learn(instancetype.SubnetZones(subnets)...)
 	return subnets, nil
 }
 

@@ -14,7 +14,7 @@ import (
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/internal/ec2/internal/shape"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 const (
@@ -161,7 +161,7 @@ func (c *Cloud) retag(ctx context.Context, resources []string, set map[string]st
 // taggable leaves out volumes and interfaces that were attached later, which are someone else's.
 func (i *Instance) taggable(class *awsv1.EC2NodeClass) []string {
 	resources := []string{i.ID}
-	disks := shape.Disks(&class.Spec)
+	disks := instancetype.Disks(&class.Spec)
 	for _, device := range slices.Sorted(maps.Keys(i.volumes)) {
 		if device == i.rootDevice || slices.ContainsFunc(disks, func(disk awsv1.BlockDeviceMapping) bool { return disk.DeviceName == device }) {
 			resources = append(resources, i.volumes[device])

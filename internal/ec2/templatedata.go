@@ -11,8 +11,8 @@ import (
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/internal/ec2/internal/shape"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 // machine is what sets one launch template of a launch apart.
@@ -86,8 +86,8 @@ func metadataOptions(options awsv1.MetadataOptions, region string) *ec2types.Lau
 
 func blockDevices(spec *awsv1.EC2NodeClassSpec) ([]ec2types.LaunchTemplateBlockDeviceMappingRequest, error) {
 	var mappings []ec2types.LaunchTemplateBlockDeviceMappingRequest
-	for _, disk := range shape.Disks(spec) {
-		bytes, err := shape.VolumeBytes(disk)
+	for _, disk := range instancetype.Disks(spec) {
+		bytes, err := instancetype.VolumeBytes(disk)
 		if err != nil {
 			return nil, err
 		}

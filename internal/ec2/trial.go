@@ -40,8 +40,8 @@ func (c *Cloud) trialOption(ctx context.Context, class *awsv1.EC2NodeClass, pool
 	if err != nil {
 		return best, err
 	}
-	trial := menu{market: c.market.Load(), class: class, settings: c.shapeSettings(), zones: subnetZones(class.Status.Subnets), live: &conditions{Group: group}}
-	types, err := trial.estimates()
+	trial := c.resolver(c.market.Load(), class, group)
+	types, err := trial.Estimates()
 	if err != nil {
 		return best, &Error{Kind: Configuration, Reason: reasonKubeletInvalid, Err: err}
 	}
@@ -62,7 +62,7 @@ func (c *Cloud) trialOption(ctx context.Context, class *awsv1.EC2NodeClass, pool
 		// Each merit outweighs all that follow it.
 		for _, merit := range []bool{
 			t.Name == history.passedType, wanted[t.Name], !slices.Contains(history.refusedCategories, category), isOrdinary(option),
-			category == "m", t.Labels[v1.LabelInstanceSize] == "large", t.Labels[v1.LabelInstanceHypervisor] == "nitro", len(t.Offerings) >= 2*len(trial.zones),
+			category == "m", t.Labels[v1.LabelInstanceSize] == "large", t.Labels[v1.LabelInstanceHypervisor] == "nitro", len(t.Offerings) >= 2*len(trial.Zones),
 		} {
 			if rank *= 2; merit {
 				rank++

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/sandbox/awssim"
 )
 
@@ -117,7 +118,7 @@ func TestTagsAreEditedInPlace(t *testing.T) {
 // foreignInstance runs an instance that is not the cluster's.
 func (a *account) foreignInstance() string {
 	class := a.class("")
-	image, _ := ec2.ImageFor(class, map[string]string{"kubernetes.io/arch": "amd64"})
+	image, _ := instancetype.ImageFor(class, map[string]string{"kubernetes.io/arch": "amd64"})
 	return *must(a.ec2sdk.RunInstances(a.ctx, &ec2sdk.RunInstancesInput{
 		ImageId: &image, InstanceType: ec2types.InstanceTypeM5Large, SubnetId: &class.Status.Subnets[0].ID, MinCount: new(int32(1)), MaxCount: new(int32(1)),
 		TagSpecifications: tagged("instance", "eks:eks-cluster-name", "test"),

@@ -13,6 +13,7 @@ import (
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 // Validate tries a launch of a class whose status is resolved, without starting an instance: it makes
@@ -27,7 +28,7 @@ func (c *Cloud) Validate(ctx context.Context, class *awsv1.EC2NodeClass, pools .
 	status.Subnets = slices.SortedFunc(slices.Values(status.Subnets), func(a, b awsv1.Subnet) int { return cmp.Compare(a.ID, b.ID) })
 	annotations := map[string]string{}
 	for key, text := range class.Annotations {
-		if key != AnnotationObservedNodes {
+		if key != instancetype.AnnotationObservedNodes {
 			annotations[key] = text
 		}
 	}

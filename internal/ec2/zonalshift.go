@@ -9,7 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/arczonalshift"
 	shifttypes "github.com/aws/aws-sdk-go-v2/service/arczonalshift/types"
 
-	"joiner.dev/joiner/internal/ec2/catalog"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 // RefreshZonalShift reads which zones the cluster is shifted away from. It does nothing unless
@@ -65,7 +65,7 @@ type shiftBook struct {
 	names map[string]string
 }
 
-func (b *shiftBook) learn(zones ...catalog.Zone) {
+func (b *shiftBook) learn(zones ...instancetype.Zone) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.names == nil {

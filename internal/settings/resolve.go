@@ -15,7 +15,7 @@ import (
 	"github.com/agext/levenshtein"
 	"github.com/spf13/pflag"
 
-	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/price"
 )
 
 // retired explains Karpenter's variables that mean nothing here. Those that are refused would leave
@@ -161,7 +161,7 @@ func (s *Settings) validate() []error {
 	require(err == nil, "CLUSTER_CA_BUNDLE is not base64: use the cluster's certificateAuthority.data")
 	require(!strings.ContainsAny(s.InterruptionQueue, ":/"), "INTERRUPTION_QUEUE=%q: use the queue's name, not its URL or ARN", s.InterruptionQueue)
 	if s.PriceTable != "" {
-		_, err := ec2.ParsePriceTable(s.PriceTable)
+		_, err := price.ParseTable(s.PriceTable)
 		require(err == nil, "PRICE_TABLE: %w", err)
 	}
 	require(s.AMIRefreshInterval >= time.Minute, "AMI_REFRESH_INTERVAL=%s: use 1m or more", s.AMIRefreshInterval)

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/engine"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 // Settings is the controller's configuration. It does not change once the controller has started.
@@ -85,7 +85,7 @@ func Bind(flags *pflag.FlagSet) *Settings {
 	flags.Var(either(&s.Engine.IgnorePreferences, "Respect", "Ignore"), "preference-policy", "whether preferred affinities and ScheduleAnyway spreads count")
 	flags.Var(either(&s.Engine.BestEffortMinValues, "Strict", "BestEffort"), "min-values-policy", "whether a pool's minValues may be lowered to what exists")
 	flags.BoolVar(&s.ignoreDRARequests, "ignore-dra-requests", true, "launch no node for pods with resource claims; must be true")
-	flags.Float64Var(&s.VMMemoryOverheadPercent, "vm-memory-overhead-percent", ec2.DefaultVMMemoryOverhead, "fraction of memory assumed lost to the hypervisor until a real node is seen")
+	flags.Float64Var(&s.VMMemoryOverheadPercent, "vm-memory-overhead-percent", instancetype.DefaultVMMemoryOverhead, "fraction of memory assumed lost to the hypervisor until a real node is seen")
 	flags.IntVar(&s.ReservedENIs, "reserved-enis", 0, "network interfaces of each node that carry no pods")
 	flags.StringVar(&s.PriceTable, "price-table", "", "prices as JSON, for a cluster that cannot reach the pricing service")
 	flags.Float64Var(&s.MinSavingPerEviction, "min-saving-per-eviction", model.DefaultMinSavingPerEviction, "dollars an hour that consolidation must save for each pod it evicts")

@@ -9,13 +9,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/internal/ec2"
-	"joiner.dev/joiner/internal/ec2/catalog"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/solver"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
-func (s *Scenario) addPools(in *input, source *catalog.Catalog) error {
+func (s *Scenario) addPools(in *input, source *instancetype.Catalog) error {
 	if len(in.pools) == 0 {
 		class := "default"
 		if len(in.classes) > 0 && in.classes[class].object == nil {
@@ -35,7 +34,7 @@ func (s *Scenario) addPools(in *input, source *catalog.Catalog) error {
 				return fmt.Errorf("%s: spec.replicas: the limit is %d static nodes in all", entry.document, MaxStaticNodes)
 			}
 		}
-		pool := model.Pool{NodePool: entry.object, Choices: ec2.OfflineChoices()}
+		pool := model.Pool{NodePool: entry.object, Choices: instancetype.OfflineChoices()}
 		ref := entry.object.Spec.Template.Spec.NodeClassRef
 		class, found := in.classes[ref.Name]
 		switch {
@@ -44,7 +43,7 @@ func (s *Scenario) addPools(in *input, source *catalog.Catalog) error {
 		case !found && len(in.classes) > 0:
 			pool.Unusable = fmt.Sprintf("its EC2NodeClass %s is not in the input", ref.Name)
 		case typesByClass[ref.Name] == nil:
-			instanceTypes, err := ec2.OfflineInstanceTypes(class.object, ec2.OfflineOptions{Catalog: source})
+			instanceTypes, err := instancetype.Offline(class.object, instancetype.OfflineOptions{Catalog: source})
 			if err != nil && found {
 				return fmt.Errorf("%s: %w", class.document, err)
 			} else if err != nil {

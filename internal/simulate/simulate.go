@@ -9,10 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"joiner.dev/joiner/internal/api/v1alpha1"
-	"joiner.dev/joiner/internal/ec2/catalog"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/overlay"
 	"joiner.dev/joiner/internal/engine/solver"
+	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/internal/manifest"
 )
 
@@ -25,7 +25,7 @@ const (
 // Options are the choices that manifests do not make. The zero value is the default.
 type Options struct {
 	// Catalog gives the instance types, zones and prices. Nil means the built-in one.
-	Catalog  *catalog.Catalog
+	Catalog  *instancetype.Catalog
 	Settings model.Settings
 }
 

@@ -11,10 +11,10 @@ import (
 	"joiner.dev/joiner/internal/api/awsv1"
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/engine/drift"
 	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/internal/snapshot/survey"
 )
 
@@ -42,7 +42,7 @@ func (s *state) subject(claim *v1.NodeClaim) drift.Subject {
 		if _, known := s.types[class.Name]; !known {
 			s.types[class.Name] = s.Machines(class).InstanceTypes
 		}
-		subject.ImageID = ec2.ImageForClaim(class, claim, s.types[class.Name])
+		subject.ImageID = instancetype.ImageForClaim(class, claim, s.types[class.Name])
 	}
 	return subject
 }

@@ -22,6 +22,7 @@ import (
 	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/engine/drift"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/internal/settings"
 	"joiner.dev/joiner/internal/snapshot/survey"
 	"joiner.dev/joiner/sandbox/awssim"
@@ -64,7 +65,7 @@ func newFixture(tb testing.TB, instanceType string, nodes, podsEach int) *fixtur
 	f.Classes, f.Pools = append(f.Classes, class), append(f.Pools, pool)
 	types := f.Machines(class).InstanceTypes
 	kind := types[slices.IndexFunc(types, func(t *model.InstanceType) bool { return t.Name == instanceType })]
-	image, _ := ec2.ImageFor(class, kind.Labels)
+	image, _ := instancetype.ImageFor(class, kind.Labels)
 	ca, err := f.AWS.CABundle(tb.Context(), "")
 	must(tb, err)
 

@@ -7,9 +7,9 @@ import (
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/solver"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 var (
@@ -43,11 +43,11 @@ func Mismatch(pool *v1.NodePool, class *awsv1.EC2NodeClass) string {
 			delete(template.Metadata.Labels, key)
 		}
 	}
-	types, err := ec2.OfflineInstanceTypes(class, ec2.OfflineOptions{})
+	types, err := instancetype.Offline(class, instancetype.OfflineOptions{})
 	if err != nil {
 		return "" // The class is at fault, and says so itself.
 	}
-	source := &model.Pool{NodePool: pool, InstanceTypes: types, Choices: ec2.OfflineChoices()}
+	source := &model.Pool{NodePool: pool, InstanceTypes: types, Choices: instancetype.OfflineChoices()}
 	_, reason := solver.StaticNode(&model.Snapshot{}, source, model.Settings{BestEffortMinValues: true})
 	if reason == nil || reason.Code != model.ReasonRequirements {
 		return ""

@@ -8,8 +8,8 @@ import (
 	"joiner.dev/joiner/internal/api/awsv1"
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
-	cloud "joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/engine/drift"
+	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/provider/install"
 )
 
@@ -48,7 +48,7 @@ func (s *survey) drifting() []Drifting {
 		}
 		subject := drift.Subject{Pool: pools[claim.Labels[v1.LabelNodePool]], Class: classes[claim.Spec.NodeClassRef.Name], Instance: machines[instanceID(o)]}
 		if subject.Class != nil {
-			subject.ImageID, _ = cloud.ImageFor(subject.Class, claim.Labels)
+			subject.ImageID, _ = instancetype.ImageFor(subject.Class, claim.Labels)
 		}
 		adopted := drift.Adopt(claim, subject)
 		if claim.Annotations == nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 
 	"joiner.dev/joiner/internal/ec2/catalog"
+	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/sandbox/awssim"
 )
 
@@ -24,9 +25,9 @@ func TestEveryInstanceTypeSurvivesTheWire(t *testing.T) {
 	for pages := ec2.NewDescribeInstanceTypesPaginator(a.ec2, nil); pages.HasMorePages(); {
 		got = append(got, call(pages.NextPage(t.Context())).ok(t).InstanceTypes...)
 	}
-	equal(t, "types", len(got), len(catalog.Builtin().Types))
-	for i, want := range catalog.Builtin().Types {
-		equal(t, want.Name, asJSON(t, got[i]), asJSON(t, want.EC2()))
+	equal(t, "types", len(got), len(instancetype.Builtin().Types))
+	for i, want := range instancetype.Builtin().Types {
+		equal(t, want.Name, asJSON(t, got[i]), asJSON(t, catalog.ToEC2(&want)))
 	}
 }
 

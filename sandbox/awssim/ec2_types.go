@@ -15,13 +15,14 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"joiner.dev/joiner/internal/ec2/catalog"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 // zone is an availability zone. In another region than the catalog's, it stands for the catalog's zone source.
 type zone struct{ name, id, source string }
 
 type typeCatalog struct {
-	*catalog.Catalog
+	*instancetype.Catalog
 	names []string
 	// offerings are sorted by key, and products are made on first use.
 	offerings []offering
@@ -29,14 +30,14 @@ type typeCatalog struct {
 }
 
 type offering struct {
-	*catalog.Type
+	*instancetype.Type
 	zone zone
 }
 
 func (o offering) key() string { return o.Name + " " + o.zone.name }
 
 func (s *Sim) loadCatalog() error {
-	source := catalog.Builtin()
+	source := instancetype.Builtin()
 	if s.config.CatalogFile != "" {
 		var err error
 		if source, err = catalog.ReadFile(s.config.CatalogFile); err != nil {
@@ -83,7 +84,7 @@ func (s *Sim) zoneNamed(name string) (zone, bool) {
 }
 
 // InstanceType gives the catalog's record of a type, which the caller must not change.
-func (s *Sim) InstanceType(name string) (*catalog.Type, bool) { return s.catalog.Lookup(name) }
+func (s *Sim) InstanceType(name string) (*instancetype.Type, bool) { return s.catalog.Lookup(name) }
 
 func hashOf(text string) uint64 {
 	h := fnv.New64a()
@@ -134,14 +135,14 @@ func (r *request) describeAvailabilityZones(in *ec2.DescribeAvailabilityZonesInp
 	return out, nil
 }
 
-var typeFields = fields[*catalog.Type]{
-	"instance-type":                         func(t *catalog.Type) []string { return one(t.Name) },
-	"processor-info.supported-architecture": func(t *catalog.Type) []string { return one(t.Architecture) },
-	"supported-virtualization-type":         func(*catalog.Type) []string { return one("hvm") },
-	"supported-usage-class":                 func(t *catalog.Type) []string { return t.UsageClasses },
-	"hypervisor":                            func(t *catalog.Type) []string { return one(t.Hypervisor) },
-	"bare-metal":                            func(t *catalog.Type) []string { return one(strconv.FormatBool(t.BareMetal)) },
-	"current-generation":                    func(t *catalog.Type) []string { return one(strconv.FormatBool(t.CurrentGeneration)) },
+var typeFields = fields[*instancetype.Type]{
+	"instance-type":                         func(t *instancetype.Type) []string { return one(t.Name) },
+	"processor-info.supported-architecture": func(t *instancetype.Type) []string { return one(t.Architecture) },
+	"supported-virtualization-type":         func(*instancetype.Type) []string { return one("hvm") },
+	"supported-usage-class":                 func(t *instancetype.Type) []string { return t.UsageClasses },
+	"hypervisor":                            func(t *instancetype.Type) []string { return one(t.Hypervisor) },
+	"bare-metal":                            func(t *instancetype.Type) []string { return one(strconv.FormatBool(t.BareMetal)) },
+	"current-generation":                    func(t *instancetype.Type) []string { return one(strconv.FormatBool(t.CurrentGeneration)) },
 }
 
 func (r *request) describeInstanceTypes(in *ec2.DescribeInstanceTypesInput) (any, error) {
@@ -154,14 +155,14 @@ func (r *request) describeInstanceTypes(in *ec2.DescribeInstanceTypesInput) (any
 			return nil, badRequest("InvalidInstanceType", "The following supplied instance types do not exist: [%s]", name)
 		}
 	}
-	var matching []*catalog.Type
+	var matching []*instancetype.Type
 	for i := range r.catalog.Types {
 		if t := &r.catalog.Types[i]; listed(in.InstanceTypes, types.InstanceType(t.Name)) && passes(t) {
 			matching = append(matching, t)
 		}
 	}
-	matching, next, err := page(r, matching, func(t *catalog.Type) string { return t.Name }, in.NextToken, in.MaxResults, pageSizes{5, 100, 100})
-	return &ec2.DescribeInstanceTypesOutput{InstanceTypes: each(matching, (*catalog.Type).EC2), NextToken: next}, err
+	matching, next, err := page(r, matching, func(t *instancetype.Type) string { return t.Name }, in.NextToken, in.MaxResults, pageSizes{5, 100, 100})
+	return &ec2.DescribeInstanceTypesOutput{InstanceTypes: each(matching, catalog.ToEC2), NextToken: next}, err
 }
 
 func (r *request) describeInstanceTypeOfferings(in *ec2.DescribeInstanceTypeOfferingsInput) (any, error) {

@@ -12,7 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 
-	"joiner.dev/joiner/internal/ec2/catalog"
+	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/sandbox/awssim"
 )
 
@@ -241,7 +241,7 @@ func TestInstantFleetTakesOverThreeHundredOverrides(t *testing.T) {
 	a := start(t, awssim.Config{})
 	input := a.fleet(templateData{}, "on-demand", 1)
 	config, subnets := &input.LaunchTemplateConfigs[0], a.subnets()
-	for _, offered := range catalog.Builtin().Types {
+	for _, offered := range instancetype.Builtin().Types {
 		for _, subnet := range subnets {
 			if offered.Architecture == "x86_64" && len(config.Overrides) < 360 {
 				config.Overrides = append(config.Overrides, types.FleetLaunchTemplateOverridesRequest{InstanceType: types.InstanceType(offered.Name), SubnetId: &subnet})

@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"joiner.dev/joiner/internal/ec2/catalog"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 
 // Machine is the hardware and image under a kubelet.
 type Machine struct {
-	Type *catalog.Type
+	Type *instancetype.Type
 	// VolumesGiB maps device names to sizes.
 	VolumesGiB map[string]int
 	// Drivers is whether the image can use GPUs and Neuron devices.

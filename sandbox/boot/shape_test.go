@@ -9,13 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"joiner.dev/joiner/internal/ec2/catalog"
+	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/test/reference"
 )
 
 func machine(t *testing.T, name string) Machine {
 	t.Helper()
-	instanceType, known := catalog.Builtin().Lookup(name)
+	instanceType, known := instancetype.Builtin().Lookup(name)
 	if !known {
 		t.Fatalf("the catalog has no %s", name)
 	}

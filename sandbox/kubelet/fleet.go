@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
-	"joiner.dev/joiner/internal/ec2/catalog"
+	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/sandbox/awssim"
 	"joiner.dev/joiner/sandbox/boot"
 )
@@ -52,7 +52,7 @@ type Options struct {
 	// Version is the API server's release, such as 1.34.3.
 	Version  string
 	Cloud    Cloud
-	Catalog  *catalog.Catalog
+	Catalog  *instancetype.Catalog
 	BootTime time.Duration
 	// Zone is where a volume is made when nothing asks for another zone.
 	Zone    string

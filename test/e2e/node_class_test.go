@@ -15,7 +15,7 @@ import (
 	"joiner.dev/joiner/internal/api/awsv1"
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 const strictly = client.FieldValidation(metav1.FieldValidationStrict)
@@ -75,7 +75,7 @@ func TestNodeClassFromCreationToDeletion(t *testing.T) {
 	eventually(t, "the class to record the real node", func() error {
 		must(t, s.kube.Get(t.Context(), client.ObjectKeyFromObject(class), class))
 		want := fmt.Sprintf(`"memory":%d`, s.nodes()[0].Status.Allocatable.Memory().Value())
-		if observed := class.Annotations[ec2.AnnotationObservedNodes]; !strings.Contains(observed, want) {
+		if observed := class.Annotations[instancetype.AnnotationObservedNodes]; !strings.Contains(observed, want) {
 			return fmt.Errorf("%q lacks %s", observed, want)
 		}
 		return nil

@@ -13,10 +13,11 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/ec2/catalog"
 	"joiner.dev/joiner/internal/explain"
+	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/internal/manifest"
+	"joiner.dev/joiner/internal/price"
 	"joiner.dev/joiner/internal/snapshot/survey"
 	"joiner.dev/joiner/internal/version"
 )
@@ -135,7 +136,7 @@ func (f *explainFlags) run(command *cobra.Command, args []string) error {
 	return writeReport(command.OutOrStdout(), f.output, report)
 }
 
-func (f *explainFlags) market() (types *catalog.Catalog, prices string, err error) {
+func (f *explainFlags) market() (types *instancetype.Catalog, prices string, err error) {
 	if f.catalog != "" {
 		if types, err = catalog.ReadFile(f.catalog); err != nil {
 			return nil, "", err
@@ -146,7 +147,7 @@ func (f *explainFlags) market() (types *catalog.Catalog, prices string, err erro
 	}
 	text, err := os.ReadFile(f.priceTable)
 	if prices = strings.TrimPrefix(string(text), "\uFEFF"); err == nil {
-		_, err = ec2.ParsePriceTable(prices)
+		_, err = price.ParseTable(prices)
 	}
 	if err != nil {
 		return nil, "", fmt.Errorf("--price-table: %w", err)

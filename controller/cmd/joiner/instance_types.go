@@ -16,9 +16,9 @@ import (
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/ec2/catalog"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/internal/manifest"
 )
 
@@ -44,7 +44,7 @@ func newInstanceTypesCommand() *cobra.Command {
 	flags.StringVar(&c.class, "class", "", "name of the class to use, when -f holds several")
 	flags.StringVar(&c.catalog, "catalog", "", "JSON file of instance types to use instead of the built-in table")
 	flags.StringVarP(&c.output, "output", "o", "table", "table, or json for one object a line")
-	flags.Float64Var(&c.memoryOverhead, "vm-memory-overhead-percent", ec2.DefaultVMMemoryOverhead, "the controller's setting of that name: a fraction")
+	flags.Float64Var(&c.memoryOverhead, "vm-memory-overhead-percent", instancetype.DefaultVMMemoryOverhead, "the controller's setting of that name: a fraction")
 	flags.IntVar(&c.reservedENIs, "reserved-enis", 0, "the controller's setting of that name")
 	return command
 }
@@ -64,13 +64,13 @@ func (c *instanceTypesCommand) run(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	source := catalog.Builtin()
+	source := instancetype.Builtin()
 	if command.Flags().Changed("catalog") {
 		if source, err = catalog.ReadFile(c.catalog); err != nil {
 			return err
 		}
 	}
-	types, err := ec2.OfflineInstanceTypes(class, ec2.OfflineOptions{Catalog: source, VMMemoryOverhead: &c.memoryOverhead, ReservedENIs: c.reservedENIs})
+	types, err := instancetype.Offline(class, instancetype.OfflineOptions{Catalog: source, VMMemoryOverhead: &c.memoryOverhead, ReservedENIs: c.reservedENIs})
 	if err != nil {
 		return err
 	}

@@ -5,21 +5,13 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"joiner.dev/joiner/internal/instancetype"
 )
 
-func TestTableIsAsTheGeneratorWritesIt(t *testing.T) {
-	var text strings.Builder
-	if err := Builtin().WriteTable(&text); err != nil {
-		t.Fatal(err)
-	}
-	if text.String() != table {
-		t.Error("table.csv changes when it is read and written again")
-	}
-}
-
 func TestRecordsKeepEveryFact(t *testing.T) {
-	for _, want := range Builtin().Types {
-		got, usable := FromEC2(want.EC2())
+	for _, want := range instancetype.Builtin().Types {
+		got, usable := FromEC2(ToEC2(&want))
 		got.OnDemandPrice, got.Zones = want.OnDemandPrice, want.Zones
 		if !usable || !cmp.Equal(want, got) {
 			t.Fatalf("%s (usable: %t): %s", want.Name, usable, cmp.Diff(want, got))
@@ -37,7 +29,7 @@ func TestReadsATypeThatTheTableLacks(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := []Type{{
+	want := []instancetype.Type{{
 		Name: "z9.large", Architecture: "arm64", VCPUs: 2, MemoryMiB: 4096, NetworkCards: []int{3}, IPv4PerInterface: 10,
 		BandwidthMbps: 937, OnDemandPrice: 0.5, Zones: []string{"eu-west-1a"},
 	}}

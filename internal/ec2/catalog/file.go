@@ -13,11 +13,13 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 type file struct {
-	Region        string `json:"region"`
-	Zones         []Zone `json:"zones"`
+	Region        string              `json:"region"`
+	Zones         []instancetype.Zone `json:"zones"`
 	InstanceTypes []struct {
 		Name          string                    `json:"name"`
 		OnDemandPrice float64                   `json:"onDemandPrice"`
@@ -27,7 +29,7 @@ type file struct {
 }
 
 // ReadFile reads a catalog from a JSON file; see Read.
-func ReadFile(path string) (*Catalog, error) {
+func ReadFile(path string) (*instancetype.Catalog, error) {
 	opened, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("reading the catalog: %w", err)
@@ -43,7 +45,7 @@ func ReadFile(path string) (*Catalog, error) {
 // Read reads a JSON object with "region", "zones" (each a "name" and an "id") and "instanceTypes"
 // (each a "name", an "onDemandPrice", its "zones", and its DescribeInstanceTypes record as "info").
 // Types that cannot be nodes are left out.
-func Read(r io.Reader) (*Catalog, error) {
+func Read(r io.Reader) (*instancetype.Catalog, error) {
 	data, err := io.ReadAll(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	if err != nil {
 		return nil, err
@@ -60,7 +62,7 @@ func Read(r io.Reader) (*Catalog, error) {
 	if parsed.Region == "" || len(parsed.Zones) == 0 || len(parsed.InstanceTypes) == 0 {
 		return nil, errors.New(`expected an object with "region", "zones" and "instanceTypes", none of them empty`)
 	}
-	catalog := &Catalog{Region: parsed.Region, Zones: parsed.Zones}
+	catalog := &instancetype.Catalog{Region: parsed.Region, Zones: parsed.Zones}
 	seen := map[string]bool{}
 	for i, entry := range parsed.InstanceTypes {
 		switch {
@@ -78,7 +80,7 @@ func Read(r io.Reader) (*Catalog, error) {
 			return nil, fmt.Errorf(`the "info" of %s needs VCpuInfo, MemoryInfo, ProcessorInfo and NetworkInfo, as DescribeInstanceTypes returns them`, entry.Name)
 		}
 		for _, zone := range entry.Zones {
-			if !slices.ContainsFunc(parsed.Zones, func(z Zone) bool { return z.Name == zone }) {
+			if !slices.ContainsFunc(parsed.Zones, func(z instancetype.Zone) bool { return z.Name == zone }) {
 				return nil, fmt.Errorf(`%s is offered in %s, which is not among the catalog's "zones"`, entry.Name, zone)
 			}
 		}

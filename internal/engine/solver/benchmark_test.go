@@ -11,9 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/solver"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 // services is many workloads, most of them small, with some spread over zones or kept apart.
@@ -37,7 +37,7 @@ func services(random *rand.Rand, pods int) []*corev1.Pod {
 }
 
 func catalogPool(tb testing.TB) model.Pool {
-	kinds, err := ec2.OfflineInstanceTypes(nil, ec2.OfflineOptions{})
+	kinds, err := instancetype.Offline(nil, instancetype.OfflineOptions{})
 	if err != nil {
 		tb.Fatal(err)
 	}

@@ -11,10 +11,10 @@ import (
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/api/v1alpha1"
-	"joiner.dev/joiner/internal/ec2"
-	"joiner.dev/joiner/internal/ec2/catalog"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/overlay"
+	"joiner.dev/joiner/internal/instancetype"
+	"joiner.dev/joiner/internal/price"
 	"joiner.dev/joiner/internal/settings"
 	"joiner.dev/joiner/internal/snapshot"
 )
@@ -28,7 +28,7 @@ type Survey struct {
 	// Settings are those of the cluster's controller, or the defaults. They are never nil.
 	Settings *settings.Settings
 	// Catalog is the built-in one when nil.
-	Catalog *catalog.Catalog
+	Catalog *instancetype.Catalog
 	Now     time.Time
 	// Gaps are sentences about what could not be read.
 	Gaps []string
@@ -72,21 +72,21 @@ func (s *Survey) Snapshot() *model.Snapshot {
 
 // Machines is a snapshot.Machines that keeps to the zones, images and observed nodes recorded on the class.
 func (s *Survey) Machines(class *awsv1.EC2NodeClass) model.Pool {
-	types, err := ec2.OfflineInstanceTypes(class, ec2.OfflineOptions{
+	types, err := instancetype.Offline(class, instancetype.OfflineOptions{
 		Catalog: s.Catalog, Prices: s.prices(), VMMemoryOverhead: &s.Settings.VMMemoryOverheadPercent, ReservedENIs: s.Settings.ReservedENIs,
 	})
 	if err != nil {
 		return model.Pool{Unusable: err.Error()}
 	}
-	return model.Pool{InstanceTypes: types, Choices: ec2.OfflineChoices()}
+	return model.Pool{InstanceTypes: types, Choices: instancetype.OfflineChoices()}
 }
 
 // prices is nil without a table. Settings with an unreadable one are never taken up.
-func (s *Survey) prices() *ec2.PriceTable {
+func (s *Survey) prices() *price.Table {
 	if s.Settings.PriceTable == "" {
 		return nil
 	}
-	table, _ := ec2.ParsePriceTable(s.Settings.PriceTable)
+	table, _ := price.ParseTable(s.Settings.PriceTable)
 	return table
 }
 
@@ -94,7 +94,7 @@ func (s *Survey) prices() *ec2.PriceTable {
 func (s *Survey) Caveats() []string {
 	source := s.Catalog
 	if source == nil {
-		source = catalog.Builtin()
+		source = instancetype.Builtin()
 	}
 	listed := "the on-demand list prices of " + source.Region
 	if !source.Date.IsZero() {

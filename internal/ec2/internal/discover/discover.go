@@ -18,6 +18,7 @@ import (
 	pricingtypes "github.com/aws/aws-sdk-go-v2/service/pricing/types"
 
 	"joiner.dev/joiner/internal/ec2/catalog"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 // Pager is any of the SDK's paginators.
@@ -44,8 +45,8 @@ func Filter(name string, values ...string) ec2types.Filter {
 }
 
 // Types returns the region's instance types and the zones of each, without prices or zone ids.
-func Types(ctx context.Context, client *ec2.Client) (*catalog.Catalog, error) {
-	found := &catalog.Catalog{Region: client.Options().Region}
+func Types(ctx context.Context, client *ec2.Client) (*instancetype.Catalog, error) {
+	found := &instancetype.Catalog{Region: client.Options().Region}
 	err := Pages(ctx, ec2.NewDescribeInstanceTypesPaginator(client, &ec2.DescribeInstanceTypesInput{
 		MaxResults: new(int32(100)),
 		Filters: []ec2types.Filter{

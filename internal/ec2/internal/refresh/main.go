@@ -22,14 +22,14 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 
-	"joiner.dev/joiner/internal/ec2/catalog"
 	"joiner.dev/joiner/internal/ec2/internal/discover"
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 func main() {
 	log.SetFlags(0)
 	output := flag.String("o", "", "file to write (required)")
-	region := flag.String("region", catalog.Builtin().Region, "region to read")
+	region := flag.String("region", instancetype.Builtin().Region, "region to read")
 	flag.Parse()
 	if *output == "" {
 		log.Fatal("give the file to write with -o")
@@ -60,17 +60,17 @@ func refresh(ctx context.Context, sdk aws.Config, now time.Time, path string, no
 		return err
 	}
 	for _, zone := range zones.AvailabilityZones {
-		table.Zones = append(table.Zones, catalog.Zone{Name: aws.ToString(zone.ZoneName), ID: aws.ToString(zone.ZoneId)})
+		table.Zones = append(table.Zones, instancetype.Zone{Name: aws.ToString(zone.ZoneName), ID: aws.ToString(zone.ZoneId)})
 	}
-	slices.SortFunc(table.Zones, func(a, b catalog.Zone) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(table.Zones, func(a, b instancetype.Zone) int { return strings.Compare(a.Name, b.Name) })
 	table.Date = now.UTC()
 	for i := range table.Types {
 		t := &table.Types[i]
 		t.OnDemandPrice = prices[t.Name]
 		t.Zones = slices.DeleteFunc(t.Zones, func(name string) bool {
-			return !slices.ContainsFunc(table.Zones, func(zone catalog.Zone) bool { return zone.Name == name })
+			return !slices.ContainsFunc(table.Zones, func(zone instancetype.Zone) bool { return zone.Name == name })
 		})
-		if _, known := catalog.Builtin().Lookup(t.Name); !known {
+		if _, known := instancetype.Builtin().Lookup(t.Name); !known {
 			fmt.Fprintf(notes, "%s is new: fill in its branch_interfaces if it supports trunking\n", t.Name)
 		}
 	}

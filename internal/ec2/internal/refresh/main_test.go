@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"joiner.dev/joiner/internal/ec2/catalog"
+	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/sandbox/awssim"
 	"joiner.dev/joiner/sandbox/awssim/awssimtest"
 )
@@ -18,7 +18,7 @@ func TestRefreshRebuildsTheTable(t *testing.T) {
 	account := awssimtest.Start(t, awssim.Config{})
 	path := filepath.Join(t.TempDir(), "table.csv")
 	var want, notes strings.Builder
-	if err := catalog.Builtin().WriteTable(&want); err != nil {
+	if err := instancetype.Builtin().WriteTable(&want); err != nil {
 		t.Fatal(err)
 	}
 	expectTable := func() {
@@ -31,7 +31,7 @@ func TestRefreshRebuildsTheTable(t *testing.T) {
 			t.Errorf("%s%.2000s", &notes, cmp.Diff(want.String(), string(got)))
 		}
 	}
-	if err := refresh(t.Context(), account.Config, catalog.Builtin().Date, path, &notes); err != nil {
+	if err := refresh(t.Context(), account.Config, instancetype.Builtin().Date, path, &notes); err != nil {
 		t.Fatal(err)
 	}
 	expectTable()
@@ -39,7 +39,7 @@ func TestRefreshRebuildsTheTable(t *testing.T) {
 	if err := account.Inject(awssim.Fault{Action: "pricing:GetProducts", Kind: awssim.Deny, Skip: 1}); err != nil {
 		t.Fatal(err)
 	}
-	if err := refresh(t.Context(), account.Config, catalog.Builtin().Date, path, &notes); err == nil {
+	if err := refresh(t.Context(), account.Config, instancetype.Builtin().Date, path, &notes); err == nil {
 		t.Error("a refresh with part of the prices succeeded")
 	}
 	expectTable()

@@ -1,6 +1,4 @@
-// Package shape predicts the node that an instance type becomes under a node class: its labels,
-// capacity, allocatable and volume slots. It is pure.
-package shape
+package instancetype
 
 import (
 	"fmt"
@@ -16,7 +14,6 @@ import (
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/internal/ec2/catalog"
 )
 
 // Settings are the controller's settings that bear on a node's size.
@@ -26,8 +23,8 @@ type Settings struct {
 	ReservedENIs   int
 }
 
-// Class holds what is the same for every type of one node class.
-type Class struct {
+// nodeShape sizes the nodes of one node class. It holds what is the same for every type.
+type nodeShape struct {
 	settings Settings
 	spec     *awsv1.EC2NodeClassSpec
 	kubelet  awsv1.KubeletConfiguration
@@ -41,8 +38,8 @@ type Class struct {
 	storageEviction              threshold
 }
 
-// Resources is a comparable form of a resource list. CPU is in millicores, sizes are in bytes.
-type Resources struct {
+// resources is a comparable form of a resource list. CPU is in millicores, sizes are in bytes.
+type resources struct {
 	CPU, Memory, Storage, Pods               int64
 	NVIDIA, AMD, Gaudi, Neurons, NeuronCores int64
 	EFA, BranchInterfaces, WindowsAddresses  int64
@@ -54,33 +51,33 @@ type threshold struct {
 	fraction float64
 }
 
-// New reads a class. Its errors name the field at fault.
-func New(spec *awsv1.EC2NodeClassSpec, settings Settings) (*Class, error) {
-	c := &Class{settings: settings, spec: spec, family: spec.Family(), volumes: max(1, len(Disks(spec)))}
-	c.windows = WindowsBuild(c.family) != ""
+// newShape reads a class. Its errors name the field at fault.
+func newShape(spec *awsv1.EC2NodeClassSpec, settings Settings) (*nodeShape, error) {
+	s := &nodeShape{settings: settings, spec: spec, family: spec.Family(), volumes: max(1, len(Disks(spec)))}
+	s.windows = WindowsBuild(s.family) != ""
 	if spec.Kubelet != nil {
-		c.kubelet = *spec.Kubelet
+		s.kubelet = *spec.Kubelet
 	}
 	var err error
-	if c.dataBytes, err = dataBytes(spec); err != nil {
+	if s.dataBytes, err = dataBytes(spec); err != nil {
 		return nil, err
 	}
-	if c.kubeReserved, err = parseReserved("kubeReserved", c.kubelet.KubeReserved); err != nil {
+	if s.kubeReserved, err = parseReserved("kubeReserved", s.kubelet.KubeReserved); err != nil {
 		return nil, err
 	}
-	if c.systemReserved, err = parseReserved("systemReserved", c.kubelet.SystemReserved); err != nil {
+	if s.systemReserved, err = parseReserved("systemReserved", s.kubelet.SystemReserved); err != nil {
 		return nil, err
 	}
-	if c.memoryEviction, err = parseThreshold(c.kubelet.EvictionHard, "memory.available", threshold{bytes: 100 * mebibyte}); err != nil {
+	if s.memoryEviction, err = parseThreshold(s.kubelet.EvictionHard, "memory.available", threshold{bytes: 100 * mebibyte}); err != nil {
 		return nil, err
 	}
-	if c.storageEviction, err = parseThreshold(c.kubelet.EvictionHard, "nodefs.available", threshold{fraction: 0.1}); err != nil {
+	if s.storageEviction, err = parseThreshold(s.kubelet.EvictionHard, "nodefs.available", threshold{fraction: 0.1}); err != nil {
 		return nil, err
 	}
-	if err := checkGracePeriods(c.kubelet.EvictionSoftGracePeriod); err != nil && c.family != awsv1.AMIFamilyCustom {
+	if err := checkGracePeriods(s.kubelet.EvictionSoftGracePeriod); err != nil && s.family != awsv1.AMIFamilyCustom {
 		return nil, err
 	}
-	return c, nil
+	return s, nil
 }
 
 // checkGracePeriods finds text that the CRD admits and that would keep every node's kubelet from starting.
@@ -126,29 +123,29 @@ func (t threshold) of(capacity int64) int64 {
 }
 
 // Capacity predicts what a node of the type reports.
-func (c *Class) Capacity(t *catalog.Type) Resources {
+func (s *nodeShape) Capacity(t *Type) resources {
 	mib := float64(t.MemoryMiB)
 	if t.Architecture == "arm64" {
 		// Graviton kernels set this much aside for contiguous allocations.
 		mib -= 64
 	}
-	r := Resources{
+	r := resources{
 		CPU:              int64(t.VCPUs) * 1000,
-		Memory:           int64(mib-math.Ceil(mib*c.settings.MemoryOverhead)) * mebibyte,
-		Storage:          c.dataBytes,
-		Pods:             int64(c.MaxPods(t)),
+		Memory:           int64(mib-math.Ceil(mib*s.settings.MemoryOverhead)) * mebibyte,
+		Storage:          s.dataBytes,
+		Pods:             int64(s.MaxPods(t)),
 		Neurons:          int64(t.Neuron.Count),
 		NeuronCores:      int64(t.Neuron.Count * t.Neuron.Cores),
 		EFA:              int64(t.EFAInterfaces),
 		BranchInterfaces: int64(t.BranchInterfaces),
 	}
-	if c.spec.InstanceStorePolicy == awsv1.InstanceStorePolicyRAID0 && t.StorageGB > 0 {
+	if s.spec.InstanceStorePolicy == awsv1.InstanceStorePolicyRAID0 && t.StorageGB > 0 {
 		r.Storage = int64(t.StorageGB) * 1e9
 	}
-	if len(c.spec.NetworkInterfaces) > 0 {
-		r.EFA = int64(c.efaOnly(func(int) bool { return true }))
+	if len(s.spec.NetworkInterfaces) > 0 {
+		r.EFA = int64(s.efaOnly(func(int) bool { return true }))
 	}
-	if c.windows {
+	if s.windows {
 		r.WindowsAddresses = int64(t.IPv4PerInterface - 1)
 	}
 	switch strings.ToLower(t.GPU.Manufacturer) {
@@ -163,23 +160,23 @@ func (c *Class) Capacity(t *catalog.Type) Resources {
 }
 
 // Allocatable is what remains of a capacity for pods.
-func (c *Class) Allocatable(t *catalog.Type, capacity Resources) Resources {
+func (s *nodeShape) Allocatable(t *Type, capacity resources) resources {
 	// Amazon Linux sizes its reservation by the type's addresses, whatever maxPods says.
 	pods := podAddresses(t, 0)
-	if c.windows || c.family == awsv1.AMIFamilyBottlerocket {
-		pods = c.MaxPods(t)
+	if s.windows || s.family == awsv1.AMIFamilyBottlerocket {
+		pods = s.MaxPods(t)
 	}
 	reserved := func(name corev1.ResourceName, scale resource.Scale, kube int64) int64 {
-		if quantity, set := c.kubeReserved[name]; set {
+		if quantity, set := s.kubeReserved[name]; set {
 			kube = quantity.ScaledValue(scale)
 		}
-		system := c.systemReserved[name]
+		system := s.systemReserved[name]
 		return kube + system.ScaledValue(scale)
 	}
 	r := capacity
 	r.CPU = max(0, r.CPU-reserved(corev1.ResourceCPU, resource.Milli, reservedMillicores(t.VCPUs)))
-	r.Memory = max(0, r.Memory-reserved(corev1.ResourceMemory, 0, int64(255+11*pods)*mebibyte)-c.memoryEviction.of(r.Memory))
-	r.Storage = max(0, r.Storage-reserved(corev1.ResourceEphemeralStorage, 0, gibibyte)-c.storageEviction.of(r.Storage))
+	r.Memory = max(0, r.Memory-reserved(corev1.ResourceMemory, 0, int64(255+11*pods)*mebibyte)-s.memoryEviction.of(r.Memory))
+	r.Storage = max(0, r.Storage-reserved(corev1.ResourceEphemeralStorage, 0, gibibyte)-s.storageEviction.of(r.Storage))
 	return r
 }
 
@@ -190,24 +187,24 @@ func reservedMillicores(cores int) int64 {
 }
 
 // MaxPods is the most pods that a node of the type takes.
-func (c *Class) MaxPods(t *catalog.Type) int {
+func (s *nodeShape) MaxPods(t *Type) int {
 	var pods int
 	switch {
-	case c.kubelet.MaxPods != nil:
-		pods = int(*c.kubelet.MaxPods)
-	case c.windows:
+	case s.kubelet.MaxPods != nil:
+		pods = int(*s.kubelet.MaxPods)
+	case s.windows:
 		pods = 110
 	default:
-		pods = podAddresses(t, c.settings.ReservedENIs+c.efaOnly(func(card int) bool { return card == 0 }))
+		pods = podAddresses(t, s.settings.ReservedENIs+s.efaOnly(func(card int) bool { return card == 0 }))
 	}
-	if perCore := c.kubelet.PodsPerCore; perCore != nil && *perCore > 0 && c.family != awsv1.AMIFamilyBottlerocket {
+	if perCore := s.kubelet.PodsPerCore; perCore != nil && *perCore > 0 && s.family != awsv1.AMIFamilyBottlerocket {
 		pods = min(pods, int(*perCore)*t.VCPUs)
 	}
 	return pods
 }
 
 // podAddresses counts the VPC CNI's secondary addresses, and two pods on the host's network.
-func podAddresses(t *catalog.Type, takenInterfaces int) int {
+func podAddresses(t *Type, takenInterfaces int) int {
 	usable := t.NetworkCards[t.DefaultNetworkCard] - takenInterfaces
 	if usable <= 0 {
 		return 0
@@ -215,8 +212,8 @@ func podAddresses(t *catalog.Type, takenInterfaces int) int {
 	return usable*(t.IPv4PerInterface-1) + 2
 }
 
-func (c *Class) efaOnly(onCard func(int) bool) (count int) {
-	for _, nic := range c.spec.NetworkInterfaces {
+func (s *nodeShape) efaOnly(onCard func(int) bool) (count int) {
+	for _, nic := range s.spec.NetworkInterfaces {
 		if nic.InterfaceType == awsv1.InterfaceTypeEFAOnly && onCard(int(nic.NetworkCardIndex)) {
 			count++
 		}
@@ -225,45 +222,45 @@ func (c *Class) efaOnly(onCard func(int) bool) (count int) {
 }
 
 // VolumeSlots predicts how many EBS volumes pods can attach to a node of the type.
-func (c *Class) VolumeSlots(t *catalog.Type) int {
+func (s *nodeShape) VolumeSlots(t *Type) int {
 	// EC2's figure already leaves out the first network interface and the instance store.
-	slots := t.EBSAttachments - c.volumes
+	slots := t.EBSAttachments - s.volumes
 	if t.EBSAttachmentsShared && t.Hypervisor != "xen" {
 		// The CNI attaches enough interfaces for those pods, and keeps one more warm.
 		addresses := max(1, t.IPv4PerInterface-1)
 		interfaces := min((slots+addresses-1)/addresses+1, t.NetworkCards[t.DefaultNetworkCard])
-		slots -= max(0, interfaces-1) + max(0, len(c.spec.NetworkInterfaces)-1)
+		slots -= max(0, interfaces-1) + max(0, len(s.spec.NetworkInterfaces)-1)
 	}
 	return max(0, slots)
 }
 
 // Suits reports whether EC2 can launch the type with the class's settings, and the node can start on it.
-func (c *Class) Suits(t *catalog.Type) bool {
+func (s *nodeShape) Suits(t *Type) bool {
 	switch {
-	case c.family == awsv1.AMIFamilyAL2023 && strings.HasPrefix(t.Name, "a1."),
-		c.windows && t.Architecture != "x86_64",
-		c.spec.ConnectionTracking != nil && t.Hypervisor != "nitro",
-		c.spec.CPUOptions != nil && c.spec.CPUOptions.NestedVirtualization == "enabled" && !t.NestedVirtualization,
-		c.efaOnly(func(int) bool { return true }) > t.EFAInterfaces:
+	case s.family == awsv1.AMIFamilyAL2023 && strings.HasPrefix(t.Name, "a1."),
+		s.windows && t.Architecture != "x86_64",
+		s.spec.ConnectionTracking != nil && t.Hypervisor != "nitro",
+		s.spec.CPUOptions != nil && s.spec.CPUOptions.NestedVirtualization == "enabled" && !t.NestedVirtualization,
+		s.efaOnly(func(int) bool { return true }) > t.EFAInterfaces:
 		return false
 	}
-	for _, nic := range c.spec.NetworkInterfaces {
+	for _, nic := range s.spec.NetworkInterfaces {
 		card := int(nic.NetworkCardIndex)
 		if card < 0 || card >= len(t.NetworkCards) || int(nic.DeviceIndex) >= t.NetworkCards[card] {
 			return false
 		}
 	}
 	// A kubelet that must reserve more than the machine has refuses to start.
-	left := c.Allocatable(t, c.Capacity(t))
+	left := s.Allocatable(t, s.Capacity(t))
 	return left.CPU > 0 && left.Memory > 0 && left.Storage > 0
 }
 
 // List converts to Kubernetes's form, leaving out extended resources that the node lacks.
-func (r Resources) List() corev1.ResourceList {
+func (r resources) List() corev1.ResourceList {
 	list := corev1.ResourceList{
 		corev1.ResourceCPU:              *resource.NewMilliQuantity(r.CPU, resource.DecimalSI),
-		corev1.ResourceMemory:           bytes(r.Memory),
-		corev1.ResourceEphemeralStorage: bytes(r.Storage),
+		corev1.ResourceMemory:           byteQuantity(r.Memory),
+		corev1.ResourceEphemeralStorage: byteQuantity(r.Storage),
 		corev1.ResourcePods:             *resource.NewQuantity(r.Pods, resource.DecimalSI),
 	}
 	add := func(name corev1.ResourceName, count int64) {
@@ -282,7 +279,7 @@ func (r Resources) List() corev1.ResourceList {
 	return list
 }
 
-func bytes(count int64) resource.Quantity {
+func byteQuantity(count int64) resource.Quantity {
 	if count%mebibyte != 0 && count%1e9 == 0 {
 		return *resource.NewQuantity(count, resource.DecimalSI)
 	}

@@ -1,4 +1,4 @@
-package ec2
+package price
 
 import (
 	"encoding/json"
@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// PriceTable holds prices that the user supplies. Each entry replaces the price from any other source.
-type PriceTable struct {
+// Table holds the prices of one source.
+type Table struct {
 	// Date is when the prices were true.
 	Date time.Time
 	// OnDemand is by instance type, and Spot by instance type and zone. Both are for an hour.
@@ -17,8 +17,8 @@ type PriceTable struct {
 	Spot     map[string]map[string]float64
 }
 
-// ParsePriceTable reads a JSON object with "date" (2026-07-06) and one or both of "onDemand" and "spot".
-func ParsePriceTable(text string) (*PriceTable, error) {
+// ParseTable reads a JSON object with "date" (2026-07-06) and one or both of "onDemand" and "spot".
+func ParseTable(text string) (*Table, error) {
 	const example = `{"date": "2026-07-06", "onDemand": {"m5.large": 0.096}, "spot": {"m5.large": {"us-east-1a": 0.035}}}`
 	var parsed struct {
 		Date     string                        `json:"date"`
@@ -52,5 +52,5 @@ func ParsePriceTable(text string) (*PriceTable, error) {
 			}
 		}
 	}
-	return &PriceTable{Date: date, OnDemand: parsed.OnDemand, Spot: parsed.Spot}, nil
+	return &Table{Date: date, OnDemand: parsed.OnDemand, Spot: parsed.Spot}, nil
 }

@@ -1,4 +1,4 @@
-package ec2
+package instancetype
 
 import (
 	"fmt"
@@ -7,9 +7,8 @@ import (
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/internal/ec2/catalog"
-	"joiner.dev/joiner/internal/ec2/internal/shape"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/price"
 )
 
 // DefaultVMMemoryOverhead is the fraction of memory assumed lost until a real node has been seen.
@@ -18,50 +17,51 @@ const DefaultVMMemoryOverhead = 0.075
 // OfflineOptions stand in for an account and the controller's settings. The zero value is the default.
 type OfflineOptions struct {
 	// Catalog is the built-in one when nil.
-	Catalog *catalog.Catalog
+	Catalog *Catalog
 	// Prices replace the catalog's. Without spot prices here, spot costs the same as on-demand.
-	Prices *PriceTable
+	Prices *price.Table
 	// VMMemoryOverhead is DefaultVMMemoryOverhead when nil.
 	VMMemoryOverhead *float64
 	ReservedENIs     int
 }
 
-// OfflineInstanceTypes returns the types that a class can launch, by the controller's own arithmetic
+// Offline returns the types that a class can launch, by the controller's own arithmetic
 // and without calling AWS. A nil class is AL2023 with every default.
 //
 // Reservations and placement groups need an account, so they play no part. A class read from a
 // cluster keeps to the zones, images and observed nodes recorded on it; where the catalog is of
 // another region, each of its types is taken to be offered in all those zones.
-func OfflineInstanceTypes(class *awsv1.EC2NodeClass, options OfflineOptions) ([]*model.InstanceType, error) {
+func Offline(class *awsv1.EC2NodeClass, options OfflineOptions) ([]*model.InstanceType, error) {
 	if class == nil {
 		class = &awsv1.EC2NodeClass{Spec: awsv1.EC2NodeClassSpec{AMIFamily: awsv1.AMIFamilyAL2023}}
 	}
 	types := options.Catalog
 	if types == nil {
-		types = catalog.Builtin()
+		types = Builtin()
 	}
-	zones := subnetZones(class.Status.Subnets)
+	zones := SubnetZones(class.Status.Subnets)
 	if len(zones) == 0 {
 		zones = types.Zones
-	} else if !slices.ContainsFunc(zones, func(zone catalog.Zone) bool { return regionOf(zone.Name) == types.Region }) {
+	} else if !slices.ContainsFunc(zones, func(zone Zone) bool { return regionOf(zone.Name) == types.Region }) {
 		types = relocate(types, zones)
 	}
-	offline := menu{
-		market:   &market{types: types, fallback: types, labels: &labelCache{}},
-		class:    class,
-		settings: shape.Settings{MemoryOverhead: DefaultVMMemoryOverhead, ReservedENIs: options.ReservedENIs},
-		now:      time.Now(),
-		zones:    zones,
+	resolver := Resolver{
+		Catalog:  types,
+		Labels:   &LabelCache{},
+		Prices:   &price.Sources{Region: types.Region, Builtin: types.Prices()},
+		Class:    class,
+		Settings: Settings{MemoryOverhead: DefaultVMMemoryOverhead, ReservedENIs: options.ReservedENIs},
+		Zones:    zones,
 	}
 	if options.Prices != nil {
-		offline.market.table = *options.Prices
+		resolver.Prices.User = *options.Prices
 	}
 	if options.VMMemoryOverhead != nil {
-		offline.settings.MemoryOverhead = *options.VMMemoryOverhead
+		resolver.Settings.MemoryOverhead = *options.VMMemoryOverhead
 	}
-	found, err := offline.estimates()
+	found, err := resolver.Estimates()
 	if err == nil {
-		found, err = offline.learned(found)
+		found, err = resolver.Learned(found, time.Now())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("EC2NodeClass %s: %w", class.Name, err)
@@ -85,8 +85,8 @@ func regionOf(zone string) string {
 	return zone
 }
 
-func relocate(from *catalog.Catalog, zones []catalog.Zone) *catalog.Catalog {
-	moved := &catalog.Catalog{Region: regionOf(zones[0].Name), Date: from.Date, Zones: zones, Types: slices.Clone(from.Types)}
+func relocate(from *Catalog, zones []Zone) *Catalog {
+	moved := &Catalog{Region: regionOf(zones[0].Name), Date: from.Date, Zones: zones, Types: slices.Clone(from.Types)}
 	var names []string
 	for _, zone := range zones {
 		names = append(names, zone.Name)

@@ -1,4 +1,4 @@
-package catalog
+package instancetype
 
 import (
 	"encoding/csv"

@@ -1,10 +1,6 @@
-package ec2
+package instancetype
 
 import (
-	"bufio"
-	"encoding/json"
-	"os"
-	"reflect"
 	"runtime"
 	"strings"
 	"testing"
@@ -18,10 +14,8 @@ import (
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/internal/ec2/catalog"
-	"joiner.dev/joiner/internal/ec2/internal/shape"
 	"joiner.dev/joiner/internal/engine/model"
-	"joiner.dev/joiner/test/reference"
+	"joiner.dev/joiner/internal/price"
 )
 
 func must[T any](v T, err error) T {
@@ -31,21 +25,14 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// classOf lays YAML fields over an AL2023 class that selects the simulated cluster's network.
+// classOf lays YAML fields over an AL2023 class.
 func classOf(fields string) *awsv1.EC2NodeClass {
 	class := &awsv1.EC2NodeClass{ObjectMeta: metav1.ObjectMeta{Name: "default", UID: "class-uid", Generation: 1}}
 	if err := yaml.UnmarshalStrict([]byte(fields), &class.Spec); err != nil {
 		panic(err)
 	}
-	spec, discovery := &class.Spec, map[string]string{"karpenter.sh/discovery": "test"}
-	if spec.AMISelectorTerms == nil {
-		spec.AMISelectorTerms = []awsv1.AMISelectorTerm{{Alias: "al2023@latest"}}
-	}
-	if spec.SubnetSelectorTerms == nil {
-		spec.SubnetSelectorTerms = []awsv1.SubnetSelectorTerm{{Tags: discovery}}
-	}
-	if spec.SecurityGroupSelectorTerms == nil {
-		spec.SecurityGroupSelectorTerms = []awsv1.SecurityGroupSelectorTerm{{Tags: discovery}}
+	if class.Spec.AMISelectorTerms == nil {
+		class.Spec.AMISelectorTerms = []awsv1.AMISelectorTerm{{Alias: "al2023@latest"}}
 	}
 	return class
 }
@@ -64,42 +51,6 @@ func spelled(list corev1.ResourceList) map[string]string {
 		words[string(name)] = quantity.String()
 	}
 	return words
-}
-
-func TestNodesAreThoseThatKarpenterComputes(t *testing.T) {
-	file := must(catalog.ReadFile(reference.Path(t, "ec2", "catalog.json")))
-	for name, source := range map[string]*catalog.Catalog{"built in": nil, "file": file} {
-		al2023 := byName(must(OfflineInstanceTypes(nil, OfflineOptions{Catalog: source})))
-		bottlerocket := byName(must(OfflineInstanceTypes(classOf("amiFamily: Bottlerocket"), OfflineOptions{Catalog: source})))
-		lines := bufio.NewScanner(strings.NewReader(string(must(os.ReadFile(reference.Path(t, "ec2", "expected-nodes.jsonl"))))))
-		count := 0
-		for ; lines.Scan(); count++ {
-			var want struct {
-				Name                                                   string
-				Labels, Capacity, Allocatable, BottlerocketAllocatable map[string]string
-			}
-			if err := json.Unmarshal(lines.Bytes(), &want); err != nil {
-				t.Fatal(err)
-			}
-			check := func(got *model.InstanceType, allocatable map[string]string) {
-				if got == nil {
-					t.Fatalf("%s: %s is missing", name, want.Name)
-				}
-				expected, actual := []map[string]string{want.Labels, want.Capacity, allocatable}, []map[string]string{got.Labels, spelled(got.Capacity), spelled(got.Allocatable)}
-				if !reflect.DeepEqual(expected, actual) {
-					t.Errorf("%s: %s: %s", name, want.Name, cmp.Diff(expected, actual))
-				}
-			}
-			if check(bottlerocket[want.Name], want.BottlerocketAllocatable); !strings.HasPrefix(want.Name, "a1.") {
-				check(al2023[want.Name], want.Allocatable)
-			} else if al2023[want.Name] != nil {
-				t.Errorf("%s: AL2023 cannot run on %s", name, want.Name)
-			}
-		}
-		if count == 0 || count != len(bottlerocket) {
-			t.Errorf("%s: %d types were expected and %d found", name, count, len(bottlerocket))
-		}
-	}
 }
 
 func TestClassSettingsSizeTheNode(t *testing.T) {
@@ -140,10 +91,10 @@ func TestClassSettingsSizeTheNode(t *testing.T) {
 		"nested virtualization":           {"cpuOptions: {nestedVirtualization: enabled}", "m5.large", 0, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			one := *catalog.Builtin()
+			one := *Builtin()
 			found, _ := one.Lookup(c.instanceType)
-			one.Types = []catalog.Type{*found}
-			types := must(OfflineInstanceTypes(classOf(c.fields), OfflineOptions{Catalog: &one, ReservedENIs: c.reservedENIs}))
+			one.Types = []Type{*found}
+			types := must(Offline(classOf(c.fields), OfflineOptions{Catalog: &one, ReservedENIs: c.reservedENIs}))
 			if (len(types) == 1) != (c.want != nil) {
 				t.Fatalf("got %d types", len(types))
 			}
@@ -161,14 +112,14 @@ func TestBadQuantitiesAreNamed(t *testing.T) {
 		"kubelet: {kubeReserved: {memory: 1GB}}":            "kubelet.kubeReserved.memory",
 		"kubelet: {evictionHard: {memory.available: 120%}}": "kubelet.evictionHard[memory.available]",
 	} {
-		if _, err := OfflineInstanceTypes(classOf(fields), OfflineOptions{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Offline(classOf(fields), OfflineOptions{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", fields, err)
 		}
 	}
 }
 
 func TestVolumeSlotsLeaveRoomForInterfacesAndOwnDisks(t *testing.T) {
-	al2023, bottlerocket := byName(must(OfflineInstanceTypes(nil, OfflineOptions{}))), byName(must(OfflineInstanceTypes(classOf("amiFamily: Bottlerocket"), OfflineOptions{})))
+	al2023, bottlerocket := byName(must(Offline(nil, OfflineOptions{}))), byName(must(Offline(classOf("amiFamily: Bottlerocket"), OfflineOptions{})))
 	for name, want := range map[string]int{"m5.large": 24, "m5d.large": 23, "m5.24xlarge": 25, "m7i.large": 31, "m4.large": 39} {
 		if got, second := al2023[name].VolumeLimits[model.EBSDriver], bottlerocket[name].VolumeLimits[model.EBSDriver]; got != want || second != want-1 {
 			t.Errorf("%s has %d slots, and %d with a second disk; want %d and one fewer", name, got, second, want)
@@ -179,8 +130,8 @@ func TestVolumeSlotsLeaveRoomForInterfacesAndOwnDisks(t *testing.T) {
 func TestOfflineKeepsToALiveClassInAnotherRegion(t *testing.T) {
 	class := classOf("")
 	class.Status.Subnets = []awsv1.Subnet{{Zone: "eu-west-1b", ZoneID: "euw1-az2"}}
-	class.Status.AMIs = []awsv1.AMI{{ID: "ami-1", Requirements: requirements{equals(corev1.LabelArchStable, "amd64")}}}
-	types := byName(must(OfflineInstanceTypes(class, OfflineOptions{Prices: must(ParsePriceTable(`{"date": "2026-01-01", "spot": {"m5.large": {"eu-west-1b": 0.03}}}`))})))
+	class.Status.AMIs = []awsv1.AMI{{ID: "ami-1", Requirements: []corev1.NodeSelectorRequirement{{Key: corev1.LabelArchStable, Operator: corev1.NodeSelectorOpIn, Values: []string{"amd64"}}}}}
+	types := byName(must(Offline(class, OfflineOptions{Prices: must(price.ParseTable(`{"date": "2026-01-01", "spot": {"m5.large": {"eu-west-1b": 0.03}}}`))})))
 	labels := map[string]string{v1.LabelZoneID: "euw1-az2"}
 	want := []model.Offering{
 		{Zone: "eu-west-1b", CapacityType: "on-demand", Labels: labels, Price: 0.096, Available: true},
@@ -191,29 +142,13 @@ func TestOfflineKeepsToALiveClassInAnotherRegion(t *testing.T) {
 	}
 }
 
-func TestPriceTableFaults(t *testing.T) {
-	for text, want := range map[string]string{
-		`m5.large,0.1`:                                          "must be JSON",
-		`{"date": "2026-01-01", "prices": {}}`:                  `unknown field "prices"`,
-		`{"date": "01/02/2026", "onDemand": {"a.b": 1}}`:        `"01/02/2026"`,
-		`{"date": "2026-01-01"}`:                                "no prices",
-		`{"date": "2026-01-01", "onDemand": {"a.b": 0}}`:        "a.b is 0",
-		`{"date": "2026-01-01", "spot": {"a.b": {"zone": -1}}}`: "a.b in zone",
-		`{"date": "2026-01-01", "onDemand": {"a.b": 1}} {}`:     "after its closing brace",
-	} {
-		if _, err := ParsePriceTable(text); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want an error with %q", text, err, want)
-		}
-	}
-}
-
 func TestObservedNodesReplaceTheEstimate(t *testing.T) {
 	class, now := classOf(""), time.Now()
 	class.Status.AMIs = []awsv1.AMI{{ID: "ami-1"}}
-	m5, _ := catalog.Builtin().Lookup("m5.large")
+	m5, _ := Builtin().Lookup("m5.large")
 	see := func(image, settings, capacity, allocatable string) bool {
 		claim := &v1.NodeClaim{Status: v1.NodeClaimStatus{ImageID: image}}
-		claim.Labels, claim.Annotations = shape.Labels(m5, "us-east-1", ""), map[string]string{annotationNodeSettings: settings}
+		claim.Labels, claim.Annotations = nodeLabels(m5, "us-east-1", ""), map[string]string{AnnotationNodeSettings: settings}
 		node := &corev1.Node{Status: corev1.NodeStatus{
 			Capacity:    corev1.ResourceList{"memory": resource.MustParse(capacity)},
 			Allocatable: corev1.ResourceList{"memory": resource.MustParse(allocatable), "ephemeral-storage": resource.MustParse("7Gi")},
@@ -224,22 +159,22 @@ func TestObservedNodesReplaceTheEstimate(t *testing.T) {
 	}
 	expect := func(step, memory, storage string) {
 		t.Helper()
-		got := spelled(byName(must(OfflineInstanceTypes(class, OfflineOptions{})))["m5.large"].Allocatable)
+		got := spelled(byName(must(Offline(class, OfflineOptions{})))["m5.large"].Allocatable)
 		if got["memory"] != memory || got["ephemeral-storage"] != storage || got["cpu"] != "1930m" {
 			t.Errorf("%s: allocatable is %v, want %s and %s", step, got, memory, storage)
 		}
 	}
-	if see("ami-old", nodeSettings(class), "1Gi", "1Gi") {
+	if see("ami-old", NodeSettings(class), "1Gi", "1Gi") {
 		t.Error("a node of an older image was learned from")
 	}
 	see("ami-1", "", "7777Mi", "1Gi")
 	expect("another controller's node shows only its memory", "7103Mi", "17Gi")
-	see("ami-1", nodeSettings(class), "7777Mi", "6500Mi")
+	see("ami-1", NodeSettings(class), "7777Mi", "6500Mi")
 	expect("our own node", "6500Mi", "7Gi")
-	if see("ami-1", nodeSettings(class), "7800Mi", "6600Mi") || see("ami-1", "", "7777Mi", "1Gi") {
+	if see("ami-1", NodeSettings(class), "7800Mi", "6600Mi") || see("ami-1", "", "7777Mi", "1Gi") {
 		t.Error("a larger node, or a less telling one, was learned from")
 	}
-	see("ami-1", nodeSettings(class), "7777Mi", "6400Mi")
+	see("ami-1", NodeSettings(class), "7777Mi", "6400Mi")
 	expect("a smaller node", "6400Mi", "7Gi")
 	class.Spec.UserData = new("echo changed")
 	expect("after an edit", "7103Mi", "17Gi")
@@ -249,26 +184,26 @@ func TestObservedNodesReplaceTheEstimate(t *testing.T) {
 		t.Errorf("old observations remain: %v", left)
 	}
 	class.Annotations[AnnotationObservedNodes] = "null"
-	if !see("ami-2", nodeSettings(class), "7777Mi", "6400Mi") {
+	if !see("ami-2", NodeSettings(class), "7777Mi", "6400Mi") {
 		t.Error("a damaged annotation was not replaced")
 	}
 }
 
 // BenchmarkInstanceTypes measures one class, apart from the labels that all classes share.
 func BenchmarkInstanceTypes(b *testing.B) {
-	table := catalog.Builtin()
-	m := menu{market: &market{types: table, fallback: table, labels: &labelCache{}}, class: classOf(""), zones: table.Zones}
+	table := Builtin()
+	m := Resolver{Catalog: table, Labels: &LabelCache{}, Prices: &price.Sources{Builtin: table.Prices()}, Class: classOf(""), Zones: table.Zones}
 	heap := func() float64 {
 		var stats runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&stats)
 		return float64(stats.HeapAlloc) / (1 << 20)
 	}
-	must(m.estimates())
+	must(m.Estimates())
 	before := heap()
 	var types []*model.InstanceType
 	for b.Loop() {
-		types = must(m.estimates())
+		types = must(m.Estimates())
 	}
 	b.ReportMetric(heap()-before, "MiB-kept")
 	runtime.KeepAlive([]any{types, m})

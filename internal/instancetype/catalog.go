@@ -1,10 +1,4 @@
-// Package catalog holds facts about EC2 instance types: a dated table built into the program, and
-// readers of EC2's own records. It makes no network calls.
-//
-// To refresh the table from an AWS account, run this from the repository root:
-//
-//	go run ./internal/ec2/internal/refresh -o internal/ec2/catalog/table.csv
-package catalog
+package instancetype
 
 import (
 	_ "embed"
@@ -12,6 +6,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"joiner.dev/joiner/internal/price"
 )
 
 // Catalog is the instance types of one region.
@@ -56,4 +52,13 @@ func (c *Catalog) Lookup(name string) (*Type, bool) {
 // Sort puts Types in the order that Lookup needs.
 func (c *Catalog) Sort() {
 	slices.SortFunc(c.Types, func(a, b Type) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// Prices returns the catalog's on-demand prices.
+func (c *Catalog) Prices() price.Table {
+	table := price.Table{Date: c.Date, OnDemand: make(map[string]float64, len(c.Types))}
+	for i := range c.Types {
+		table.OnDemand[c.Types[i].Name] = c.Types[i].OnDemandPrice
+	}
+	return table
 }

@@ -1,4 +1,4 @@
-package catalog
+package instancetype
 
 // Type is one EC2 instance type. A zero count or an empty name means that the type lacks the part.
 type Type struct {
@@ -42,7 +42,7 @@ type Type struct {
 	IPv6PerInterface    int
 	EFAInterfaces       int
 	EncryptionInTransit bool
-	// BranchInterfaces and BandwidthMbps are not in EC2's API; see FromEC2.
+	// BranchInterfaces and BandwidthMbps are not in EC2's API; only the built-in table has them.
 	BranchInterfaces int
 	BandwidthMbps    int
 

@@ -1,7 +1,9 @@
-package ec2
+package instancetype
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -11,16 +13,14 @@ import (
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/internal/ec2/catalog"
-	"joiner.dev/joiner/internal/ec2/internal/shape"
 )
 
 const (
 	// AnnotationObservedNodes, on a class, holds the smallest real node seen of each instance type.
 	// It is there so that it outlives the controller's process.
 	AnnotationObservedNodes = "joiner.dev/observed-nodes"
-	// annotationNodeSettings, on a claim, tells which settings of its class sized the node.
-	annotationNodeSettings = "joiner.dev/node-settings"
+	// AnnotationNodeSettings, on a claim, tells which settings of its class sized the node.
+	AnnotationNodeSettings = "joiner.dev/node-settings"
 
 	observationLife = 60 * 24 * time.Hour
 	// mostObservations keeps the annotation under half of what an object's annotations may hold.
@@ -54,19 +54,19 @@ func (f figures) lowest(other figures) figures {
 	return figures{lower(f.Millicores, other.Millicores), lower(f.Memory, other.Memory), lower(f.Storage, other.Storage), lower(f.Pods, other.Pods)}
 }
 
-func (f figures) over(r shape.Resources) shape.Resources {
+func (f figures) over(r resources) resources {
 	r.CPU, r.Memory = cmp.Or(f.Millicores, r.CPU), cmp.Or(f.Memory, r.Memory)
 	r.Storage, r.Pods = cmp.Or(f.Storage, r.Storage), cmp.Or(f.Pods, r.Pods)
 	return r
 }
 
 // predict prefers what was observed, as far as it holds under the class's settings, to the estimate.
-func (o observation) predict(shaper *shape.Class, t *catalog.Type, settings string) (capacity, allocatable shape.Resources) {
+func (o observation) predict(shape *nodeShape, t *Type, settings string) (capacity, allocatable resources) {
 	if o.Settings != settings {
 		o.Capacity, o.Allocatable = figures{Memory: o.Capacity.Memory}, figures{}
 	}
-	capacity = o.Capacity.over(shaper.Capacity(t))
-	return capacity, o.Allocatable.over(shaper.Allocatable(t, capacity))
+	capacity = o.Capacity.over(shape.Capacity(t))
+	return capacity, o.Allocatable.over(shape.Allocatable(t, capacity))
 }
 
 // readObservations takes a damaged annotation as empty; the next node to join rewrites it.
@@ -88,7 +88,7 @@ type JoinedNode struct {
 // Observe learns from a class's nodes. It returns the new value of AnnotationObservedNodes, and
 // whether that says anything new.
 func Observe(class *awsv1.EC2NodeClass, nodes []JoinedNode, now time.Time) (value string, changed bool) {
-	observed, settings := readObservations(class, now), nodeSettings(class)
+	observed, settings := readObservations(class, now), NodeSettings(class)
 	for _, joined := range nodes {
 		claim, status := joined.Claim, &joined.Node.Status
 		name := claim.Labels[corev1.LabelInstanceTypeStable]
@@ -96,7 +96,7 @@ func Observe(class *awsv1.EC2NodeClass, nodes []JoinedNode, now time.Time) (valu
 			continue
 		}
 		next := observation{Image: claim.Status.ImageID, Seen: now.UTC().Truncate(time.Second), Capacity: figures{Memory: status.Capacity.Memory().Value()}}
-		if claim.Annotations[annotationNodeSettings] == settings {
+		if claim.Annotations[AnnotationNodeSettings] == settings {
 			next.Settings, next.Capacity, next.Allocatable = settings, figuresOf(status.Capacity), figuresOf(status.Allocatable)
 			if class.Spec.Family() != awsv1.AMIFamilyCustom {
 				// We told the node its maxPods, so learning that would only freeze it.
@@ -121,12 +121,22 @@ func Observe(class *awsv1.EC2NodeClass, nodes []JoinedNode, now time.Time) (valu
 	for _, name := range newestFirst[min(len(newestFirst), mostObservations):] {
 		delete(observed, name)
 	}
-	value = encode(observed)
+	value = string(encode(observed))
 	return value, changed && value != class.Annotations[AnnotationObservedNodes]
 }
 
-// nodeSettings is a digest of the fields of a class that decide how large its nodes turn out.
-func nodeSettings(class *awsv1.EC2NodeClass) string {
+// NodeSettings is a digest of the fields of a class that decide how large its nodes turn out.
+func NodeSettings(class *awsv1.EC2NodeClass) string {
 	spec := &class.Spec
-	return digest(spec.Family(), spec.Kubelet, spec.UserData, spec.BlockDeviceMappings, spec.InstanceStorePolicy, spec.NetworkInterfaces)[:12]
+	sum := sha256.Sum256(encode([]any{spec.Family(), spec.Kubelet, spec.UserData, spec.BlockDeviceMappings, spec.InstanceStorePolicy, spec.NetworkInterfaces}))
+	return hex.EncodeToString(sum[:6])
+}
+
+// encode is for plain data, which always has a JSON form.
+func encode(value any) []byte {
+	text, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return text
 }

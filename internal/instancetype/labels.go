@@ -1,16 +1,16 @@
-package shape
+package instancetype
 
 import (
 	"maps"
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/internal/ec2/catalog"
 )
 
 // WindowsBuild returns the build of a Windows family, and "" for any other family.
@@ -37,8 +37,8 @@ func Arch(architecture string) string {
 // In u-6tb1 the 6 is memory, and the generation is the 1.
 var categoryAndGeneration = regexp.MustCompile(`^([a-z]+)(?:-[0-9]+tb)?([0-9]+)?`)
 
-// Labels returns the labels of every node of a type. windowsBuild is empty for Linux.
-func Labels(t *catalog.Type, region, windowsBuild string) map[string]string {
+// nodeLabels returns the labels of every node of a type. windowsBuild is empty for Linux.
+func nodeLabels(t *Type, region, windowsBuild string) map[string]string {
 	family, size, _ := strings.Cut(t.Name, ".")
 	labels := map[string]string{
 		corev1.LabelInstanceTypeStable:               t.Name,
@@ -86,3 +86,28 @@ func Labels(t *catalog.Type, region, windowsBuild string) map[string]string {
 }
 
 func dashed(name string) string { return strings.ToLower(strings.ReplaceAll(name, " ", "-")) }
+
+// LabelCache holds the labels of each type of one catalog, for each operating system. Labels are most of an
+// instance type's memory, so classes share them. The zero value is ready for concurrent use.
+type LabelCache struct {
+	mu      sync.Mutex
+	byBuild map[string][]map[string]string
+}
+
+// of is parallel to catalog.Types.
+func (c *LabelCache) of(catalog *Catalog, family string) []map[string]string {
+	build := WindowsBuild(family)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byBuild[build] == nil {
+		labels := make([]map[string]string, len(catalog.Types))
+		for i := range labels {
+			labels[i] = nodeLabels(&catalog.Types[i], catalog.Region, build)
+		}
+		if c.byBuild == nil {
+			c.byBuild = map[string][]map[string]string{}
+		}
+		c.byBuild[build] = labels
+	}
+	return c.byBuild[build]
+}

@@ -1,3 +1,5 @@
+// Package catalog converts between EC2's DescribeInstanceTypes records and instancetype's facts, and reads
+// catalog files, which hold such records. It makes no network calls.
 package catalog
 
 import (
@@ -5,6 +7,8 @@ import (
 	"slices"
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"joiner.dev/joiner/internal/instancetype"
 )
 
 const nestedVirtualization = "nested-virtualization"
@@ -14,10 +18,10 @@ const nestedVirtualization = "nested-virtualization"
 //
 // Branch interfaces and network bandwidth come from the built-in table. A type that the table lacks
 // has no branch interfaces, and the sum of its cards' baselines as its bandwidth.
-func FromEC2(info ec2types.InstanceTypeInfo) (Type, bool) {
+func FromEC2(info ec2types.InstanceTypeInfo) (instancetype.Type, bool) {
 	processor, ebs := value(info.ProcessorInfo), value(info.EbsInfo)
 	network, storage := value(info.NetworkInfo), value(info.InstanceStorageInfo)
-	t := Type{
+	t := instancetype.Type{
 		Name:                 string(info.InstanceType),
 		VCPUs:                int(value(value(info.VCpuInfo).DefaultVCpus)),
 		Cores:                int(value(value(info.VCpuInfo).DefaultCores)),
@@ -64,7 +68,7 @@ func FromEC2(info ec2types.InstanceTypeInfo) (Type, bool) {
 		t.NetworkCards, t.DefaultNetworkCard = []int{int(value(network.MaximumNetworkInterfaces))}, 0
 	}
 	for _, gpu := range value(info.GpuInfo).Gpus {
-		t.GPU = GPU{
+		t.GPU = instancetype.GPU{
 			Name:         value(gpu.Name),
 			Manufacturer: value(gpu.Manufacturer),
 			Count:        t.GPU.Count + int(value(gpu.Count)),
@@ -72,21 +76,21 @@ func FromEC2(info ec2types.InstanceTypeInfo) (Type, bool) {
 		}
 	}
 	for _, device := range value(info.NeuronInfo).NeuronDevices {
-		t.Neuron = Neuron{
+		t.Neuron = instancetype.Neuron{
 			Name:  value(device.Name),
 			Count: t.Neuron.Count + int(value(device.Count)),
 			Cores: int(value(value(device.CoreInfo).Count)),
 		}
 	}
-	if known, ok := Builtin().Lookup(t.Name); ok {
+	if known, ok := instancetype.Builtin().Lookup(t.Name); ok {
 		t.BranchInterfaces, t.BandwidthMbps = known.BranchInterfaces, known.BandwidthMbps
 	}
 	virtualization := info.SupportedVirtualizationTypes
 	return t, t.Architecture != "" && (len(virtualization) == 0 || slices.Contains(virtualization, ec2types.VirtualizationTypeHvm))
 }
 
-// EC2 returns the parts of the type's DescribeInstanceTypes record that the catalog keeps.
-func (t *Type) EC2() ec2types.InstanceTypeInfo {
+// ToEC2 returns the parts of a type's DescribeInstanceTypes record that the catalog keeps.
+func ToEC2(t *instancetype.Type) ec2types.InstanceTypeInfo {
 	info := ec2types.InstanceTypeInfo{
 		InstanceType:                  ec2types.InstanceType(t.Name),
 		Hypervisor:                    ec2types.InstanceTypeHypervisor(t.Hypervisor),
@@ -110,7 +114,7 @@ func (t *Type) EC2() ec2types.InstanceTypeInfo {
 			MaximumEbsAttachments: new(int32(t.EBSAttachments)),
 			AttachmentLimitType:   ec2types.AttachmentLimitTypeDedicated,
 		},
-		NetworkInfo: t.networkInfo(),
+		NetworkInfo: networkInfo(t),
 	}
 	if t.Enclaves {
 		info.NitroEnclavesSupport = ec2types.NitroEnclavesSupportSupported
@@ -155,7 +159,7 @@ func (t *Type) EC2() ec2types.InstanceTypeInfo {
 	return info
 }
 
-func (t *Type) networkInfo() *ec2types.NetworkInfo {
+func networkInfo(t *instancetype.Type) *ec2types.NetworkInfo {
 	network := &ec2types.NetworkInfo{
 		DefaultNetworkCardIndex:      new(int32(t.DefaultNetworkCard)),
 		MaximumNetworkCards:          new(int32(len(t.NetworkCards))),

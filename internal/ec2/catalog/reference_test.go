@@ -1,0 +1,77 @@
+package catalog
+
+import (
+	"bufio"
+	"encoding/json"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+
+	"joiner.dev/joiner/internal/api/awsv1"
+	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/instancetype"
+	"joiner.dev/joiner/test/reference"
+)
+
+func TestNodesAreThoseThatKarpenterComputes(t *testing.T) {
+	file := must(ReadFile(reference.Path(t, "ec2", "catalog.json")))
+	for name, source := range map[string]*instancetype.Catalog{"built in": nil, "file": file} {
+		al2023 := byName(must(instancetype.Offline(nil, instancetype.OfflineOptions{Catalog: source})))
+		bottlerocket := byName(must(instancetype.Offline(&awsv1.EC2NodeClass{Spec: awsv1.EC2NodeClassSpec{AMIFamily: awsv1.AMIFamilyBottlerocket}}, instancetype.OfflineOptions{Catalog: source})))
+		lines := bufio.NewScanner(strings.NewReader(string(must(os.ReadFile(reference.Path(t, "ec2", "expected-nodes.jsonl"))))))
+		count := 0
+		for ; lines.Scan(); count++ {
+			var want struct {
+				Name                                                   string
+				Labels, Capacity, Allocatable, BottlerocketAllocatable map[string]string
+			}
+			if err := json.Unmarshal(lines.Bytes(), &want); err != nil {
+				t.Fatal(err)
+			}
+			check := func(got *model.InstanceType, allocatable map[string]string) {
+				if got == nil {
+					t.Fatalf("%s: %s is missing", name, want.Name)
+				}
+				expected, actual := []map[string]string{want.Labels, want.Capacity, allocatable}, []map[string]string{got.Labels, spelled(got.Capacity), spelled(got.Allocatable)}
+				if !reflect.DeepEqual(expected, actual) {
+					t.Errorf("%s: %s: %s", name, want.Name, cmp.Diff(expected, actual))
+				}
+			}
+			if check(bottlerocket[want.Name], want.BottlerocketAllocatable); !strings.HasPrefix(want.Name, "a1.") {
+				check(al2023[want.Name], want.Allocatable)
+			} else if al2023[want.Name] != nil {
+				t.Errorf("%s: AL2023 cannot run on %s", name, want.Name)
+			}
+		}
+		if count == 0 || count != len(bottlerocket) {
+			t.Errorf("%s: %d types were expected and %d found", name, count, len(bottlerocket))
+		}
+	}
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func byName(types []*model.InstanceType) map[string]*model.InstanceType {
+	named := map[string]*model.InstanceType{}
+	for _, t := range types {
+		named[t.Name] = t
+	}
+	return named
+}
+
+func spelled(list corev1.ResourceList) map[string]string {
+	words := map[string]string{}
+	for name, quantity := range list {
+		words[string(name)] = quantity.String()
+	}
+	return words
+}
