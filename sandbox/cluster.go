@@ -51,7 +51,7 @@ func (c *Cluster) start(ctx context.Context, installed programs.Kubernetes) (err
 	serviceCIDR := cmp.Or(s.options.Cluster.ServiceCIDR, controlplane.DefaultServiceCIDR)
 	c.ControlPlane, err = controlplane.Start(ctx, controlplane.Options{
 		Programs: installed, Group: s.group, Dir: dir, Name: c.Name, ServiceCIDR: serviceCIDR,
-		Issuer: s.options.Cluster.Issuer, TokenWebhook: s.AWSURL + webhookPath + c.Name, Audit: s.options.Audit,
+		Issuer: s.options.Cluster.Issuer, TokenWebhook: s.AWSURL + webhookPath + c.Name, Scoring: s.options.Cluster.Scoring, Audit: s.options.Audit,
 	})
 	if err != nil {
 		return err

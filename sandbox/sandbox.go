@@ -49,7 +49,8 @@ type Options struct {
 
 	// AWS describes the account. Its hooks are the sandbox's to set.
 	AWS awssim.Config
-	// Cluster is the EKS record of the cluster. Its version defaults to that of the API server.
+	// Cluster is the EKS record of the cluster. Its version defaults to that of the API server,
+	// and kube-scheduler follows its Scoring.
 	Cluster awssim.Cluster
 	// ClusterAbsent leaves the cluster out of EKS, until something creates one of that name.
 	ClusterAbsent bool
@@ -81,6 +82,9 @@ type Sandbox struct {
 func Start(ctx context.Context, options Options) (*Sandbox, error) {
 	options.Cluster.Name = cmp.Or(options.Cluster.Name, DefaultCluster)
 	options.BootTime = cmp.Or(options.BootTime, DefaultBootTime)
+	if err := awssim.CheckScoring(options.Cluster.Scoring); err != nil {
+		return nil, err
+	}
 	s := &Sandbox{options: options, catalog: instancetype.Builtin()}
 	if err := s.start(ctx); err != nil {
 		s.Stop()

@@ -111,6 +111,7 @@ func (s *Sim) newCluster(spec Cluster) (*cluster, error) {
 	spec.ServiceCIDR = cmp.Or(spec.ServiceCIDR, "10.100.0.0/16")
 	spec.SupportType = cmp.Or(spec.SupportType, string(types.SupportTypeExtended))
 	spec.AuthenticationMode = cmp.Or(spec.AuthenticationMode, string(types.AuthenticationModeApiAndConfigMap))
+	spec.Scoring = cmp.Or(spec.Scoring, string(types.ScoringStrategyTypeLeastAllocated))
 	spec.Issuer = cmp.Or(spec.Issuer, fmt.Sprintf("https://oidc.eks.%s.%s/id/%016X%016X", s.region, s.dnsSuffix, s.ids.Uint64(), s.ids.Uint64()))
 	if !clusterNamePattern.MatchString(spec.Name) {
 		return nil, fmt.Errorf("the cluster name %q must match %s", spec.Name, clusterNamePattern)
@@ -120,6 +121,7 @@ func (s *Sim) newCluster(spec Cluster) (*cluster, error) {
 	}
 	if err := cmp.Or(
 		checkVersion(spec.Version),
+		CheckScoring(spec.Scoring),
 		oneOf("support type", types.SupportType(spec.SupportType)),
 		oneOf("authentication mode", types.AuthenticationMode(spec.AuthenticationMode)),
 	); err != nil {
@@ -135,6 +137,11 @@ func (s *Sim) newCluster(spec Cluster) (*cluster, error) {
 		updates:     map[string]*types.Update{}, entries: map[string]*accessEntry{}, associations: map[string]*association{},
 		addons: map[string]*part[types.Addon]{}, nodeGroups: map[string]*part[types.Nodegroup]{}, fargate: map[string]*part[types.FargateProfile]{},
 	}, nil
+}
+
+// CheckScoring refuses a Cluster.Scoring that EKS does not offer.
+func CheckScoring(scoring string) error {
+	return oneOf("scoring strategy", types.ScoringStrategyType(scoring))
 }
 
 // oneOf checks a value of one of the SDK's enumerations. An empty value passes.

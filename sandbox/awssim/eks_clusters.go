@@ -22,6 +22,10 @@ func (c *cluster) describe() *types.Cluster {
 		AccessConfig:         &types.AccessConfigResponse{AuthenticationMode: types.AuthenticationMode(c.AuthenticationMode)},
 		UpgradePolicy:        &types.UpgradePolicyResponse{SupportType: types.SupportType(c.SupportType)},
 		CertificateAuthority: &types.Certificate{},
+		KubeSchedulerConfig: &types.KubeSchedulerConfigResponse{NodeResourcesFit: &types.NodeResourcesFitConfig{ScoringStrategy: &types.ScoringStrategy{
+			Type:      types.ScoringStrategyType(c.Scoring),
+			Resources: []types.ResourceWeight{{Name: new("cpu"), Weight: new(int32(1))}, {Name: new("memory"), Weight: new(int32(1))}},
+		}}},
 	}
 	if c.ZonalShift || c.shiftConfigured {
 		description.ZonalShiftConfig = &types.ZonalShiftConfigResponse{Enabled: new(c.ZonalShift)}
@@ -99,6 +103,7 @@ func (r *request) clusterFrom(in *eks.CreateClusterInput) (*cluster, error) {
 		SupportType:        string(orZero(in.UpgradePolicy).SupportType),
 		AuthenticationMode: string(cmp.Or(orZero(in.AccessConfig).AuthenticationMode, types.AuthenticationModeConfigMap)),
 		ZonalShift:         aws.ToBool(orZero(in.ZonalShiftConfig).Enabled),
+		Scoring:            string(orZero(orZero(orZero(in.KubeSchedulerConfig).NodeResourcesFit).ScoringStrategy).Type),
 	}
 	if orZero(in.KubernetesNetworkConfig).IpFamily == types.IpFamilyIpv6 {
 		spec.ServiceCIDR = "fd00:10:100::/108"

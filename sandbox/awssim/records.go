@@ -23,6 +23,8 @@ type Cluster struct {
 	SupportType string
 	// AuthenticationMode is API_AND_CONFIG_MAP (default), API or CONFIG_MAP.
 	AuthenticationMode string
+	// Scoring is kube-scheduler's strategy: LeastAllocated (default) or MostAllocated.
+	Scoring string
 	// Addons default to vpc-cni, kube-proxy, coredns and eks-pod-identity-agent when nil.
 	Addons []string
 	// NodeGroups default to one named "system" when nil.

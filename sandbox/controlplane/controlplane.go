@@ -47,6 +47,8 @@ type Options struct {
 	Issuer string
 	// TokenWebhook is the URL that is sent a TokenReview for each bearer token that the API server does not know.
 	TokenWebhook string
+	// Scoring is the strategy of kube-scheduler's NodeResourcesFit plugin. Default: LeastAllocated.
+	Scoring string
 	// Audit records requests for Requests.
 	Audit bool
 	// APIServerOnly leaves out the scheduler and the controller manager.
@@ -82,6 +84,7 @@ func Start(ctx context.Context, options Options) (_ *ControlPlane, err error) {
 	options.Name = cmp.Or(options.Name, "sandbox")
 	options.ServiceCIDR = cmp.Or(options.ServiceCIDR, DefaultServiceCIDR)
 	options.Issuer = cmp.Or(options.Issuer, "https://kubernetes.default.svc")
+	options.Scoring = cmp.Or(options.Scoring, "LeastAllocated")
 	c := &ControlPlane{Version: options.Programs.Version, options: options, programs: map[string]*process.Process{}}
 	defer func() {
 		if err != nil {

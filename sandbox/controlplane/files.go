@@ -13,13 +13,14 @@ const (
 	adminUser  = "sandbox-admin"
 	systemUser = "sandbox-system"
 
-	caFile           = "ca.crt"
-	servingCertFile  = "apiserver.crt"
-	servingKeyFile   = "apiserver.key"
-	signingKeyFile   = "service-accounts.key"
-	systemConfigFile = "system.kubeconfig"
-	webhookFile      = "webhook.kubeconfig"
-	auditPolicyFile  = "audit-policy.yaml"
+	caFile              = "ca.crt"
+	servingCertFile     = "apiserver.crt"
+	servingKeyFile      = "apiserver.key"
+	signingKeyFile      = "service-accounts.key"
+	systemConfigFile    = "system.kubeconfig"
+	webhookFile         = "webhook.kubeconfig"
+	auditPolicyFile     = "audit-policy.yaml"
+	schedulerConfigFile = "scheduler.yaml"
 )
 
 func (c *ControlPlane) writeFiles() error {
@@ -48,6 +49,7 @@ func (c *ControlPlane) writeFiles() error {
 		c.write(servingKeyFile, serving.keyPEM),
 		c.write(signingKeyFile, signing.keyPEM),
 		c.write(auditPolicyFile, []byte(auditPolicy)),
+		c.write(schedulerConfigFile, c.schedulerConfig()),
 		c.writeKubeconfig(c.Kubeconfig, c.Endpoint, "", user(admin)),
 		c.writeKubeconfig(c.path(systemConfigFile), direct, "", user(system)),
 		c.writeKubeconfig(c.path(webhookFile), c.options.TokenWebhook, "", &clientcmdapi.AuthInfo{}),

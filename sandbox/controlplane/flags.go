@@ -1,9 +1,16 @@
 package controlplane
 
 import (
+	"strconv"
 	"strings"
 
 	"joiner.dev/joiner/sandbox/process"
+)
+
+const (
+	clientQPS, clientBurst = 1000, 2000
+	// The etcd that conda-forge packages is too old for streaming lists.
+	noStreamingLists = "--feature-gates=WatchListClient=false"
 )
 
 // idleControllers cost start-up time and watches, and nothing in a sandbox gives them work.
@@ -64,20 +71,18 @@ func (c *ControlPlane) apiServerFlags() []string {
 }
 
 func (c *ControlPlane) schedulerFlags() []string {
-	flags := []string{
-		"--kubeconfig=" + c.path(systemConfigFile),
-		"--secure-port=0", "--leader-elect=false",
-		"--kube-api-qps=1000", "--kube-api-burst=2000",
-	}
-	// The etcd that conda-forge packages is too old for streaming lists.
-	return append(flags, "--feature-gates=WatchListClient=false")
+	return []string{"--config=" + c.path(schedulerConfigFile), "--secure-port=0", noStreamingLists}
 }
 
 func (c *ControlPlane) controllerManagerFlags() []string {
-	return append(c.schedulerFlags(),
-		"--controllers=*,-"+strings.Join(idleControllers, ",-"),
-		"--service-account-private-key-file="+c.path(signingKeyFile),
-		"--root-ca-file="+c.path(caFile),
-		"--flex-volume-plugin-dir="+c.path("flex"),
-		"--node-monitor-grace-period=50s")
+	return []string{
+		"--kubeconfig=" + c.path(systemConfigFile),
+		"--secure-port=0", "--leader-elect=false", noStreamingLists,
+		"--kube-api-qps=" + strconv.Itoa(clientQPS), "--kube-api-burst=" + strconv.Itoa(clientBurst),
+		"--controllers=*,-" + strings.Join(idleControllers, ",-"),
+		"--service-account-private-key-file=" + c.path(signingKeyFile),
+		"--root-ca-file=" + c.path(caFile),
+		"--flex-volume-plugin-dir=" + c.path("flex"),
+		"--node-monitor-grace-period=50s",
+	}
 }

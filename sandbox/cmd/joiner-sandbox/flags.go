@@ -27,5 +27,6 @@ func addSandboxFlags(cmd *cobra.Command, options *sandbox.Options) {
 	flags.StringVar(&options.AWS.Region, "region", "us-east-1", "the AWS region")
 	flags.StringVar(&options.AWS.CatalogFile, "catalog", "", "a file of instance types, in place of the built-in ones")
 	flags.DurationVar(&options.BootTime, "boot-time", sandbox.DefaultBootTime, "how long an instance takes to join")
+	flags.StringVar(&options.Cluster.Scoring, "scoring", "LeastAllocated", "how kube-scheduler scores nodes, and EKS says it does: LeastAllocated or MostAllocated")
 	flags.BoolVar(&options.Audit, "audit", false, "keep the API server's audit log")
 }
