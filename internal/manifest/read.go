@@ -14,8 +14,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"joiner.dev/joiner/internal/bom"
 )
 
 // MaxBytes is the most input that one call reads.
@@ -138,12 +137,7 @@ func readFile(path string, source io.Reader, room int64) ([]byte, error) {
 // ToUTF8 decodes UTF-16, which PowerShell writes, and drops byte order marks, including those that
 // joining files leaves at the start of a line.
 func ToUTF8(text []byte) ([]byte, error) {
-	if bytes.HasPrefix(text, []byte{0xFF, 0xFE}) || bytes.HasPrefix(text, []byte{0xFE, 0xFF}) {
-		var err error
-		if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
-			return nil, err
-		}
-	}
+	text = bom.Decode(text)
 	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
 		line := 1
 		for part := range bytes.Lines(text) {
@@ -154,9 +148,5 @@ func ToUTF8(text []byte) ([]byte, error) {
 		}
 		return nil, fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8", line)
 	}
-	const mark = "\uFEFF"
-	if text = bytes.TrimLeft(text, mark); bytes.Contains(text, []byte("\n"+mark)) {
-		text = bytes.ReplaceAll(text, []byte("\n"+mark), []byte("\n"))
-	}
-	return text, nil
+	return bytes.ReplaceAll(text, []byte("\n\uFEFF"), []byte("\n")), nil
 }

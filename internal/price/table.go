@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"joiner.dev/joiner/internal/bom"
 	"strings"
 	"time"
 )
@@ -25,7 +26,7 @@ func ParseTable(text string) (*Table, error) {
 		OnDemand map[string]float64            `json:"onDemand"`
 		Spot     map[string]map[string]float64 `json:"spot"`
 	}
-	decoder := json.NewDecoder(strings.NewReader(strings.TrimPrefix(text, "\ufeff")))
+	decoder := json.NewDecoder(strings.NewReader(bom.Decode(text)))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&parsed); err != nil {
 		return nil, fmt.Errorf("the price table must be JSON such as %s: %w", example, err)

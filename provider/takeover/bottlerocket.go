@@ -2,6 +2,7 @@ package takeover
 
 import (
 	"fmt"
+	"joiner.dev/joiner/internal/bom"
 	"maps"
 	"slices"
 	"strings"
@@ -47,7 +48,7 @@ var sentSince = map[string][]string{
 func droppedSettings(userData string, release *compat.Version) []string {
 	var root map[string]any
 	// Karpenter launches nothing from what is not TOML, and the controller reports it on the class.
-	if toml.Unmarshal([]byte(strings.TrimPrefix(userData, "\ufeff")), &root) != nil {
+	if toml.Unmarshal([]byte(bom.Decode(userData)), &root) != nil {
 		return nil
 	}
 	var sent [][]string

@@ -146,7 +146,7 @@ func (f *explainFlags) market() (types *instancetype.Catalog, prices string, err
 		return types, "", nil
 	}
 	text, err := os.ReadFile(f.priceTable)
-	if prices = strings.TrimPrefix(string(text), "\uFEFF"); err == nil {
+	if prices = string(text); err == nil {
 		_, err = price.ParseTable(prices)
 	}
 	if err != nil {

@@ -11,9 +11,8 @@ import (
 	"slices"
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"joiner.dev/joiner/internal/bom"
 	"joiner.dev/joiner/internal/instancetype"
 )
 
@@ -46,10 +45,11 @@ func ReadFile(path string) (*instancetype.Catalog, error) {
 // (each a "name", an "onDemandPrice", its "zones", and its DescribeInstanceTypes record as "info").
 // Types that cannot be nodes are left out.
 func Read(r io.Reader) (*instancetype.Catalog, error) {
-	data, err := io.ReadAll(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	data, err := io.ReadAll(r)
 	if err != nil {
 		return nil, err
 	}
+	data = bom.Decode(data)
 	var parsed file
 	if err := json.Unmarshal(data, &parsed); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

@@ -3,6 +3,7 @@ package userdata
 import (
 	"errors"
 	"fmt"
+	"joiner.dev/joiner/internal/bom"
 	"strconv"
 	"strings"
 
@@ -16,7 +17,7 @@ func Bottlerocket(n Node) (string, error) {
 		return "", err
 	}
 	root := map[string]any{}
-	if err := toml.Unmarshal([]byte(strings.TrimPrefix(n.Custom, "\ufeff")), &root); err != nil {
+	if err := toml.Unmarshal([]byte(bom.Decode(n.Custom)), &root); err != nil {
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ := syntax.Position()
 			err = fmt.Errorf("line %d: %w", line, err)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"joiner.dev/joiner/internal/bom"
 	"mime"
 	"mime/multipart"
 	"net/mail"
@@ -44,7 +45,7 @@ var mimeHeader = regexp.MustCompile(`(?i)^(MIME-Version|Content-Type):`)
 // classify gives it.
 func userParts(text string, classify func(string) string) ([]part, error) {
 	// An interpreter line or a header counts only at the very start.
-	text = strings.TrimPrefix(text, "\ufeff")
+	text = bom.Decode(text)
 	trimmed := strings.TrimLeftFunc(text, unicode.IsSpace)
 	switch {
 	case trimmed == "":

@@ -3,7 +3,8 @@ package userdata
 import (
 	"errors"
 	"regexp"
-	"strings"
+
+	"joiner.dev/joiner/internal/bom"
 )
 
 var (
@@ -19,7 +20,7 @@ func Windows(n Node) (string, error) {
 		return "", err
 	}
 	n.Kubelet.ClusterDNS = n.scriptDNS()
-	script := strings.TrimPrefix(n.Custom, "\ufeff")
+	script := bom.Decode(n.Custom)
 	if block := powershellBlock.FindStringSubmatch(script); block != nil {
 		script = block[1]
 	}
