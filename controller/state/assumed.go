@@ -64,7 +64,9 @@ func (s *State) allClaims() []*v1.NodeClaim {
 	for i, claim := range claims {
 		if at, deleted := s.deleted[claim.Name]; deleted && claim.DeletionTimestamp == nil {
 			claims[i] = new(*claim)
-			claims[i].DeletionTimestamp = &at
+			// Without its finalizer the claim is not drained. That waits for the informer, since this copy may be
+			// from before the launch, or before a deadline was set.
+			claims[i].DeletionTimestamp, claims[i].Finalizers = &at, nil
 		}
 	}
 	return claims
