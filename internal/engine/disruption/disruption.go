@@ -64,6 +64,9 @@ func NoteFailures(c *cycle.Cycle, m *Memory, p *provisioning.Memory) *Report {
 		m.began = c.Now
 	}
 	for _, move := range slices.Clone(m.moves) {
+		if move.tainted.IsZero() {
+			move.tainted = c.Now
+		}
 		s.noteFailure(move)
 	}
 	for _, move := range m.moves {

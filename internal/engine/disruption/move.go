@@ -47,6 +47,8 @@ type Move struct {
 	key string
 	// regardless is set when the node goes whether or not its pods have a place.
 	regardless bool
+	// tainted is the first step after its taints were written, which may be long after the step that chose it began.
+	tainted time.Time
 	// blocked is when the move was first held up, and drained when it entered PhaseRescheduling.
 	blocked, drained time.Time
 	// commit is what stood when its claims were deleted.

@@ -114,7 +114,7 @@ func (r *validator) validate(m *Move) verdict {
 	if v := r.validateReplacements(m); v.outcome != proceed {
 		return v
 	}
-	if r.Now.Sub(m.Started) < taintWait {
+	if r.Now.Sub(m.tainted) < taintWait {
 		return verdict{outcome: pending}
 	}
 	for _, pool := range slices.Sorted(maps.Keys(needs)) {
