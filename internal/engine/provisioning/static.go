@@ -53,8 +53,9 @@ func (m *Memory) resize(c *cycle.Cycle, pool *model.Pool) {
 		shrink(c, pool.NodePool, active, -missing)
 		return
 	}
-	attempt := staticAttempt{at: m.static[name].at, version: pool.Version, active: len(active), leaving: leaving}
-	if attempt == m.static[name] {
+	last, tried := m.static[name]
+	attempt := staticAttempt{at: last.at, version: pool.Version, active: len(active), leaving: leaving}
+	if tried && attempt == last {
 		return
 	}
 	if c.Rereading {
