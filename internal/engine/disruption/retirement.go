@@ -87,7 +87,7 @@ func retire(c *cycle.Cycle, object model.Object, last retirementProgress) retire
 	if c.Now.Sub(last.at) <= timeout || !c.Ready(key) || !c.Confirm(nodes...) {
 		return last
 	}
-	c.Do(force(c, key, object, nodes, c.Now.Add(timeout)))
+	force(c, key, object, nodes, c.Now.Add(timeout))
 	return retirementProgress{}
 }
 
@@ -121,25 +121,21 @@ func PoolUses(pool *v1.NodePool, object model.Object) bool {
 }
 
 // force first drops a pool's schedules, if they are what holds it. Otherwise it drains every node at once, to a deadline.
-func force(c *cycle.Cycle, key string, object model.Object, nodes []*model.Node, deadline time.Time) action.Task {
-	task := action.Task{Key: key}
+func force(c *cycle.Cycle, key string, object model.Object, nodes []*model.Node, deadline time.Time) {
 	if pool, isPool := object.(*v1.NodePool); isPool && pool.Annotations[eligibility.AnnotationRetireAnyTime] == "" &&
 		eligibility.PolicyOf(pool).Allowance(v1.DisruptionReasonDrifted, eligibility.Usage{Nodes: len(nodes)}, c.Now).Nodes == 0 {
-		task.Actions = append(task.Actions, action.AnnotatePool{Pool: pool, Key: eligibility.AnnotationRetireAnyTime, Value: "true"})
-		return task
+		c.Do(action.Task{Key: key, Actions: []action.Action{action.AnnotatePool{Pool: pool, Key: eligibility.AnnotationRetireAnyTime, Value: "true"}}})
+		return
 	}
-	deletion := action.DeleteClaims{Reason: "drain_timeout"}
-	var deadlines []action.Action
 	for _, node := range nodes {
-		if pool := c.Pool(eligibility.PoolName(node)); pool == nil || !v1.HasDeletionProtection(pool.NodePool) {
-			deletion.Claims = append(deletion.Claims, node.Claim)
-			deadlines = append(deadlines, action.SetDeadline{Claim: node.Claim, Annotation: v1.AnnotationTerminationTimestamp, At: deadline})
+		if pool := c.Pool(eligibility.PoolName(node)); pool != nil && v1.HasDeletionProtection(pool.NodePool) {
+			continue
 		}
-	}
-	if len(deadlines) > 0 {
 		c.Warn(object, "DrainTimeout", "The retirement has stalled for its drain timeout. All its nodes are drained, past their budgets and do-not-disrupt")
+		// A deadline on a claim that stays would cut short some later drain, so the deletion comes first.
+		c.DeleteWith(node, action.Task{Actions: []action.Action{
+			action.DeleteClaims{Claims: []*v1.NodeClaim{node.Claim}, Reason: "drain_timeout"},
+			action.SetDeadline{Claim: node.Claim, Annotation: v1.AnnotationTerminationTimestamp, At: deadline},
+		}})
 	}
-	// A deadline on a claim that stays would cut short some later drain, so the deletion comes first.
-	task.Actions = append([]action.Action{deletion}, deadlines...)
-	return task
 }
