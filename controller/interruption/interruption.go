@@ -16,7 +16,6 @@ import (
 	"joiner.dev/joiner/controller/telemetry/metrics"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
-	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/repair"
 )
@@ -72,15 +71,17 @@ func (r responder) claimsByInstance() map[string]*v1.NodeClaim {
 }
 
 // respond acts on a notice about one claim.
-func (r responder) respond(ctx context.Context, claim *v1.NodeClaim, notice repair.Notice) (err error) {
+func (r responder) respond(ctx context.Context, claim *v1.NodeClaim, notice repair.Notice) error {
 	node := &model.Node{Name: claim.Name, Claim: claim, Node: r.svc.Cluster.NodeOf(claim)}
-	var volume *eligibility.Blocker
-	if notice.Uncertain() {
-		if volume, err = kube.LocalVolume(ctx, r.svc, node.Node); err != nil {
+	response := repair.Respond(node, notice, nil, r.svc.Settings.ForEngine())
+	// Looking for a local volume lists them all, so only a removal that one could stop does it.
+	if notice.Uncertain() && len(response.Task.Actions) > 0 && claim.DeletionTimestamp == nil {
+		volume, err := kube.LocalVolume(ctx, r.svc, node.Node)
+		if err != nil {
 			return err
 		}
+		response = repair.Respond(node, notice, volume, r.svc.Settings.ForEngine())
 	}
-	response := repair.Respond(node, notice, volume, r.svc.Settings.ForEngine())
 	for _, event := range response.Events {
 		r.svc.Events.Publish(event)
 	}

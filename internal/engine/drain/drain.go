@@ -139,7 +139,7 @@ func (d *drain) step() {
 		d.cordon()
 		d.empty()
 	// After a broken watch the cache may lack a Node that runs pods, or show it as it was before it was registered.
-	case d.node.Claim != nil && d.node.Claim.Status.ProviderID == "", d.Confirm(d.node):
+	case d.node.Claim != nil && d.node.Claim.Status.ProviderID == "", d.Shifted(d.node), d.Confirm(d.node):
 		d.terminate()
 	default:
 		return

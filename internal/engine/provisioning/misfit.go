@@ -3,6 +3,7 @@ package provisioning
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -152,8 +153,8 @@ func (f *misfitFinder) findMisfit(pod *corev1.Pod, node *model.Node) *misfit {
 	requests := model.PodRequests(pod)
 	var short corev1.ResourceName
 	var tightest float64
-	for name, predicted := range node.Claim.Status.Allocatable {
-		actual, requested := node.Node.Status.Allocatable[name], requests[name]
+	for _, name := range slices.Sorted(maps.Keys(node.Claim.Status.Allocatable)) {
+		predicted, actual, requested := node.Claim.Status.Allocatable[name], node.Node.Status.Allocatable[name], requests[name]
 		if share := requested.AsApproximateFloat64() / max(actual.AsApproximateFloat64(), 1e-3); actual.Cmp(predicted) < 0 && share > tightest {
 			short, tightest = name, share
 		}
