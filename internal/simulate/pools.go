@@ -141,9 +141,7 @@ func inEachZone(planned *model.NewNode) []*model.NewNode {
 
 func launchedClaim(name string, node *model.NewNode) *v1.NodeClaim {
 	claim, bought := node.NodeClaim(), node.Options[0]
-	labels := map[string]string{corev1.LabelTopologyZone: bought.Offering.Zone, v1.LabelCapacityType: bought.Offering.CapacityType}
-	maps.Copy(labels, bought.InstanceType.Labels)
-	maps.Copy(labels, bought.Offering.Labels)
+	labels := bought.NodeLabels()
 	maps.Copy(labels, claim.Labels)
 	claim.Name, claim.Labels = name, labels
 	claim.Status = v1.NodeClaimStatus{

@@ -13,6 +13,7 @@ import (
 
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/manifest"
+	"joiner.dev/joiner/internal/validation"
 )
 
 const (
@@ -27,7 +28,7 @@ func (in *input) readVolume(document *manifest.Document, volume *corev1.Persiste
 	if volume.Spec.NodeAffinity == nil {
 		return nil
 	}
-	return document.Invalid(validateNodeSelector(volume.Spec.NodeAffinity.Required, field.NewPath("spec", "nodeAffinity", "required")))
+	return document.Invalid(validation.NodeSelector(volume.Spec.NodeAffinity.Required, field.NewPath("spec", "nodeAffinity", "required")))
 }
 
 func (in *input) readClaim(_ *manifest.Document, claim *corev1.PersistentVolumeClaim) error {
@@ -40,7 +41,7 @@ func (in *input) readStorageClass(document *manifest.Document, class *storagev1.
 		class.VolumeBindingMode = new(storagev1.VolumeBindingImmediate)
 	}
 	in.storage.Classes[class.Name] = class
-	return document.Invalid(oneOf(*class.VolumeBindingMode, field.NewPath("volumeBindingMode"), storagev1.VolumeBindingImmediate, storagev1.VolumeBindingWaitForFirstConsumer))
+	return document.Invalid(validation.OneOf(*class.VolumeBindingMode, field.NewPath("volumeBindingMode"), storagev1.VolumeBindingImmediate, storagev1.VolumeBindingWaitForFirstConsumer))
 }
 
 // volumeMaker does to claims what the cluster's controllers would do before pods are scheduled.

@@ -12,6 +12,8 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 	corev1 "k8s.io/api/core/v1"
+
+	"joiner.dev/joiner/internal/validation"
 )
 
 // WriteTable writes the plan for a person to read. Nodes that are bought the same way share a row.
@@ -63,7 +65,7 @@ func (r *Result) WriteTable(w io.Writer) error {
 func (r *Result) writeNodes(out io.Writer, printer *message.Printer, total tally) error {
 	resources := []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}
 	for _, name := range slices.Sorted(maps.Keys(total.requests)) {
-		if isExtended(name) {
+		if validation.IsExtended(name) {
 			resources = append(resources, name)
 		}
 	}

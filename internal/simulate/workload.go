@@ -16,6 +16,7 @@ import (
 	"joiner.dev/joiner/internal/engine/buffer"
 	"joiner.dev/joiner/internal/engine/podtemplate"
 	"joiner.dev/joiner/internal/manifest"
+	"joiner.dev/joiner/internal/validation"
 )
 
 // workload is anything that stands for pods, a single Pod included.
@@ -35,7 +36,7 @@ func (w *workload) String() string {
 }
 
 func (in *input) readPod(document *manifest.Document, pod *corev1.Pod) error {
-	if err := document.Invalid(validatePod(&pod.ObjectMeta, &pod.Spec, nil)); err != nil {
+	if err := document.Invalid(validation.Pod(&pod.ObjectMeta, &pod.Spec, nil)); err != nil {
 		return err
 	}
 	owner := metav1.GetControllerOf(pod)
@@ -55,7 +56,7 @@ func (in *input) readPod(document *manifest.Document, pod *corev1.Pod) error {
 
 func (in *input) readPodTemplate(document *manifest.Document, template *corev1.PodTemplate) error {
 	in.shapes[objectKey{document.Kind, template.Namespace, template.Name}] = buffer.Shape{Template: &template.Template}
-	return document.Invalid(validatePod(&template.Template.ObjectMeta, &template.Template.Spec, field.NewPath("template")))
+	return document.Invalid(validation.Pod(&template.Template.ObjectMeta, &template.Template.Spec, field.NewPath("template")))
 }
 
 func (in *input) readDeployment(document *manifest.Document, deployment *appsv1.Deployment) error {
@@ -96,7 +97,7 @@ func (in *input) readStatefulSet(document *manifest.Document, set *appsv1.Statef
 
 func (in *input) readJob(document *manifest.Document, job *batchv1.Job) error {
 	spec := field.NewPath("spec")
-	faults := slices.Concat(validateCount(job.Spec.Parallelism, spec.Child("parallelism")), validateCount(job.Spec.Completions, spec.Child("completions")))
+	faults := slices.Concat(validation.Count(job.Spec.Parallelism, spec.Child("parallelism")), validation.Count(job.Spec.Completions, spec.Child("completions")))
 	if err := document.Invalid(faults); err != nil {
 		return err
 	}
@@ -123,12 +124,7 @@ func runningPods(job *batchv1.Job) int32 {
 }
 
 func (in *input) addWorkload(document *manifest.Document, object metav1.Object, template *corev1.PodTemplateSpec, selector *metav1.LabelSelector, replicas *int32) (*workload, error) {
-	spec := field.NewPath("spec")
-	if err := document.Invalid(slices.Concat(
-		validateCount(replicas, spec.Child("replicas")),
-		validateOwnSelector(selector, template.Labels, spec.Child("selector")),
-		validatePod(&template.ObjectMeta, &template.Spec, spec.Child("template")),
-	)); err != nil {
+	if err := document.Invalid(validation.Workload(template, selector, replicas)); err != nil {
 		return nil, err
 	}
 	w := &workload{

@@ -21,7 +21,7 @@ func TestKarpentersManifestsRunUnchanged(t *testing.T) {
 	inflate := reference.Path(t, "karpenter", "examples", "workloads", "inflate.yaml")
 	services, err := exec.Command(reference.Path(t, "bench", "generate"), "services-100").Output()
 	must(t, err)
-	c := private(t, sandbox.Options{}, "node_classes = {}\nnode_pools = {}")
+	c := private(t, sandbox.Options{}, "node_classes = {}\nnode_pools = {}\nforce_destroy = true")
 	t.Log("Kubernetes", c.Version)
 
 	available := func(want int32) func() error {

@@ -31,6 +31,6 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newRunCommand(), newSimulateCommand(), newExplainCommand(), newConvertCommand(), newInstanceTypesCommand())
+	root.AddCommand(newRunCommand(), newSimulateCommand(), newReplayCommand(), newExplainCommand(), newConvertCommand(), newInstanceTypesCommand())
 	return root
 }

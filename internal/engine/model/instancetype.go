@@ -1,6 +1,7 @@
 package model
 
 import (
+	"maps"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -74,4 +75,12 @@ func (o Option) Label(key string) (string, bool) {
 // InBytes reports whether amounts of the resource are sizes.
 func InBytes(name corev1.ResourceName) bool {
 	return name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
+}
+
+// NodeLabels returns the labels that a node gets from being bought this way.
+func (o Option) NodeLabels() map[string]string {
+	labels := map[string]string{corev1.LabelInstanceTypeStable: o.InstanceType.Name, corev1.LabelTopologyZone: o.Offering.Zone, v1.LabelCapacityType: o.Offering.CapacityType}
+	maps.Copy(labels, o.InstanceType.Labels)
+	maps.Copy(labels, o.Offering.Labels)
+	return labels
 }

@@ -1,4 +1,5 @@
-package simulate
+// Package validation refuses the workloads that the API server would, as far as they bear on scheduling.
+package validation
 
 import (
 	"errors"
@@ -22,7 +23,8 @@ import (
 // maxAmount keeps thousandths of a quantity within 64 bits.
 const maxAmount = 9e15
 
-func validatePod(meta *metav1.ObjectMeta, spec *corev1.PodSpec, parent *field.Path) field.ErrorList {
+// Pod checks a pod, or the template at parent.
+func Pod(meta *metav1.ObjectMeta, spec *corev1.PodSpec, parent *field.Path) field.ErrorList {
 	path := parent.Child("spec")
 	errs := metavalidation.ValidateLabels(meta.Labels, parent.Child("metadata", "labels"))
 	errs = append(errs, metavalidation.ValidateLabels(spec.NodeSelector, path.Child("nodeSelector"))...)
@@ -52,7 +54,8 @@ func each[T any](items []T, path *field.Path, validate func(*T, *field.Path) fie
 	return errs
 }
 
-func oneOf[T ~string](value T, path *field.Path, allowed ...T) field.ErrorList {
+// OneOf checks that a field has one of the allowed values.
+func OneOf[T ~string](value T, path *field.Path, allowed ...T) field.ErrorList {
 	if slices.Contains(allowed, value) {
 		return nil
 	}
@@ -66,7 +69,8 @@ func require(ok bool, path *field.Path, value any, rule string) field.ErrorList 
 	return field.ErrorList{field.Invalid(path, value, rule)}
 }
 
-func validateCount(count *int32, path *field.Path) field.ErrorList {
+// Count checks a number of pods, which may be nil.
+func Count(count *int32, path *field.Path) field.ErrorList {
 	if count == nil {
 		return nil
 	}
@@ -74,26 +78,27 @@ func validateCount(count *int32, path *field.Path) field.ErrorList {
 }
 
 func validateOwnSelector(selector *metav1.LabelSelector, podLabels map[string]string, path *field.Path) field.ErrorList {
-	if errs := validateSelector(selector, path); selector == nil || len(errs) > 0 {
+	if errs := Selector(selector, path); selector == nil || len(errs) > 0 {
 		return errs
 	}
 	compiled, err := metav1.LabelSelectorAsSelector(selector)
 	return require(err == nil && compiled.Matches(labels.Set(podLabels)), path, metav1.FormatLabelSelector(selector), "does not match spec.template.metadata.labels")
 }
 
-func validateSelector(selector *metav1.LabelSelector, path *field.Path) field.ErrorList {
+// Selector checks a label selector.
+func Selector(selector *metav1.LabelSelector, path *field.Path) field.ErrorList {
 	return metavalidation.ValidateLabelSelector(selector, metavalidation.LabelSelectorValidationOptions{}, path)
 }
 
 func validateContainer(container *corev1.Container, path *field.Path) field.ErrorList {
 	errs := validateResources(&container.Resources, path.Child("resources"))
 	if policy := container.RestartPolicy; policy != nil {
-		errs = append(errs, oneOf(*policy, path.Child("restartPolicy"), "Always", "OnFailure", "Never")...)
+		errs = append(errs, OneOf(*policy, path.Child("restartPolicy"), "Always", "OnFailure", "Never")...)
 	}
 	return append(errs, each(container.Ports, path.Child("ports"), func(port *corev1.ContainerPort, path *field.Path) field.ErrorList {
 		return slices.Concat(
 			require(port.HostPort >= 0 && port.HostPort <= 65535, path.Child("hostPort"), port.HostPort, "must be between 1 and 65535"),
-			oneOf(port.Protocol, path.Child("protocol"), "", corev1.ProtocolTCP, corev1.ProtocolUDP, corev1.ProtocolSCTP),
+			OneOf(port.Protocol, path.Child("protocol"), "", corev1.ProtocolTCP, corev1.ProtocolUDP, corev1.ProtocolSCTP),
 		)
 	})...)
 }
@@ -108,14 +113,15 @@ func validateResources(resources *corev1.ResourceRequirements, path *field.Path)
 		limit, at := resources.Limits[name], path.Child("requests", string(name))
 		if order := request.Cmp(limit); requested && order > 0 {
 			errs = append(errs, field.Invalid(at, request.String(), "must not be above the limit of "+limit.String()))
-		} else if requested && order < 0 && isExtended(name) {
+		} else if requested && order < 0 && IsExtended(name) {
 			errs = append(errs, field.Invalid(at, request.String(), "must equal the limit of "+limit.String()))
 		}
 	}
 	return errs
 }
 
-func isExtended(name corev1.ResourceName) bool {
+// IsExtended reports whether the resource is one that a device plugin or an administrator adds.
+func IsExtended(name corev1.ResourceName) bool {
 	return strings.Contains(string(name), "/") && !strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix)
 }
 
@@ -132,7 +138,7 @@ func validateAmounts(amounts corev1.ResourceList, path *field.Path) field.ErrorL
 			errs = append(errs, field.Invalid(at, amount.String(), "cannot be negative"))
 		case amount.AsApproximateFloat64() > maxAmount:
 			errs = append(errs, field.Invalid(at, field.OmitValueType{}, "is more than any machine could have; check the unit"))
-		case isExtended(name) && amount.MilliValue()%1000 != 0:
+		case IsExtended(name) && amount.MilliValue()%1000 != 0:
 			errs = append(errs, field.Invalid(at, amount.String(), "must be a whole number"))
 		}
 	}
@@ -142,8 +148,8 @@ func validateAmounts(amounts corev1.ResourceList, path *field.Path) field.ErrorL
 func validateToleration(toleration *corev1.Toleration, path *field.Path) field.ErrorList {
 	exists := toleration.Operator == corev1.TolerationOpExists
 	return slices.Concat(
-		oneOf(toleration.Operator, path.Child("operator"), "", corev1.TolerationOpEqual, corev1.TolerationOpExists, corev1.TolerationOpGt, corev1.TolerationOpLt),
-		oneOf(toleration.Effect, path.Child("effect"), "", corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute),
+		OneOf(toleration.Operator, path.Child("operator"), "", corev1.TolerationOpEqual, corev1.TolerationOpExists, corev1.TolerationOpGt, corev1.TolerationOpLt),
+		OneOf(toleration.Effect, path.Child("effect"), "", corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute),
 		require(exists || toleration.Key != "", path.Child("operator"), toleration.Operator, "must be Exists when there is no key"),
 		require(!exists || toleration.Value == "", path.Child("value"), toleration.Value, "must be empty when the operator is Exists"),
 	)
@@ -154,17 +160,17 @@ func validateSpread(spread *corev1.TopologySpreadConstraint, path *field.Path) f
 		if policy == nil {
 			return nil
 		}
-		return oneOf(*policy, path.Child(name), corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
+		return OneOf(*policy, path.Child(name), corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
 	}
 	return slices.Concat(
 		require(spread.MaxSkew > 0, path.Child("maxSkew"), spread.MaxSkew, "must be 1 or more"),
 		metavalidation.ValidateLabelName(spread.TopologyKey, path.Child("topologyKey")),
-		oneOf(spread.WhenUnsatisfiable, path.Child("whenUnsatisfiable"), corev1.DoNotSchedule, corev1.ScheduleAnyway),
+		OneOf(spread.WhenUnsatisfiable, path.Child("whenUnsatisfiable"), corev1.DoNotSchedule, corev1.ScheduleAnyway),
 		require(spread.MinDomains == nil || *spread.MinDomains > 0 && spread.WhenUnsatisfiable == corev1.DoNotSchedule,
 			path.Child("minDomains"), spread.MinDomains, "must be 1 or more, and goes only with DoNotSchedule"),
 		policy(spread.NodeAffinityPolicy, "nodeAffinityPolicy"),
 		policy(spread.NodeTaintsPolicy, "nodeTaintsPolicy"),
-		validateSelector(spread.LabelSelector, path.Child("labelSelector")),
+		Selector(spread.LabelSelector, path.Child("labelSelector")),
 	)
 }
 
@@ -186,7 +192,7 @@ const (
 func validateAffinity(affinity *corev1.Affinity, path *field.Path) field.ErrorList {
 	var errs field.ErrorList
 	if rules := affinity.NodeAffinity; rules != nil {
-		errs = validateNodeSelector(rules.RequiredDuringSchedulingIgnoredDuringExecution, path.Child("nodeAffinity", requiredTerms))
+		errs = NodeSelector(rules.RequiredDuringSchedulingIgnoredDuringExecution, path.Child("nodeAffinity", requiredTerms))
 		preferred, at := rules.PreferredDuringSchedulingIgnoredDuringExecution, path.Child("nodeAffinity", preferredTerms)
 		_, err := nodeaffinity.NewPreferredSchedulingTerms(preferred, field.WithPath(at))
 		errs = append(errs, asFieldErrors(err, at)...)
@@ -203,7 +209,8 @@ func validateAffinity(affinity *corev1.Affinity, path *field.Path) field.ErrorLi
 	return errs
 }
 
-func validateNodeSelector(selector *corev1.NodeSelector, path *field.Path) field.ErrorList {
+// NodeSelector checks the terms of a node affinity.
+func NodeSelector(selector *corev1.NodeSelector, path *field.Path) field.ErrorList {
 	if selector == nil {
 		return nil
 	}
@@ -240,8 +247,8 @@ func validatePodTerms(rules corev1.PodAffinity, path *field.Path) field.ErrorLis
 	validateTerm := func(term *corev1.PodAffinityTerm, path *field.Path) field.ErrorList {
 		return slices.Concat(
 			metavalidation.ValidateLabelName(term.TopologyKey, path.Child("topologyKey")),
-			validateSelector(term.LabelSelector, path.Child("labelSelector")),
-			validateSelector(term.NamespaceSelector, path.Child("namespaceSelector")),
+			Selector(term.LabelSelector, path.Child("labelSelector")),
+			Selector(term.NamespaceSelector, path.Child("namespaceSelector")),
 		)
 	}
 	return slices.Concat(
@@ -249,5 +256,15 @@ func validatePodTerms(rules corev1.PodAffinity, path *field.Path) field.ErrorLis
 		each(rules.PreferredDuringSchedulingIgnoredDuringExecution, path.Child(preferredTerms), func(term *corev1.WeightedPodAffinityTerm, path *field.Path) field.ErrorList {
 			return append(validateWeight(term.Weight, path), validateTerm(&term.PodAffinityTerm, path.Child("podAffinityTerm"))...)
 		}),
+	)
+}
+
+// Workload checks what the specs of Deployments, StatefulSets and their like have in common.
+func Workload(template *corev1.PodTemplateSpec, selector *metav1.LabelSelector, replicas *int32) field.ErrorList {
+	spec := field.NewPath("spec")
+	return slices.Concat(
+		Count(replicas, spec.Child("replicas")),
+		validateOwnSelector(selector, template.Labels, spec.Child("selector")),
+		Pod(&template.ObjectMeta, &template.Spec, spec.Child("template")),
 	)
 }

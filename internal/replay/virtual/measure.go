@@ -1,0 +1,85 @@
+package virtual
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"joiner.dev/joiner/internal/engine"
+	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/engine/solver"
+)
+
+// Totals count what has happened since the Epoch. Pods of DaemonSets count in none.
+type Totals struct {
+	Launches int
+	// Evictions are the pods that were evicted, preempted or ended with their node.
+	Evictions int
+	// Outages are the times that a Deployment, ReplicaSet or StatefulSet lost its last ready pod.
+	Outages int
+	// Waits has the time from creation to readiness of each pod, in the order in which they became ready.
+	Waits []time.Duration
+	// Removals counts deleted claims by their reason.
+	Removals map[string]int
+	// Unschedulable holds the pods for which the last plan had no node.
+	Unschedulable []model.Unschedulable
+}
+
+func (t *Totals) note(result engine.Result) {
+	if report := result.Provisioning; report != nil {
+		t.Unschedulable = slices.Concat(report.Plan.Unschedulable, report.BackedOff)
+	}
+}
+
+func (t *Totals) noteRemoval(reason string) {
+	if t.Removals == nil {
+		t.Removals = map[string]int{}
+	}
+	t.Removals[reason]++
+}
+
+// Totals returns the totals so far.
+func (c *Cluster) Totals() Totals {
+	totals := c.totals
+	totals.Removals = maps.Clone(totals.Removals)
+	return totals
+}
+
+// Sample is the cluster at one moment.
+type Sample struct {
+	// Cost is the price of the launched instances, and Floor that of the ready pods' requests on fractions of nodes. Both
+	// are in dollars an hour.
+	Cost, Floor             float64
+	Nodes, Running, Waiting int
+}
+
+// Sample measures the cluster now.
+func (c *Cluster) Sample() Sample {
+	c.settle()
+	var s Sample
+	for _, n := range c.nodes {
+		s.Cost, s.Nodes = s.Cost+n.price, s.Nodes+number(n.claim.Status.ProviderID != "")
+	}
+	var requested resources
+	for group := range c.groups {
+		if !group.isDaemon() {
+			s.Running, s.Waiting = s.Running+group.ready, s.Waiting+group.active()-group.ready
+			requested.add(group.requests, int64(group.ready))
+		}
+	}
+	if last := c.autoscaler.last; last != nil && s.Running > 0 {
+		// One pod that asks for as much as all has the same floor.
+		all := corev1.ResourceList{
+			corev1.ResourceCPU:    *resource.NewMilliQuantity(requested.milliCPU, resource.DecimalSI),
+			corev1.ResourceMemory: *resource.NewQuantity(requested.memory, resource.BinarySI),
+		}
+		for name, amount := range requested.others {
+			all[name] = *resource.NewQuantity(amount, resource.DecimalSI)
+		}
+		s.Floor = solver.Floor(last, []*corev1.Pod{{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: all}}}}}})
+	}
+	return s
+}

@@ -1,0 +1,156 @@
+package virtual
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// scheduler is kube-scheduler's queue.
+type scheduler struct {
+	// queue holds the pods with no node, oldest first, and some that have gone since.
+	queue []*pod
+	// due is set when a pod has arrived, or something has happened that may give one a place.
+	due, changed bool
+	// next is where the search of a large cluster goes on.
+	next int
+}
+
+func (s *scheduler) retry() {
+	if len(s.queue) > 0 {
+		s.due, s.changed = true, true
+	}
+}
+
+// schedule tries each new pod, and the others if something has changed. Higher priorities go first.
+func (c *Cluster) schedule() {
+	s := &c.scheduler
+	if !s.due {
+		return
+	}
+	retry := s.changed
+	s.due, s.changed = false, false
+	slices.SortStableFunc(s.queue, func(a, b *pod) int { return cmp.Compare(b.group.priority, a.group.priority) })
+	// What has no place for one pod of a group has none for the next, unless a pod is bound in between.
+	refused, bound := sets.New[*podGroup](), false
+	for _, p := range s.queue {
+		tried := len(p.Status.Conditions) > 0
+		if p.gone || tried && !retry {
+			continue
+		}
+		if !refused.Has(p.group) {
+			if n := c.selectNode(p); n != nil {
+				c.bind(p, n)
+				bound = true
+				continue
+			}
+			if !c.preempt(p) {
+				refused.Insert(p.group)
+			}
+		}
+		if !tried {
+			c.setCondition(p, corev1.PodScheduled, false, corev1.PodReasonUnschedulable)
+		}
+	}
+	s.queue = slices.DeleteFunc(s.queue, func(p *pod) bool { return p.gone || p.node != nil })
+	if bound && slices.ContainsFunc(s.queue, func(p *pod) bool { return len(p.group.hardSpreads)+len(p.group.affinity) > 0 }) {
+		s.retry()
+	}
+}
+
+// selectNode filters and scores. Above 100 nodes it stops looking once it has found a share of them.
+func (c *Cluster) selectNode(p *pod) *node {
+	wanted := max(100, len(c.nodes)*max(5, 50-len(c.nodes)/125)/100)
+	var feasible []*node
+	var topology *topologyFilter
+	for examined := 0; examined < len(c.nodes) && len(feasible) < wanted; examined++ {
+		c.scheduler.next = (c.scheduler.next + 1) % len(c.nodes)
+		n := c.nodes[c.scheduler.next]
+		if n.object == nil || !n.holds(p.group) || !p.group.tolerates(n) || !p.group.selects(n) {
+			continue
+		}
+		if topology == nil {
+			topology = c.newTopologyFilter(p.group)
+		}
+		if topology.allows(n) {
+			if n.object.Name == p.Status.NominatedNodeName {
+				return n
+			}
+			feasible = append(feasible, n)
+		}
+	}
+	if len(feasible) == 0 {
+		return nil
+	}
+	var best *node
+	var bestScore int64
+	ties := 0
+	for i, score := range c.score(p.group, feasible) {
+		if best == nil || score > bestScore {
+			best, bestScore, ties = feasible[i], score, 1
+		} else if score == bestScore {
+			if ties++; c.random.IntN(ties) == 0 {
+				best = feasible[i]
+			}
+		}
+	}
+	return best
+}
+
+// preempt deletes pods of lower priority from the node where the least important ones make room, and reports whether
+// the pod now waits for that.
+func (c *Cluster) preempt(p *pod) bool {
+	lower := func(other *pod) bool { return other.group.priority < p.group.priority }
+	if n := c.node(p.Status.NominatedNodeName); n != nil && slices.ContainsFunc(n.pods, func(other *pod) bool { return lower(other) && other.DeletionTimestamp != nil }) {
+		return true
+	}
+	p.Status.NominatedNodeName = ""
+	var best *node
+	var victims []*pod
+	topology := sync.OnceValue(func() *topologyFilter { return c.newTopologyFilter(p.group) })
+	for _, n := range c.nodes {
+		if !p.group.preempts || !slices.ContainsFunc(n.pods, lower) || !p.group.tolerates(n) || !p.group.selects(n) || !topology().allows(n) {
+			continue
+		}
+		needed := victimsOn(n, p.group)
+		if len(needed) > 0 && (best == nil || cmp.Or(cmp.Compare(needed[0].group.priority, victims[0].group.priority), cmp.Compare(len(needed), len(victims))) < 0) {
+			best, victims = n, needed
+		}
+	}
+	if best == nil {
+		return false
+	}
+	p.Status.NominatedNodeName = best.object.Name
+	for _, victim := range victims {
+		c.disrupt(victim)
+		c.deletePod(victim, victim.group.grace)
+	}
+	return true
+}
+
+// victimsOn returns the pods that must leave for one of the group, most important first, or nil if that would not help.
+func victimsOn(n *node, g *podGroup) (victims []*pod) {
+	trial := &node{allocatable: n.allocatable}
+	var lower []*pod
+	for _, p := range n.pods {
+		if p.group.priority < g.priority && !p.group.isDaemon() {
+			lower = append(lower, p)
+		} else {
+			trial.add(p)
+		}
+	}
+	if !trial.holds(g) {
+		return nil
+	}
+	slices.SortStableFunc(lower, func(a, b *pod) int { return cmp.Compare(b.group.priority, a.group.priority) })
+	for _, p := range lower {
+		if trial.add(p); !trial.holds(g) {
+			trial.remove(p)
+			victims = append(victims, p)
+		}
+	}
+	return victims
+}
