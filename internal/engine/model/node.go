@@ -73,11 +73,7 @@ func InstanceTypeOf(n *Node, p *Pool) *InstanceType {
 	if p == nil {
 		return nil
 	}
-	name := n.Label(corev1.LabelInstanceTypeStable)
-	if i := slices.IndexFunc(p.InstanceTypes, func(kind *InstanceType) bool { return kind.Name == name }); i >= 0 {
-		return p.InstanceTypes[i]
-	}
-	return nil
+	return p.Cache.find(p.InstanceTypes, n.Label(corev1.LabelInstanceTypeStable))
 }
 
 // NodePrice is what a node costs an hour. It is unknown for a node without a pool, and for one

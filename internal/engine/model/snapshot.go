@@ -67,6 +67,8 @@ type Pool struct {
 	NodePool *v1.NodePool
 	// InstanceTypes are those of the pool's class, after overlays and before the pool's requirements.
 	InstanceTypes []*InstanceType
+	// Cache, unless nil, saves compiling InstanceTypes for every decision. It is kept for as long as that list is.
+	Cache *Cache
 	// Choices are labels that a launch picks freely, such as tenancy. The first value is the default.
 	Choices map[string][]string
 	// Unusable says why the pool cannot launch now, and is empty when it can.

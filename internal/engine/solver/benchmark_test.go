@@ -45,22 +45,22 @@ func catalogPool(tb testing.TB) model.Pool {
 		need(v1.LabelInstanceCategory, "In", "c", "m", "r"), need(v1.LabelInstanceGeneration, "Gt", "2"))
 }
 
-// largeCluster deals 30 pods to each node, and gives it the cheapest type on which they take at most
-// the given share of CPU and memory.
-func largeCluster(tb testing.TB, nodes int, share float64) *model.Snapshot {
+// largeCluster assigns the same number of pods to each node, and gives it the cheapest type on which
+// they take at most the given share of CPU and memory.
+func largeCluster(tb testing.TB, nodes, podsPerNode int, share float64) *model.Snapshot {
 	pool := catalogPool(tb)
 	s := &model.Snapshot{Pools: []model.Pool{pool}, Daemons: []*corev1.Pod{daemonPod("agent", "300m", "456Mi")}}
 	options := solver.LaunchOptions(&v1.NodeClaim{Spec: v1.NodeClaimSpec{Requirements: pool.NodePool.Spec.Template.Spec.Requirements}}, pool.InstanceTypes)
-	dealt := make([][]*corev1.Pod, nodes)
+	assigned := make([][]*corev1.Pod, nodes)
 	random := rand.New(rand.NewPCG(1, 0))
 	next := 0
-	for i, pod := range services(random, 30*nodes) {
+	for i, pod := range services(random, podsPerNode*nodes) {
 		if i > 0 && pod.Name[len(pod.Name)-2:] == "-0" {
 			next = random.IntN(nodes)
 		}
-		dealt[next%nodes], next = append(dealt[next%nodes], pod), next+1
+		assigned[next%nodes], next = append(assigned[next%nodes], pod), next+1
 	}
-	for i, pods := range dealt {
+	for i, pods := range assigned {
 		used := s.Daemons[0].Spec.Containers[0].Resources.Requests
 		for _, pod := range pods {
 			used = sum(used, model.PodRequests(pod))
@@ -85,7 +85,7 @@ func BenchmarkConsolidate(b *testing.B) {
 	}{{"half-empty", 0.55}, {"snug", 1}} {
 		for _, nodes := range []int{500, 5000} {
 			b.Run(fmt.Sprintf("%s/nodes=%d", load.name, nodes), func(b *testing.B) {
-				s := largeCluster(b, nodes, load.share)
+				s := largeCluster(b, nodes, 30, load.share)
 				request := everyNode(s, nodes/10)
 				request.MinSavingPerEviction = model.DefaultMinSavingPerEviction
 				var result model.Consolidation
@@ -105,6 +105,67 @@ func BenchmarkConsolidate(b *testing.B) {
 				b.ReportMetric(float64(removed), "removed")
 				b.ReportMetric(float64(len(result.Deferred)), "deferred")
 			})
+		}
+	}
+}
+
+// workingCluster is what a replay asks about many times a minute: nodes of ten pods that are mostly
+// full, with four DaemonSets.
+func workingCluster(tb testing.TB, pods int) *model.Snapshot {
+	s := largeCluster(tb, pods/10, 10, 0.9)
+	s.Pools[0].Cache = &model.Cache{}
+	s.Daemons = []*corev1.Pod{
+		daemonPod("cni", "50m", "64Mi"), daemonPod("proxy", "100m", "64Mi"), daemonPod("logs", "100m", "200Mi"), daemonPod("metrics", "50m", "128Mi"),
+	}
+	for i := range s.Nodes {
+		for _, daemon := range s.Daemons {
+			s.Nodes[i].Pods = append(s.Nodes[i].Pods, daemon.DeepCopy())
+		}
+	}
+	return s
+}
+
+// BenchmarkSmallDecisions measures calls that decide little, so that building the problem is much of their cost.
+func BenchmarkSmallDecisions(b *testing.B) {
+	for _, pods := range []int{500, 5000} {
+		s := workingCluster(b, pods)
+		run := func(name string, decide func() bool) {
+			b.Run(fmt.Sprintf("pods=%d/%s", pods, name), func(b *testing.B) {
+				b.ReportAllocs()
+				for b.Loop() {
+					if !decide() {
+						b.Fatal("the decision is not the expected one")
+					}
+				}
+			})
+		}
+		provision := func(name string, newNodes bool, pending ...[]*corev1.Pod) {
+			view := *s
+			view.Pending = slices.Concat(pending...)
+			run(name, func() bool {
+				plan := solver.Provision(&view, model.Settings{})
+				return len(plan.Unschedulable) == 0 && len(plan.NewNodes) > 0 == newNodes
+			})
+		}
+		provision("Provision/fits", false, replicas("web", 3, "100m", "128Mi", spreadOver(zoneKey, 1)))
+		provision("Provision/one", true, replicas("job", 1, "30", "60Gi"))
+		provision("Provision/ten", true, replicas("job", 1, "30", "60Gi"), replicas("web", 6, "4", "16Gi", spreadOver(zoneKey, 1)), replicas("db", 3, "2", "16Gi", awayFrom("db", hostKey)))
+
+		request := everyNode(s, len(s.Nodes)/10)
+		request.MinSavingPerEviction = model.DefaultMinSavingPerEviction
+		run("Consolidate", func() bool { return len(solver.Consolidate(s, model.Settings{}, request).Kept) > 0 })
+		var move model.Move
+		replace := func() bool {
+			var reason *model.Reason
+			move, reason = solver.Replace(s, model.Settings{}, request.Candidates[:1])
+			return reason == nil
+		}
+		replace()
+		run("Replace", replace)
+		run("Recheck", func() bool { return solver.Recheck(s, model.Settings{}, move) == nil })
+		moves := solver.Consolidate(s, model.Settings{}, request).Moves
+		if i := slices.IndexFunc(moves, func(move model.Move) bool { return len(move.Plan.NewNodes) > 0 }); i >= 0 {
+			run("RecheckWithNewNode", func() bool { return solver.Recheck(s, model.Settings{}, moves[i]) == nil })
 		}
 	}
 }

@@ -7,28 +7,25 @@ import (
 	"slices"
 )
 
-// bitset is a set of one pool's offers. Its methods return new sets, so sets can be shared.
+// bitset is a set of one pool's offers. Sets are shared, so only the maker of one may call insert or keep.
 type bitset []uint64
 
-func bitsetWhere(size int, member func(int) bool) bitset {
-	set := make(bitset, (size+63)/64)
-	for i := range size {
-		if member(i) {
-			set.insert(i)
-		}
-	}
-	return set
-}
+func newBitset(size int) bitset { return make(bitset, (size+63)/64) }
 
 func (b bitset) insert(i int)   { b[i/64] |= 1 << (i % 64) }
 func (b bitset) has(i int) bool { return b[i/64]&(1<<(i%64)) != 0 }
 
 func (b bitset) and(other bitset) bitset {
 	both := slices.Clone(b)
-	for i := range both {
-		both[i] &= other[i]
-	}
+	both.keep(other)
 	return both
+}
+
+// keep is and in place.
+func (b bitset) keep(other bitset) {
+	for i := range b {
+		b[i] &= other[i]
+	}
 }
 
 func (b bitset) or(other bitset) bitset {
@@ -47,9 +44,15 @@ func (b bitset) count() int {
 	return n
 }
 
-func (b bitset) members() iter.Seq[int] {
+func (b bitset) members() iter.Seq[int] { return b.membersFrom(0) }
+
+func (b bitset) membersFrom(first int) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for i, word := range b {
+		for i := first / 64; i < len(b); i++ {
+			word := b[i]
+			if i == first/64 {
+				word &^= 1<<(first%64) - 1
+			}
 			for ; word != 0; word &= word - 1 {
 				if !yield(i*64 + bits.TrailingZeros64(word)) {
 					return

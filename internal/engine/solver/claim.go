@@ -13,26 +13,45 @@ import (
 // requests, cheapest first. Labels that no instance type decides, such as the user's own, are left
 // to the caller.
 func LaunchOptions(claim *v1.NodeClaim, types []*model.InstanceType) []model.Option {
-	requirements := NewRequirements(claim.Spec.Requirements...)
-	names := requirements.get(corev1.LabelInstanceTypeStable)
-	conditions := slices.DeleteFunc(slices.Clone(requirements.conditions), func(c condition) bool { return !v1.IsWellKnownLabel(c.key) })
+	allowed := newClaimFilter(claim)
 	var options []model.Option
 	for _, kind := range types {
-		if !names.has(kind.Name) || !holdsRequests(claim, kind) {
+		if !allowed.admitsType(kind) {
 			continue
 		}
 		for i := range kind.Offerings {
-			option := model.Option{kind, &kind.Offerings[i]}
-			if option.Offering.Available && !slices.ContainsFunc(conditions, func(c condition) bool {
-				value, present := option.Label(c.key)
-				return (present || !chosenAtLaunch(c.key)) && !c.set.admits(value, present)
-			}) {
+			if option := (model.Option{kind, &kind.Offerings[i]}); allowed.admits(option) {
 				options = append(options, option)
 			}
 		}
 	}
 	slices.SortFunc(options, compareOptions)
 	return options
+}
+
+// claimFilter is what a claim asks of the offering that launches it.
+type claimFilter struct {
+	claim      *v1.NodeClaim
+	names      valueSet
+	conditions []condition
+}
+
+func newClaimFilter(claim *v1.NodeClaim) claimFilter {
+	requirements := NewRequirements(claim.Spec.Requirements...)
+	conditions := slices.DeleteFunc(requirements.without(corev1.LabelInstanceTypeStable).conditions, func(c condition) bool { return !v1.IsWellKnownLabel(c.key) })
+	return claimFilter{claim, requirements.get(corev1.LabelInstanceTypeStable), conditions}
+}
+
+func (f claimFilter) admitsType(kind *model.InstanceType) bool {
+	return f.names.has(kind.Name) && holdsRequests(f.claim, kind)
+}
+
+// admits takes an option of a type that is admitted.
+func (f claimFilter) admits(option model.Option) bool {
+	return option.Offering.Available && !slices.ContainsFunc(f.conditions, func(c condition) bool {
+		value, present := option.Label(c.key)
+		return (present || !chosenAtLaunch(c.key)) && !c.set.admits(value, present)
+	})
 }
 
 func chosenAtLaunch(key string) bool {

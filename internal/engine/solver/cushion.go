@@ -70,7 +70,7 @@ func (n *node) mixed() bool {
 			shapes = append(shapes, e.class.lean[0])
 		}
 	}
-	return pods >= mixedPods && len(shapes) >= mixedShapes && n.offer.slots == nil
+	return pods >= mixedPods && len(shapes) >= mixedShapes && !n.offer.reserved()
 }
 
 // upgrades picks the cheapest ways to add to a dimension within the budget, from each place in turn.

@@ -20,11 +20,13 @@ type daemon struct {
 
 // crew is the daemons of one kind of new node.
 type crew struct {
-	overhead   vector
-	ports      []hostPort
-	footprints []*footprint
-	// visible identifies the daemons that topology rules can see.
-	visible string
+	id int
+	// members has a byte for each of the problem's daemons, which is 1 if it runs there.
+	members string
+	// visible is members without the daemons that no topology rule can see.
+	visible  string
+	overhead vector
+	ports    []hostPort
 }
 
 func (m *problem) newDaemon(pod *corev1.Pod) *daemon {
@@ -37,54 +39,60 @@ func (m *problem) newDaemon(pod *corev1.Pod) *daemon {
 	}
 }
 
-// assignCrews takes the daemons' share out of each offer's room. A daemon that runs under any
-// variant of the pool counts under all of them.
-func (m *problem) assignCrews(p *pool) {
+// daemonOffers returns the offers on which each daemon runs. A daemon that runs under any variant
+// of the pool counts under all of them.
+func (m *problem) daemonOffers(p *pool) []bitset {
 	runsOn := make([]bitset, len(m.daemons))
 	for i, d := range m.daemons {
-		runsOn[i] = make(bitset, len(p.available))
+		runsOn[i] = newBitset(len(p.listed))
 		for _, v := range d.filter.variantsIn(p) {
 			runsOn[i] = runsOn[i].or(d.filter.offersIn(v))
 		}
 	}
-	crews := map[string]*crew{}
-	aboard := make([]byte, len(m.daemons))
-	for _, o := range p.offers {
-		for i := range aboard {
-			if aboard[i] = 0; runsOn[i].has(o.id) {
-				aboard[i] = 1
-			}
-		}
-		if o.crew = crews[string(aboard)]; o.crew == nil {
-			o.crew = m.newCrew(aboard)
-			crews[string(aboard)] = o.crew
-		}
-		o.room = slices.Clone(o.room)
-		o.room.add(o.crew.overhead, -1)
-	}
-	p.available = p.available.and(p.where(func(o *offer) bool { return slices.Min(o.room[:standardDims]) >= 0 }))
+	return runsOn
 }
 
-func (m *problem) newCrew(aboard []byte) *crew {
-	c := &crew{overhead: m.zero()}
-	visible := make([]byte, len(aboard))
+// crewOf returns the daemons that run on an offer, and adds them to the table if they are a new combination.
+func (m *problem) crewOf(t *offerTable, runsOn []bitset, offerID int) *crew {
+	members := make([]byte, len(m.daemons))
+	for i := range members {
+		if runsOn[i].has(offerID) {
+			members[i] = 1
+		}
+	}
+	if i := slices.IndexFunc(t.crews, func(c *crew) bool { return c.members == string(members) }); i >= 0 {
+		return t.crews[i]
+	}
+	c := &crew{id: len(t.crews), members: string(members), overhead: m.zero()}
+	visible := make([]byte, len(members))
 	for i, d := range m.daemons {
-		if aboard[i] == 0 {
+		if members[i] == 0 {
 			continue
 		}
 		c.overhead.add(d.requests, 1)
 		c.ports = append(c.ports, d.ports...)
 		if !d.empty() {
-			c.footprints, visible[i] = append(c.footprints, &d.footprint), 1
+			visible[i] = 1
 		}
 	}
 	c.visible = string(visible)
+	t.crews = append(t.crews, c)
 	return c
+}
+
+func (m *problem) footprintsOf(c *crew) []*footprint {
+	var footprints []*footprint
+	for i, d := range m.daemons {
+		if c.visible[i] == 1 {
+			footprints = append(footprints, &d.footprint)
+		}
+	}
+	return footprints
 }
 
 // awaitDaemons keeps room on an existing node for the daemons that have not arrived yet.
 func (m *problem) awaitDaemons(n *node) {
-	var arrived []types.NamespacedName
+	arrived := make([]types.NamespacedName, 0, 16)
 	for _, pod := range n.source.Pods {
 		if name := model.OwnerName(pod, "DaemonSet"); name != "" && !model.Finished(pod) {
 			arrived = append(arrived, types.NamespacedName{Namespace: pod.Namespace, Name: name})

@@ -37,7 +37,7 @@ type leeway struct {
 func (m *problem) describe(n *node, within leeway) (described *model.NewNode, valuesMet bool) {
 	cargo, used := append(n.cargo(), within.guests...), n.used()
 	binding := n.binding(cargo, within.keep)
-	if n.offer.slots != nil {
+	if n.offer.reserved() {
 		binding = n.pin(binding, v1.LabelCapacityType, v1.LabelCapacityReservationID)
 	} else if within.maxPrice > 0 {
 		binding = n.pin(binding, v1.LabelCapacityType)
@@ -61,10 +61,10 @@ func (m *problem) describe(n *node, within leeway) (described *model.NewNode, va
 		}
 	}
 	var types, capacityTypes []string
-	listed := map[*model.InstanceType]bool{}
+	listed := make([]bool, len(n.pool.InstanceTypes))
 	for _, o := range offers {
-		if !listed[o.kind] {
-			listed[o.kind], types = true, append(types, o.kind.Name)
+		if !listed[o.kindID] {
+			listed[o.kindID], types = true, append(types, o.kind.Name)
 			described.Options = append(described.Options, model.Option{o.kind, o.Offering})
 		}
 		if !slices.Contains(capacityTypes, o.CapacityType) {
@@ -109,7 +109,7 @@ func (n *node) alternatives(cargo []entry, binding Requirements, serves func(*of
 		failed := make([]bool, len(n.pool.InstanceTypes))
 		for id := range n.pool.satisfying(binding).members() {
 			switch o := n.pool.offers[id]; {
-			case o.slots != nil && n.offer.slots == nil:
+			case o.reserved() && !n.offer.reserved():
 			case o != n.offer && (!serves(o) || o.crew.visible != n.offer.crew.visible || slices.ContainsFunc(strict, func(b bitset) bool { return !b.has(id) })):
 				failed[o.kindID] = true
 			case n.pool.available.has(id):

@@ -41,7 +41,7 @@ func (m *problem) objection(c *class, p *pool) model.Reason {
 	if taint := f.untolerated(p.taints()); taint != nil {
 		return because(model.ReasonTaint, "has the taint %s; add a toleration for it to the pod", taint.ToString())
 	}
-	matching := make(bitset, len(p.available))
+	matching := newBitset(len(p.offers))
 	for _, v := range f.variantsIn(p) {
 		for _, term := range f.terms {
 			if v.satisfies(term) {
@@ -92,7 +92,7 @@ func (m *problem) obstacleAtSites(c *class, p *pool, supply *supply) (code model
 			}
 			continue
 		}
-		if len(p.undominated(at.offers, func(o *offer) bool { return o.room.holds(c.requests) && o.launchable() })) == 0 {
+		if len(p.undominated(at.offers, func(o *offer) bool { return o.room.holds(c.requests) && p.launchable(o) })) == 0 {
 			if limit := p.exceededLimit(n.offer); limit != "" {
 				return model.ReasonLimits, "would exceed its limit of %s; raise the limit, or add a pool", limit
 			}
@@ -107,12 +107,13 @@ func (m *problem) obstacleAtSites(c *class, p *pool, supply *supply) (code model
 
 // excess explains a pool without offers, by a requirement that nothing meets where there is one.
 func (p *pool) excess() string {
+	ownLabels := p.ownLabels()
 	for _, c := range p.requirements.conditions {
 		met := p.isFree(c.key)
 		var offered []string
 		for _, kind := range p.InstanceTypes {
 			for i := 0; i < len(kind.Offerings) && !met; i++ {
-				value, present := (&offer{Offering: &kind.Offerings[i], kind: kind, pool: p}).label(c.key)
+				value, present := (&offer{Offering: &kind.Offerings[i], kind: kind, poolLabels: ownLabels}).label(c.key)
 				if met = c.set.admits(value, present); present && !slices.Contains(offered, value) {
 					offered = append(offered, value)
 				}

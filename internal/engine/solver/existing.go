@@ -51,11 +51,36 @@ func foresee(n *model.Node, p *model.Pool) outlook {
 // assumeCheapest stands in for a launch that has not happened: the node is taken to be the cheapest
 // option, but is charged to limits as the largest.
 func (o *outlook) assumeCheapest(claim *v1.NodeClaim, p *model.Pool) {
-	options := LaunchOptions(claim, p.InstanceTypes)
-	if len(options) == 0 {
+	allowed, limited := newClaimFilter(claim), len(p.NodePool.Spec.Limits) > 0
+	var first model.Option
+	largest := corev1.ResourceList{}
+	for _, kind := range p.InstanceTypes {
+		if !allowed.admitsType(kind) {
+			continue
+		}
+		launchable := false
+		for i := range kind.Offerings {
+			option := model.Option{kind, &kind.Offerings[i]}
+			cheaper := first.Offering == nil || compareOptions(option, first) < 0
+			if (cheaper || limited && !launchable) && allowed.admits(option) {
+				launchable = true
+				if cheaper {
+					first = option
+				}
+			}
+		}
+		if limited && launchable {
+			for name, quantity := range atMost(kind.Capacity, kind.Labels) {
+				if quantity.Cmp(largest[name]) > 0 {
+					largest[name] = quantity
+				}
+			}
+		}
+	}
+	if first.Offering == nil {
 		return
 	}
-	first := options[0]
+	o.capacity = largest
 	o.allocatable, o.volumeLimits, o.reservation = first.InstanceType.Allocatable, first.InstanceType.VolumeLimits, first.Offering.ReservationID
 	maps.Copy(o.labels, first.InstanceType.Labels)
 	maps.Copy(o.labels, first.Offering.Labels)
@@ -66,14 +91,6 @@ func (o *outlook) assumeCheapest(claim *v1.NodeClaim, p *model.Pool) {
 	for key, values := range p.Choices {
 		if i := slices.IndexFunc(values, requirements.get(key).has); i >= 0 {
 			o.labels[key] = values[i]
-		}
-	}
-	o.capacity = corev1.ResourceList{}
-	for _, option := range options {
-		for name, quantity := range atMost(option.InstanceType.Capacity, option.InstanceType.Labels) {
-			if quantity.Cmp(o.capacity[name]) > 0 {
-				o.capacity[name] = quantity
-			}
 		}
 	}
 }
@@ -103,6 +120,9 @@ func volumeLimits(n *model.Node, p *model.Pool) map[string]int {
 	if kind == nil || len(kind.VolumeLimits) == 0 {
 		return n.VolumeLimits
 	}
+	if len(n.VolumeLimits) == 0 {
+		return kind.VolumeLimits
+	}
 	limits := maps.Clone(kind.VolumeLimits)
 	maps.Copy(limits, n.VolumeLimits)
 	return limits
@@ -118,8 +138,8 @@ func (m *problem) loadNode(source *model.Node, movers map[*corev1.Pod]*template)
 		view = foresee(source, n.pool.Pool)
 		n.charge = n.pool.charge(view.capacity)
 	}
-	if slots := m.reservations[view.reservation]; slots != nil {
-		*slots--
+	if _, listed := m.reservations[view.reservation]; listed {
+		m.reservations[view.reservation]--
 	}
 	n.labels, n.taints = view.labels, view.taints
 	n.allocatable = m.dims.supply(view.allocatable, view.volumeLimits)
@@ -146,12 +166,7 @@ func (m *problem) loadNode(source *model.Node, movers map[*corev1.Pod]*template)
 }
 
 func (m *problem) loadResident(n *node, pod *corev1.Pod) {
-	m.scratch.requests = model.PodRequestsInto(pod, m.scratch.requests)
-	for dim, name := range m.dims.names {
-		if quantity, requested := m.scratch.requests[name]; requested {
-			n.free[dim] -= amountOf(name, quantity)
-		}
-	}
+	m.takeRequests(n.free, pod)
 	n.ports = append(n.ports, hostPorts(pod)...)
 	volumes := m.volumes.read(pod)
 	for _, driver := range volumes.drivers {
@@ -168,4 +183,26 @@ func (m *problem) loadResident(n *node, pod *corev1.Pod) {
 			n.fixed = append(n.fixed, &f)
 		}
 	}
+}
+
+// takeRequests subtracts the pod's requests from what a node has free.
+func (m *problem) takeRequests(free vector, pod *corev1.Pod) {
+	requests := m.requestsOf(pod)
+	for dim, name := range m.dims.names {
+		if dim == dimPods {
+			free[dim]--
+		} else if quantity, requested := requests[name]; requested {
+			free[dim] -= amountOf(name, quantity)
+		}
+	}
+}
+
+// requestsOf is model.PodRequests, but for the pod slot, in a list that must not be kept or changed.
+// It copies nothing for a pod whose one container is all there is to add up.
+func (m *problem) requestsOf(pod *corev1.Pod) corev1.ResourceList {
+	if spec := &pod.Spec; len(spec.Containers) == 1 && len(spec.InitContainers)+len(spec.Overhead)+len(pod.Status.ContainerStatuses) == 0 && spec.Resources == nil {
+		return spec.Containers[0].Resources.Requests
+	}
+	m.scratch.requests = model.PodRequestsInto(pod, m.scratch.requests)
+	return m.scratch.requests
 }

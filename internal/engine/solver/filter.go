@@ -100,7 +100,7 @@ func (f *filter) offersIn(v *variant) bitset {
 	if offers, known := f.offers[v]; known {
 		return offers
 	}
-	offers := v.pool.where(func(*offer) bool { return false })
+	offers := newBitset(len(v.pool.listed))
 	if f.untolerated(v.pool.taints()) == nil {
 		for _, term := range f.terms {
 			if v.satisfies(term) {

@@ -30,7 +30,7 @@ func Floor(s *model.Snapshot, pods []*corev1.Pod) float64 {
 	addDemand(demand, m.dims.vector(total), 1)
 	var offers []*offer
 	for _, p := range m.pools {
-		offers = append(offers, p.frontier(p.where(func(o *offer) bool { return !o.Unpriced && o.slots == nil }))...)
+		offers = append(offers, p.frontier(p.where(func(o *offer) bool { return !o.Unpriced && !o.reserved() }))...)
 	}
 	return new(program).solve(offers, demand, nil)
 }

@@ -19,7 +19,7 @@ type market struct {
 
 func (m *problem) marketOf(frontier []*offer) *market {
 	// A reservation costs next to nothing, which would make every pod worthless.
-	offers := slices.DeleteFunc(slices.Clone(frontier), func(o *offer) bool { return o.slots != nil })
+	offers := slices.DeleteFunc(slices.Clone(frontier), func(o *offer) bool { return o.reserved() })
 	if len(offers) == 0 {
 		offers = frontier
 	}
@@ -48,4 +48,9 @@ func addDemand(demand []float64, requests vector, count int) {
 // minPrice keeps ratios finite when an overlay makes an offer free.
 const minPrice = 1e-9
 
-func (o *offer) cost() float64 { return max(o.Price, minPrice) }
+func (o *offer) cost() float64 {
+	if o.Price < minPrice {
+		return minPrice
+	}
+	return o.Price
+}

@@ -75,11 +75,19 @@ func (n *node) site() site { return site{n.variant, n.place, n.domains} }
 
 // newNode makes an empty planned node. It is not part of the model until it is opened.
 func (m *problem) newNode(s site, o *offer) *node {
-	return &node{
-		id: m.nextNodeID(), allocatable: o.room, free: slices.Clone(o.room), domains: s.domains,
-		fixed: o.crew.footprints, ports: o.crew.ports, pool: o.pool, charge: o.charge,
-		offer: o, variant: s.variant, place: s.place,
-	}
+	return m.reuseNode(&node{}, s, o)
+}
+
+// trialNode is newNode for a node that is undone and forgotten before the next call.
+func (m *problem) trialNode(s site, o *offer) *node { return m.reuseNode(&m.scratch.node, s, o) }
+
+func (m *problem) reuseNode(n *node, s site, o *offer) *node {
+	p := s.variant.pool
+	n.id, n.pool, n.offer, n.charge = m.nextNodeID(), p, o, o.charge
+	n.variant, n.place, n.domains = s.variant, s.place, s.domains
+	n.allocatable, n.free = o.room, append(n.free[:0], o.room...)
+	n.fixed, n.ports = p.daemonFootprints[o.crew.id], o.crew.ports
+	return n
 }
 
 func (n *node) used() vector {
@@ -195,8 +203,8 @@ func (m *problem) account(n *node, sign int) {
 	}
 	if n.offer != nil {
 		n.place.load += float64(sign) * n.offer.Price
-		if n.offer.slots != nil {
-			*n.offer.slots -= sign
+		if n.offer.reserved() {
+			n.pool.slots[n.offer.ReservationID] -= sign
 		}
 	}
 }

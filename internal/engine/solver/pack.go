@@ -123,11 +123,11 @@ func (k *packer) standsFor(seed *class) []*stand {
 		*stand
 		value float64
 	}
-	var sites []rated
+	sites := make([]rated, 0, 8)
 	var best float64
 	for _, at := range k.supplies[seed].stands {
 		start := k.mark()
-		n := k.newNode(at.site, at.frontier[0])
+		n := k.trialNode(at.site, at.frontier[0])
 		k.open(n)
 		allowed := seed.topologyRoom(n, 1, allRules) > 0
 		if k.rollback(start); !allowed {
@@ -135,7 +135,7 @@ func (k *packer) standsFor(seed *class) []*stand {
 		}
 		var value float64
 		for _, o := range at.frontier {
-			if o.room.holds(seed.requests) && (o.slots == nil || *o.slots > 0) {
+			if o.room.holds(seed.requests) && k.pool.hasSlot(o) {
 				value = max(value, k.bound(seed, o))
 			}
 		}
@@ -160,6 +160,9 @@ func (k *packer) standsFor(seed *class) []*stand {
 func (k *packer) bound(seed *class, o *offer) float64 {
 	var value float64
 	for dim, room := range o.room {
+		if seed.market.unitPrices[dim] == 0 {
+			continue
+		}
 		var demand float64
 		for _, market := range k.markets {
 			demand += market.demand[dim]
@@ -194,7 +197,9 @@ func (k *packer) bestLoad(seed *class, at *stand) *load {
 	}
 	var loads []*load
 	var best float64
-	for i, o := range k.shortlist(seed, at) {
+	rated := k.shortlist(seed, at)
+	for i := range rated {
+		o := takeBest(rated[i:])
 		if len(loads) > k.detour && (i >= k.trials || k.detour == 0 && len(k.markets) == 1 && o.bound <= best) {
 			break
 		}
@@ -217,11 +222,11 @@ type ratedOffer struct {
 	bound float64
 }
 
-// shortlist returns the offers that can take the seed, most promising first.
+// shortlist returns the offers that can take the seed, in a list that the next call overwrites.
 func (k *packer) shortlist(seed *class, at *stand) []ratedOffer {
 	frontier := at.frontier
 	if slices.ContainsFunc(frontier, func(o *offer) bool { return !affords(k.pool.headroom, o.charge) }) {
-		frontier = k.pool.undominated(at.offers, (*offer).launchable)
+		frontier = k.pool.undominated(at.offers, k.pool.launchable)
 	}
 	together := 1
 	if seed.indivisible() {
@@ -230,17 +235,30 @@ func (k *packer) shortlist(seed *class, at *stand) []ratedOffer {
 		}
 	}
 	priceCap := k.priceCap(seed)
-	var rated []ratedOffer
+	rated := k.scratch.rated[:0]
 	for _, o := range frontier {
 		if len(rated) > 0 && o.Price > priceCap {
 			break
 		}
-		if o.launchable() && o.room.times(seed.requests, together) == together {
+		if k.pool.launchable(o) && o.room.times(seed.requests, together) == together {
 			rated = append(rated, ratedOffer{o, k.bound(seed, o)})
 		}
 	}
-	slices.SortStableFunc(rated, func(a, b ratedOffer) int { return cmp.Compare(b.bound, a.bound) })
+	k.scratch.rated = rated
 	return rated
+}
+
+// takeBest moves the most promising offer to the front, the cheapest among equals. Few offers are
+// ever taken, so this is quicker than sorting them.
+func takeBest(rated []ratedOffer) ratedOffer {
+	best := 0
+	for i, o := range rated {
+		if o.bound > rated[best].bound || o.bound == rated[best].bound && o.id < rated[best].id {
+			best = i
+		}
+	}
+	rated[0], rated[best] = rated[best], rated[0]
+	return rated[0]
 }
 
 func (k *packer) remainingCost() float64 {
@@ -281,7 +299,7 @@ func (k *packer) priceCap(seed *class) float64 {
 func (k *packer) try(seed *class, at *stand, o *offer, short bool) *load {
 	start := k.mark()
 	defer k.rollback(start)
-	n := k.newNode(at.site, o)
+	n := k.trialNode(at.site, o)
 	n.shortOfValues = short
 	k.open(n)
 	fit := k.room(seed, n, seed.pending)
@@ -362,7 +380,7 @@ func (k *packer) commit(best *load) {
 			k.place(e.class, n, e.count)
 			addDemand(e.class.market.demand, e.class.requests, -e.count)
 		}
-		if copies--; copies <= 0 || !n.offer.launchable() || !affords(k.pool.headroom, n.charge) {
+		if copies--; copies <= 0 || !k.pool.launchable(n.offer) || !affords(k.pool.headroom, n.charge) {
 			break
 		}
 	}

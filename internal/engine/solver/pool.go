@@ -1,12 +1,9 @@
 package solver
 
 import (
-	"cmp"
-	"encoding/binary"
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -21,48 +18,28 @@ type pool struct {
 	unusable     string
 	requirements Requirements
 	minValues    []minValue
-	// fixed are the labels that Joiner itself puts on the pool's nodes.
-	fixed map[string]string
 	// free are the labels whose values a launch picks.
 	free []freeLabel
 
-	// offers satisfy the requirements, and are sorted by price. Bitsets index this list.
-	offers    []*offer
-	available bitset
-	// ordinary leaves out the exotic types, unless they are reserved.
-	ordinary bitset
-	places   []*place
+	*offerList
+	*offerTable
+	places []*place
+	// daemonFootprints has those of each of the table's crews.
+	daemonFootprints [][]*footprint
+	// slots is what is left of each capacity reservation. All pools share the map.
+	slots map[string]int
 
 	limits *dimensions
 	// headroom is what is left of each limit.
 	headroom vector
 
-	satisfied map[string]bitset
-	variants  map[string]*variant
-	frontiers map[string][]*offer
-	supplies  map[supplyKey]*supply
+	variants map[string]*variant
+	supplies map[supplyKey]*supply
 }
 
 type minValue struct {
 	key   string
 	least int
-}
-
-// offer is an instance type, bought one way, in one pool.
-type offer struct {
-	*model.Offering
-	id   int
-	kind *model.InstanceType
-	// kindID is the type's index in the pool's InstanceTypes.
-	kindID int
-	pool   *pool
-	crew   *crew
-	// room is the allocatable that DaemonSets leave.
-	room vector
-	// charge is the capacity in the dimensions of the pool's limits.
-	charge vector
-	// slots is what is left of the reservation, and is nil for other offers.
-	slots *int
 }
 
 // place is a set of offers that topology rules cannot tell apart.
@@ -92,13 +69,8 @@ func (m *problem) newPool(source *model.Pool) *pool {
 		Pool:         source,
 		unusable:     source.Unusable,
 		requirements: NewRequirements(template.Spec.Requirements...).and(labelRequirements(template.Metadata.Labels)),
-		fixed: map[string]string{
-			v1.LabelNodePool: source.NodePool.Name, v1.LabelNodeClass: template.Spec.NodeClassRef.Name,
-			v1.LabelRegistered: "true", v1.LabelInitialized: "true",
-			corev1.LabelHostname: "a name that is not known yet",
-		},
-		limits:    newDimensions(slices.Sorted(maps.Keys(source.NodePool.Spec.Limits))...),
-		satisfied: map[string]bitset{}, variants: map[string]*variant{}, frontiers: map[string][]*offer{}, supplies: map[supplyKey]*supply{},
+		limits:       newDimensions(slices.Sorted(maps.Keys(source.NodePool.Spec.Limits))...),
+		slots:        m.reservations, variants: map[string]*variant{}, supplies: map[supplyKey]*supply{},
 	}
 	p.headroom = p.limits.vector(source.NodePool.Spec.Limits)
 	switch {
@@ -115,133 +87,77 @@ func (m *problem) newPool(source *model.Pool) *pool {
 		}
 	}
 	p.free = freeLabels(p, &m.topology)
-	m.listOffers(p)
-	m.assignCrews(p)
+	p.offerList = listOffers(p)
+	p.offerTable = m.measureOffers(p)
+	for _, offering := range p.reservations {
+		if _, known := p.slots[offering.ReservationID]; !known {
+			p.slots[offering.ReservationID] = offering.ReservationFree
+		}
+	}
+	for _, c := range p.crews {
+		p.daemonFootprints = append(p.daemonFootprints, m.footprintsOf(c))
+	}
 	m.findPlaces(p)
 	return p
 }
 
+// ownLabels are the labels that Joiner itself puts on the pool's nodes.
+func (p *pool) ownLabels() map[string]string {
+	return map[string]string{
+		v1.LabelNodePool: p.name(), v1.LabelNodeClass: p.NodePool.Spec.Template.Spec.NodeClassRef.Name,
+		v1.LabelRegistered: "true", v1.LabelInitialized: "true",
+		corev1.LabelHostname: "a name that is not known yet",
+	}
+}
+
 const staticPool = "it keeps a fixed number of nodes; raise its replicas"
 
-func (m *problem) listOffers(p *pool) {
-	for kindID, kind := range p.InstanceTypes {
-		var rest []condition
-		allowed := true
-		for _, c := range p.requirements.conditions {
-			if value, fromType := kind.Labels[c.key]; fromType {
-				allowed = allowed && c.set.has(value)
-			} else if !p.isFree(c.key) {
-				rest = append(rest, c)
-			}
-		}
-		if !allowed {
-			continue
-		}
-		room := m.dims.supply(kind.Allocatable, kind.VolumeLimits)
-		var charge vector
-		if len(p.headroom) > 0 {
-			charge = p.charge(atMost(kind.Capacity, kind.Labels))
-		}
-		for i := range kind.Offerings {
-			o := &offer{Offering: &kind.Offerings[i], kind: kind, kindID: kindID, pool: p, room: room, charge: charge}
-			if !slices.ContainsFunc(rest, func(c condition) bool { return !c.set.admits(o.label(c.key)) }) {
-				o.slots = m.reservation(o.Offering)
-				p.offers = append(p.offers, o)
-			}
-		}
-	}
-	slices.SortFunc(p.offers, func(a, b *offer) int {
-		return compareOptions(model.Option{a.kind, a.Offering}, model.Option{b.kind, b.Offering})
-	})
-	for i, o := range p.offers {
-		o.id = i
-	}
-	p.available = p.where(func(o *offer) bool { return o.Available && (o.slots == nil || o.ReservationFree > 0) })
-	p.ordinary = p.where(func(o *offer) bool { return o.slots != nil || !o.kind.Exotic() })
-}
-
-// compareOptions orders by price. Among equals, what a launch would take comes first.
-func compareOptions(a, b model.Option) int {
-	if order := cmp.Compare(a.Offering.Price, b.Offering.Price); order != 0 {
-		return order
-	}
-	if a.InstanceType == b.InstanceType {
-		return cmp.Or(
-			strings.Compare(b.Offering.CapacityType, a.Offering.CapacityType),
-			strings.Compare(a.Offering.Zone, b.Offering.Zone),
-			strings.Compare(a.Offering.ReservationID, b.Offering.ReservationID),
-		)
-	}
-	return cmp.Or(falseFirst(a.InstanceType.Exotic(), b.InstanceType.Exotic()), strings.Compare(a.InstanceType.Name, b.InstanceType.Name))
-}
-
-func falseFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case b:
-		return -1
-	}
-	return 1
-}
-
-func (m *problem) reservation(offering *model.Offering) *int {
-	if offering.ReservationID == "" {
-		return nil
-	}
-	if m.reservations[offering.ReservationID] == nil {
-		m.reservations[offering.ReservationID] = new(offering.ReservationFree)
-	}
-	return m.reservations[offering.ReservationID]
-}
-
 func (m *problem) findPlaces(p *pool) {
-	byKey := map[string]*place{}
-	var key []byte
-	for id := range p.available.members() {
-		o := p.offers[id]
-		key = append(key[:0], o.crew.visible...)
+	var names []byte
+	for _, k := range m.topology.keys {
+		names = appendText(names, k.name)
+	}
+	partition := p.partitions.get(string(names), maxSets, func() []place {
+		var places []place
+		index := map[string]int{}
+		var key []byte
+		for id := range p.available.members() {
+			o := p.offers[id]
+			key = append(key[:0], o.crew.visible...)
+			for _, k := range m.topology.keys {
+				value, present := o.label(k.name)
+				key = strconv.AppendBool(appendText(key, value), present)
+			}
+			i, known := index[string(key)]
+			if !known {
+				i, index[string(key)] = len(places), len(places)
+				places = append(places, place{offers: newBitset(len(p.offers)), sample: o})
+			}
+			places[i].offers.insert(id)
+		}
+		return places
+	})
+	for _, at := range partition {
+		p.places = append(p.places, &at)
+		// Domains are numbered in the order of their cheapest offers.
 		for _, k := range m.topology.keys {
-			key = binary.AppendVarint(key, int64(k.domain(o.label(k.name))))
+			k.domain(at.sample.label(k.name))
 		}
-		at := byKey[string(key)]
-		if at == nil {
-			at = &place{offers: make(bitset, len(p.available)), sample: o}
-			p.places, byKey[string(key)] = append(p.places, at), at
-		}
-		at.offers.insert(id)
 	}
-}
-
-// label looks up any label but the free ones.
-func (o *offer) label(key string) (string, bool) {
-	if value, present := (model.Option{o.kind, o.Offering}).Label(key); present {
-		return value, true
-	}
-	value, present := o.pool.fixed[key]
-	return value, present
-}
-
-func (p *pool) where(member func(*offer) bool) bitset {
-	return bitsetWhere(len(p.offers), func(id int) bool { return member(p.offers[id]) })
 }
 
 // satisfying returns the offers, available or not, that meet the conditions on labels that are not free.
 func (p *pool) satisfying(term Requirements) bitset {
-	key := term.String()
-	offers, known := p.satisfied[key]
-	if known {
-		return offers
-	}
-	if len(term.conditions) > 1 {
-		offers = p.satisfying(Requirements{term.conditions[:1]}).and(p.satisfying(Requirements{term.conditions[1:]}))
-	} else if len(term.conditions) == 0 || p.isFree(term.conditions[0].key) {
-		offers = p.where(func(*offer) bool { return true })
-	} else {
-		offers = p.where(func(o *offer) bool { return term.conditions[0].set.admits(o.label(term.conditions[0].key)) })
-	}
-	p.satisfied[key] = offers
-	return offers
+	return p.satisfied.get(term.String(), maxSets, func() bitset {
+		switch {
+		case len(term.conditions) > 1:
+			return p.satisfying(Requirements{term.conditions[:1]}).and(p.satisfying(Requirements{term.conditions[1:]}))
+		case len(term.conditions) == 0 || p.isFree(term.conditions[0].key):
+			return offersWhere(p.listed, func(*offer) bool { return true })
+		}
+		only := term.conditions[0]
+		return offersWhere(p.listed, func(o *offer) bool { return only.set.admits(o.label(only.key)) })
+	})
 }
 
 // charge is what a node of this capacity counts against the pool's limits.
@@ -276,6 +192,6 @@ func affords(headroom, charge vector) bool {
 }
 
 // launchable reports whether limits and reservations allow one more node of the offer.
-func (o *offer) launchable() bool {
-	return affords(o.pool.headroom, o.charge) && (o.slots == nil || *o.slots > 0)
-}
+func (p *pool) launchable(o *offer) bool { return affords(p.headroom, o.charge) && p.hasSlot(o) }
+
+func (p *pool) hasSlot(o *offer) bool { return !o.reserved() || p.slots[o.ReservationID] > 0 }

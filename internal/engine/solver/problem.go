@@ -29,7 +29,7 @@ type problem struct {
 	cohorts      []*cohort
 	markets      map[string]*market
 	daemons      []*daemon
-	reservations map[string]*int
+	reservations map[string]int
 
 	// pools are in the order in which they are tried.
 	pools []*pool
@@ -47,6 +47,9 @@ type problem struct {
 		names    []corev1.ResourceName
 		requests corev1.ResourceList
 		groups   []*group
+		node     node
+		offers   bitset
+		rated    []ratedOffer
 	}
 }
 
@@ -57,7 +60,7 @@ func newProblem(s *model.Snapshot, settings model.Settings, mayGo map[string]boo
 		dims:     newDimensions(corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourcePods),
 		topology: topology{byKey: map[string]*group{}, byLabel: map[labelInNamespace][]*group{}, namespaceLabels: s.NamespaceLabels},
 		filters:  map[string]*filter{}, templates: map[string]*template{}, sizes: map[string]*size{},
-		cohortsByKey: map[string]*cohort{}, markets: map[string]*market{}, reservations: map[string]*int{},
+		cohortsByKey: map[string]*cohort{}, markets: map[string]*market{}, reservations: map[string]int{},
 	}
 	nodes := liveNodes(s)
 
@@ -68,8 +71,9 @@ func newProblem(s *model.Snapshot, settings model.Settings, mayGo map[string]boo
 	}
 	movers := map[*corev1.Pod]*template{}
 	for _, n := range nodes {
+		removable := mayGo[n.Name]
 		for _, pod := range n.Pods {
-			if mayGo[n.Name] && model.Movable(pod) {
+			if removable && model.Movable(pod) {
 				movers[pod] = m.templateOf(pod)
 			} else if !model.Finished(pod) {
 				m.topology.repelled(pod)
@@ -103,16 +107,20 @@ func newProblem(s *model.Snapshot, settings model.Settings, mayGo map[string]boo
 }
 
 func liveNodes(s *model.Snapshot) []*model.Node {
-	var nodes []*model.Node
+	var initialized, booting []*model.Node
 	for i := range s.Nodes {
-		if !s.Nodes[i].Removing {
-			nodes = append(nodes, &s.Nodes[i])
+		switch n := &s.Nodes[i]; {
+		case n.Removing:
+		case n.Initialized():
+			initialized = append(initialized, n)
+		default:
+			booting = append(booting, n)
 		}
 	}
-	slices.SortFunc(nodes, func(a, b *model.Node) int {
-		return cmp.Or(falseFirst(b.Initialized(), a.Initialized()), strings.Compare(a.Name, b.Name))
-	})
-	return nodes
+	byName := func(a, b *model.Node) int { return strings.Compare(a.Name, b.Name) }
+	slices.SortFunc(initialized, byName)
+	slices.SortFunc(booting, byName)
+	return append(initialized, booting...)
 }
 
 func anySoftTaint(s *model.Snapshot) bool {

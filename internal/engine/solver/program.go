@@ -7,7 +7,9 @@ import "slices"
 // one variable for each dimension and is feasible at zero, by the simplex method. The struct is
 // only a workspace, because a plan solves thousands of these.
 type program struct {
+	// tableau is stored by column. The last column has the bounds, and the last row the objective.
 	tableau []float64
+	rows    []*offer
 	dims    []int
 	// basic names the variable of each row and free that of each column. Dimensions come first,
 	// then the offers' slacks.
@@ -29,36 +31,45 @@ func (p *program) solve(offers []*offer, demand, unitPrices []float64) float64 {
 			p.dims = append(p.dims, dim)
 		}
 	}
-	rows, columns := len(offers), len(p.dims)
-	if columns == 0 {
+	if len(p.dims) == 0 {
 		return 0
 	}
-	width := columns + 1
-	p.tableau = slices.Grow(p.tableau[:0], (rows+1)*width)[:(rows+1)*width]
+	p.chooseRows(offers, demand)
+	rows, columns := len(p.rows), len(p.dims)
+	p.tableau = slices.Grow(p.tableau[:0], (rows+1)*(columns+1))[:(rows+1)*(columns+1)]
 	p.basic, p.free = p.basic[:0], p.free[:0]
-	for i, o := range offers {
-		for j, dim := range p.dims {
+	for j, dim := range p.dims {
+		rates := p.column(j)
+		for i, o := range p.rows {
 			// Room beyond the whole demand is of no use; ignoring it keeps small demands honest.
-			p.tableau[i*width+j] = max(0, min(1, float64(o.room[dim])/demand[dim]))
+			rates[i] = 1
+			if room := float64(max(0, o.room[dim])); room < demand[dim] {
+				rates[i] = room / demand[dim]
+			}
 		}
-		p.tableau[i*width+columns] = o.cost()
-		p.basic = append(p.basic, columns+i)
+		rates[rows], p.free = -1, append(p.free, j)
 	}
-	objective := p.tableau[rows*width:]
-	for j := range columns {
-		objective[j], p.free = -1, append(p.free, j)
+	bounds := p.column(columns)
+	for i, o := range p.rows {
+		bounds[i], p.basic = o.cost(), append(p.basic, columns+i)
 	}
-	objective[columns] = 0
+	bounds[rows] = 0
 
 	for range maxPivots {
-		column := slices.Index(objective[:columns], slices.Min(objective[:columns]))
-		if objective[column] > -tolerance {
+		column := 0
+		for j := range columns {
+			if p.column(j)[rows] < p.column(column)[rows] {
+				column = j
+			}
+		}
+		rates := p.column(column)
+		if rates[rows] > -tolerance {
 			break
 		}
 		row, tightest := -1, 0.0
-		for i := range rows {
-			if rate := p.tableau[i*width+column]; rate > tolerance {
-				if ratio := p.tableau[i*width+columns] / rate; row < 0 || ratio < tightest {
+		for i, rate := range rates[:rows] {
+			if rate > tolerance {
+				if ratio := bounds[i] / rate; row < 0 || ratio < tightest {
 					row, tightest = i, ratio
 				}
 			}
@@ -66,31 +77,55 @@ func (p *program) solve(offers []*offer, demand, unitPrices []float64) float64 {
 		if row < 0 {
 			break
 		}
-		p.pivot(row, column, width)
+		p.pivot(row, column)
 	}
 	for i, variable := range p.basic {
 		if variable < columns && unitPrices != nil {
-			unitPrices[p.dims[variable]] = max(0, p.tableau[i*width+columns]) / demand[p.dims[variable]]
+			unitPrices[p.dims[variable]] = max(0, bounds[i]) / demand[p.dims[variable]]
 		}
 	}
-	return objective[columns]
+	return bounds[rows]
 }
 
-func (p *program) pivot(row, column, width int) {
-	lead := p.tableau[row*width : (row+1)*width]
-	inverse := 1 / lead[column]
-	lead[column] = 1
-	for j := range lead {
-		lead[j] *= inverse
-	}
-	for i := 0; i*width < len(p.tableau); i++ {
-		other := p.tableau[i*width : (i+1)*width]
-		if factor := other[column]; i != row && factor != 0 {
-			other[column] = 0
-			for j, value := range lead {
-				other[j] -= factor * value
-			}
+// chooseRows leaves out the offers that are clearly dearer than one that covers the whole demand,
+// since their constraints can never bind.
+func (p *program) chooseRows(offers []*offer, demand []float64) {
+	p.rows = offers
+	for i, o := range offers {
+		if slices.ContainsFunc(p.dims, func(dim int) bool { return float64(o.room[dim]) < demand[dim] }) {
+			continue
 		}
+		end := len(offers)
+		for end > i+1 && offers[end-1].Price > o.cost()*1.001 {
+			end--
+		}
+		p.rows = offers[:end]
+		return
 	}
+}
+
+func (p *program) column(j int) []float64 {
+	height := len(p.rows) + 1
+	return p.tableau[j*height : (j+1)*height]
+}
+
+func (p *program) pivot(row, column int) {
+	factors := p.column(column)
+	inverse := 1 / factors[row]
+	for j := range len(p.dims) + 1 {
+		if j == column {
+			continue
+		}
+		other := p.column(j)[:len(factors)]
+		lead := other[row] * inverse
+		for i, factor := range factors {
+			other[i] -= factor * lead
+		}
+		other[row] = lead
+	}
+	for i := range factors {
+		factors[i] *= -inverse
+	}
+	factors[row] = inverse
 	p.basic[row], p.free[column] = p.free[column], p.basic[row]
 }

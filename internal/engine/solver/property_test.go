@@ -22,7 +22,11 @@ var seeds = flag.Uint64("seeds", 150, "how many random clusters each property is
 const teamKey = "example.com/team"
 
 func forEachSeed(t *testing.T, property func(t *testing.T, random *rand.Rand)) {
-	for seed := range *seeds {
+	forSeeds(t, *seeds, property)
+}
+
+func forSeeds(t *testing.T, count uint64, property func(t *testing.T, random *rand.Rand)) {
+	for seed := range count {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) { property(t, rand.New(rand.NewPCG(seed, 0))) })
 	}
 }

@@ -17,18 +17,23 @@ func (m *problem) twin(n *node) *node {
 func (m *problem) cheapest(like *node, cargo []entry, used vector, within bitset, replaced ...*node) *node {
 	for _, n := range replaced {
 		n.release(1)
-		defer n.release(-1)
 	}
-	var filters []*filter
+	defer func() {
+		for _, n := range replaced {
+			n.release(-1)
+		}
+	}()
+	m.scratch.offers = append(m.scratch.offers[:0], within...)
+	var last *filter
 	for _, e := range cargo {
-		if !slices.Contains(filters, e.class.onNew) {
-			filters = append(filters, e.class.onNew)
-			within = within.and(e.class.onNew.offersIn(like.variant))
+		if f := e.class.onNew; f != last {
+			m.scratch.offers.keep(f.offersIn(like.variant))
+			last = f
 		}
 	}
-	for id := range within.members() {
+	for id := range m.scratch.offers.membersFrom(like.pool.firstHolding(used)) {
 		o := like.pool.offers[id]
-		if !o.room.holds(used) || !o.launchable() {
+		if !o.room.holds(used) || !like.pool.launchable(o) {
 			continue
 		}
 		n := m.newNode(like.site(), o)
@@ -48,8 +53,8 @@ func (m *problem) cheapest(like *node, cargo []entry, used vector, within bitset
 // release lends back what the node holds of limits and reservations, or with -1 takes it again.
 func (n *node) release(sign int) {
 	n.pool.headroom.add(n.charge, sign)
-	if n.offer.slots != nil {
-		*n.offer.slots += sign
+	if n.offer.reserved() {
+		n.pool.slots[n.offer.ReservationID] += sign
 	}
 }
 

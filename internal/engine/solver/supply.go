@@ -80,33 +80,3 @@ func (s *stand) holds(c *class) bool {
 func (s *stand) smallestFor(c *class) *offer {
 	return s.frontier[slices.IndexFunc(s.frontier, func(o *offer) bool { return o.room.holds(c.requests) })]
 }
-
-func (p *pool) frontier(offers bitset) []*offer {
-	key := offers.key()
-	frontier, known := p.frontiers[key]
-	if !known {
-		frontier = p.undominated(offers, func(*offer) bool { return true })
-		p.frontiers[key] = frontier
-	}
-	return frontier
-}
-
-// undominated leaves out each offer that a cheaper one covers in every dimension. A reservation
-// covers nothing, since it runs out.
-func (p *pool) undominated(offers bitset, eligible func(*offer) bool) []*offer {
-	var kept []*offer
-next:
-	for id := range offers.members() {
-		o := p.offers[id]
-		if !eligible(o) {
-			continue
-		}
-		for _, cheaper := range slices.Backward(kept) {
-			if cheaper.slots == nil && cheaper.room.holds(o.room) {
-				continue next
-			}
-		}
-		kept = append(kept, o)
-	}
-	return kept
-}

@@ -4,13 +4,13 @@ import "slices"
 
 // keepsVariety reports whether the node's spare room is what lets smaller types meet minValues.
 func (n *node) keepsVariety() bool {
-	return len(n.pool.minValues) > 0 && !n.shortOfValues && n.offer.slots == nil
+	return len(n.pool.minValues) > 0 && !n.shortOfValues && !n.offer.reserved()
 }
 
 // variety returns the cheapest offers that could carry the cargo and together meet the pool's minValues.
 func (n *node) variety(cargo []entry, used vector) (needed []*offer, met bool) {
 	seen := newValueCount(n.pool)
-	offers, _ := n.alternatives(cargo, n.binding(cargo, nil), func(o *offer) bool { return o.room.holds(used) && o.launchable() })
+	offers, _ := n.alternatives(cargo, n.binding(cargo, nil), func(o *offer) bool { return o.room.holds(used) && n.pool.launchable(o) })
 	for _, o := range offers {
 		if seen.add(o) {
 			if needed = append(needed, o); seen.met() {
