@@ -38,6 +38,7 @@ module "karpenter" {
   image_repository    = "registry.example.com/joiner"
   deletion_protection = true
   max_replaced_nodes  = 0
+  allow_findings      = [%s]
   controller          = { env = { NOTE = "kept" }, tolerations = [{ operator = "Exists" }] }
   node_classes = {
     default = {}
@@ -82,7 +83,11 @@ func TestAStateAndClusterOfTheLastReleaseUpgradeInPlace(t *testing.T) {
 		return words(s.Run(t, dir, "terraform", append([]string{verb, "-no-color", "-input=false"}, flags...)...))
 	}
 	write := func(checkout, more string) {
-		must(t, os.WriteFile(filepath.Join(dir, "main.tf"), fmt.Appendf(nil, configuration, token, filepath.Join(checkout, "modules", "karpenter"), more), 0o600))
+		var allowed string
+		if checkout == old && strings.HasPrefix(s.Version, "1.37.") {
+			allowed = `"kubernetes-unsupported"` // That release knows Kubernetes up to 1.36.
+		}
+		must(t, os.WriteFile(filepath.Join(dir, "main.tf"), fmt.Appendf(nil, configuration, token, filepath.Join(checkout, "modules", "karpenter"), allowed, more), 0o600))
 		must(t, os.RemoveAll(filepath.Join(dir, ".terraform.lock.hcl")))
 		terraform("init", "-upgrade")
 	}
