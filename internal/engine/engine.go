@@ -112,3 +112,14 @@ func Forecast(snapshot *model.Snapshot, settings Settings) *disruption.Forecast 
 	plan.Unschedulable = slices.Concat(plan.Unschedulable, report.BackedOff)
 	return disruption.NewForecast(c, m.disruption, m.provisioning, plan)
 }
+
+// Project says what the replacement of the named nodes would come to; see disruption.Project. It returns the nodes that
+// would be launched, and the snapshot that would result.
+func Project(snapshot *model.Snapshot, settings Settings, nodes []string) ([]*model.NewNode, *model.Snapshot) {
+	settings.Immediate = true
+	m := NewMemory(0)
+	m.restored = true // Back-offs end in time too.
+	c, m, _ := begin(snapshot, settings, m)
+	launched := disruption.Project(c, m.disruption, m.provisioning, nodes)
+	return launched, c.Snapshot
+}

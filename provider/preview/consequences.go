@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine"
 	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/solver"
@@ -22,55 +23,68 @@ func (im *Impact) foresee(before, after *survey.Survey) {
 	im.Caveats = after.Caveats()
 	priced, snapshot := before.Snapshot(), after.Snapshot()
 	rules := eligibility.New(snapshot, after.Budgets, after.Now)
-	byPool := map[string][]*model.Node{}
-	snapshot.Pending = nil
+	var going []string
+	byPool := map[string]int{}
 	for i := range snapshot.Nodes {
 		node := &snapshot.Nodes[i]
 		if _, goes := slices.BinarySearch(im.Nodes, node.Name); !goes || node.Claim == nil {
 			continue
 		}
-		byPool[eligibility.PoolName(node)] = append(byPool[eligibility.PoolName(node)], node)
-		if refusal := rules.Protection(node, im.method); refusal != nil {
-			im.Blockers = append(im.Blockers, node.Name+": "+refusal.Message)
+		going = append(going, node.Name)
+		byPool[eligibility.PoolName(node)]++
+		if blocker := rules.Protection(node, im.cause); blocker != nil {
+			im.Blockers = append(im.Blockers, node.Name+": "+blocker.Message)
 		}
 		price, known := model.NodePrice(priced, node)
 		if im.Before += price; !known {
 			im.Unpriced++
 		}
-		node.Removing = true
-		for _, pod := range node.Pods {
-			if model.Movable(pod) {
-				snapshot.Pending = append(snapshot.Pending, pod)
-			}
-		}
+		im.Pods += len(node.MovablePods())
 	}
-	im.Pods = len(snapshot.Pending)
-
-	var replacements []model.Node
 	for _, name := range slices.Sorted(maps.Keys(byPool)) {
 		pool := snapshot.Pool(name)
 		if pool == nil {
 			continue
 		}
-		im.Paces = append(im.Paces, paceOf(pool.NodePool, len(byPool[name]), rules.Usage(name).Nodes, after.Now))
-		switch {
-		case im.method == eligibility.PoolDeleted:
-		case pool.Unusable != "" && im.Unplanned == "":
+		im.Paces = append(im.Paces, paceOf(pool.NodePool, byPool[name], rules.Usage(name).Nodes, after.Now))
+		if im.cause != eligibility.PoolDeleted && pool.Unusable != "" && im.Unplanned == "" {
 			im.Unplanned = fmt.Sprintf("pool %s cannot launch, and replaces nothing until it can: %s", name, pool.Unusable)
-		case pool.NodePool.IsStatic():
-			replacements = append(replacements, im.swap(snapshot, pool, byPool[name], after.Settings.Engine)...)
 		}
 	}
-	if im.Unplanned != "" {
-		im.After, im.NewNodes = 0, 0
-		return
+	if im.Unplanned == "" {
+		im.replace(snapshot, after.Settings.ForEngine(), going)
 	}
-	snapshot.Nodes = append(snapshot.Nodes, replacements...)
-	if im.method == eligibility.PoolDeleted {
+	if im.Unplanned != "" {
+		im.Stranded, im.After, im.NewNodes = nil, 0, 0
+	}
+}
+
+// replace asks the engine what the nodes' replacement comes to. The pods of those that it does not repack, because their
+// pool has replicas or they fit nowhere, are then placed together.
+func (im *Impact) replace(snapshot *model.Snapshot, settings engine.Settings, going []string) {
+	snapshot.Pending = nil
+	launched, snapshot := engine.Project(snapshot, settings, going)
+	static := map[string][]*model.Node{}
+	for i := range snapshot.Nodes {
+		node := &snapshot.Nodes[i]
+		if _, goes := slices.BinarySearch(going, node.Name); goes {
+			node.Removing, snapshot.Pending = true, append(snapshot.Pending, node.MovablePods()...)
+			if pool := snapshot.Pool(eligibility.PoolName(node)); pool != nil && pool.NodePool.IsStatic() && im.cause != eligibility.PoolDeleted {
+				static[pool.NodePool.Name] = append(static[pool.NodePool.Name], node)
+			}
+		}
+	}
+	var successors []model.Node
+	for _, name := range slices.Sorted(maps.Keys(static)) {
+		successors = append(successors, im.swap(snapshot, snapshot.Pool(name), static[name], settings.Solver)...)
+	}
+	snapshot.Nodes = append(snapshot.Nodes, successors...)
+	if im.cause == eligibility.PoolDeleted {
 		// The reason for a pod that fits nowhere should be about the pools that stay.
 		snapshot.Pools = slices.DeleteFunc(snapshot.Pools, func(pool model.Pool) bool { return v1.IsLeaving(pool.NodePool) })
 	}
-	plan := solver.Provision(snapshot, after.Settings.Engine)
+	plan := solver.Provision(snapshot, settings.Solver)
+	plan.NewNodes = append(plan.NewNodes, launched...)
 	im.Stranded, im.After, im.NewNodes = plan.Unschedulable, im.After+plan.HourlyCost(), im.NewNodes+len(plan.NewNodes)
 }
 

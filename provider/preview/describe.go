@@ -40,7 +40,7 @@ func (im *Impact) Describe(spell func(field string) string) string {
 	}
 	if len(im.Stranded) > 0 {
 		fate := "Their nodes are kept until they do, except in a pool with replicas"
-		if im.method == eligibility.PoolDeleted {
+		if im.cause == eligibility.PoolDeleted {
 			fate = "Their nodes are kept until another pool can take them, such as one that the same apply makes"
 		}
 		add("%s would fit nowhere. %s.%s", phrase.Counted(len(im.Stranded), "pod"), fate, bulleted(im.strandedByReason()))

@@ -54,7 +54,7 @@ func drifted(before, after state, inScope func(*v1.NodeClaim) bool) *Impact {
 		pods[pod.Spec.NodeName] = append(pods[pod.Spec.NodeName], pod)
 	}
 	delete(pods, "")
-	impact := &Impact{method: eligibility.Drifted, Causes: map[string]int{}}
+	impact := &Impact{cause: eligibility.Drifted, Causes: map[string]int{}}
 	for _, claim := range before.Claims {
 		if claim.DeletionTimestamp != nil || !claim.Spec.NodeClassRef.IsEC2NodeClass() || !inScope(claim) {
 			continue

@@ -1,6 +1,6 @@
 // Package preview says what a change to a pool, a class or the controller would do to a cluster's nodes, before it is
-// made. Every verdict is the controller's own: package drift counts, package permit blocks and paces, and the engine
-// places and prices. It only reads.
+// made. Every verdict is the controller's own: package drift counts, package eligibility blocks and paces, and the engine
+// replaces the nodes in the waves that the controller would. It only reads.
 package preview
 
 import (
@@ -50,7 +50,7 @@ type Impact struct {
 	Mismatches map[string]string
 	Caveats    []string
 
-	method eligibility.Cause
+	cause eligibility.Cause
 }
 
 // EditPool previews an edit of a pool. If the same apply first creates or edits classes, they shape the new nodes.

@@ -137,6 +137,16 @@ func TestConsequences(t *testing.T) {
 	}
 }
 
+func TestTheCostFollowsTheWavesThatTheBudgetAllows(t *testing.T) {
+	f := newFixture(t, "m5.large", 6, 2)
+	arm := requiring(corev1.LabelArchStable, "arm64")
+	singly := f.editPool(`spec: {disruption: {budgets: [{nodes: "1"}]}, ` + arm + `}`)
+	together := f.editPool(`spec: {disruption: {budgets: [{nodes: "100%"}]}, ` + arm + `}`)
+	if singly.NewNodes <= together.NewNodes || singly.After <= together.After {
+		t.Errorf("one at a time gives %d nodes for $%v, and all at once %d for $%v", singly.NewNodes, singly.After, together.NewNodes, together.After)
+	}
+}
+
 func TestARemovalCountsNodesThatHaveLostTheirClaims(t *testing.T) {
 	f := newFixture(t, "m5.large", 3, 2)
 	f.Nodes[0].Labels[v1.LabelNodeClass], f.Nodes[1].Labels[v1.LabelNodeClass] = "default", "default"

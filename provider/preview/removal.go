@@ -15,7 +15,7 @@ import (
 
 // RemovePool previews the retirement of a pool.
 func (c Cluster) RemovePool(name string) *Impact {
-	impact := &Impact{method: eligibility.PoolDeleted, Nodes: c.claims(func(claim *v1.NodeClaim) bool { return claim.Labels[v1.LabelNodePool] == name })}
+	impact := &Impact{cause: eligibility.PoolDeleted, Nodes: c.claims(func(claim *v1.NodeClaim) bool { return claim.Labels[v1.LabelNodePool] == name })}
 	after := *c.Survey
 	if live := named(c.Pools, name); live != nil {
 		pool := new(*live)
@@ -51,7 +51,7 @@ func (im *Impact) addUnclaimed(s *survey.Survey, pool string) {
 
 // RemoveClass previews the replacement of all the nodes of a class.
 func (c Cluster) RemoveClass(name string) *Impact {
-	impact := &Impact{method: eligibility.Drifted, Nodes: c.claims(func(claim *v1.NodeClaim) bool { return claim.Spec.NodeClassRef.Name == name })}
+	impact := &Impact{cause: eligibility.Drifted, Nodes: c.claims(func(claim *v1.NodeClaim) bool { return claim.Spec.NodeClassRef.Name == name })}
 	impact.foresee(c.Survey, c.Survey)
 	return impact
 }

@@ -39,9 +39,9 @@ func (c Cluster) EditBudgets(edit Edit, drifting func(claim string) bool) (Waiti
 	}); len(names) > 0 {
 		waiting.Pace = paceOf(pool, len(names), size, c.Now)
 	}
-	lifted := func(method eligibility.Cause) bool {
+	lifted := func(cause eligibility.Cause) bool {
 		open := func(pool *v1.NodePool) bool {
-			return eligibility.PolicyOf(pool).Allowance(method.Reason(), eligibility.Usage{Nodes: size}, c.Now).Nodes > 0
+			return eligibility.PolicyOf(pool).Allowance(cause.Reason(), eligibility.Usage{Nodes: size}, c.Now).Nodes > 0
 		}
 		return !open(live) && open(pool)
 	}
@@ -63,7 +63,7 @@ func (c Cluster) EditBudgets(edit Edit, drifting func(claim string) bool) (Waiti
 		if condition.IsTrue(node.Claim, v1.ConditionDrifted) {
 			due = slices.Insert(due, 0, eligibility.Drifted)
 		}
-		switch first := slices.IndexFunc(due, func(method eligibility.Cause) bool { return lifted(method) && rules.Node(node, method) == nil }); {
+		switch first := slices.IndexFunc(due, func(cause eligibility.Cause) bool { return lifted(cause) && rules.Node(node, cause) == nil }); {
 		case first < 0:
 		case due[first] == eligibility.Underutilized:
 			request.Candidates = append(request.Candidates, node.Name)

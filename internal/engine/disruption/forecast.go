@@ -253,7 +253,7 @@ func (f *Forecast) planReplacement(node *model.Node, p *Prospect) {
 	if pool := c.Pool(eligibility.PoolName(node)); pool.NodePool.IsStatic() && !v1.IsLeaving(pool.NodePool) {
 		c.replaceStatic(pool, []stale{s}, 1)
 	} else {
-		c.repack(pool, []stale{s}, 1)
+		c.repack(pool, []stale{s}, 1, 1)
 	}
 	reason := c.poolBlockers[eligibility.PoolName(node)]
 	if blocker := c.report.Blockers[node.Name]; blocker != nil {

@@ -66,7 +66,7 @@ func (replacement) choose(c *chooser) {
 		if pool := c.Pool(name); pool.NodePool.IsStatic() && !v1.IsLeaving(pool.NodePool) {
 			c.replaceStatic(pool, byPool[name], allowance)
 		} else {
-			c.repack(pool, byPool[name], allowance)
+			c.repack(pool, byPool[name], allowance, groupSize(allowance))
 		}
 		if len(c.moves) > 0 {
 			c.memory.lastPool = name
@@ -166,8 +166,10 @@ func (c *chooser) canReplace(pool *model.Pool) bool {
 	return c.mayLaunch(pool)
 }
 
+func groupSize(allowance int) int { return min(allowance, max(repackGroup, allowance/repackGroup)) }
+
 // repack removes idle nodes, or else replaces a group of nodes with whatever holds their pods best.
-func (c *chooser) repack(pool *model.Pool, nodes []stale, allowance int) {
+func (c *chooser) repack(pool *model.Pool, nodes []stale, allowance, size int) {
 	for _, s := range nodes {
 		if s.idle && len(c.moves) < allowance {
 			c.moves = append(c.moves, &Move{Cause: s.cause, Move: model.Move{Remove: []string{s.Name}}})
@@ -177,7 +179,6 @@ func (c *chooser) repack(pool *model.Pool, nodes []stale, allowance int) {
 		return
 	}
 	snapshot := c.destinations()
-	size := min(allowance, max(repackGroup, allowance/repackGroup))
 	for failures := 0; len(nodes) > 0; {
 		var names []string
 		for _, s := range nodes {
