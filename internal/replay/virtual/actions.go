@@ -13,6 +13,12 @@ import (
 	"joiner.dev/joiner/internal/engine/model"
 )
 
+func (c *Cluster) carryOut(task action.Task) {
+	for _, next := range task.Actions {
+		c.do(next)
+	}
+}
+
 // do carries out an action. A Node has the name of its claim, and the objects in an action are the cluster's own.
 func (c *Cluster) do(next action.Action) {
 	switch a := next.(type) {

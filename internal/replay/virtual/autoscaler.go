@@ -66,13 +66,11 @@ func (c *Cluster) stepWith(live []string) engine.Result {
 		s.Nodes[i].Live = slices.Contains(live, s.Nodes[i].Name)
 	}
 	s.Outcomes, a.outcomes = a.outcomes, nil
-	result := engine.Step(s, c.Settings, a.memory)
+	result := c.hooks.step(s, c.Settings, a.memory)
 	a.memory, a.last, a.restUntil = result.Memory, s, c.now.Add(result.Rest)
 	c.totals.note(result)
 	for _, task := range slices.Concat(result.Saves, result.Tasks) {
-		for _, next := range task.Actions {
-			c.do(next)
-		}
+		c.hooks.carryOut(task)
 		c.changed()
 	}
 	return result

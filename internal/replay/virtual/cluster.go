@@ -22,6 +22,7 @@ import (
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/api/v1alpha1"
 	"joiner.dev/joiner/internal/engine"
+	"joiner.dev/joiner/internal/engine/action"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/instancetype"
 )
@@ -68,6 +69,17 @@ type Cluster struct {
 	scheduler  scheduler
 	autoscaler autoscaler
 	totals     Totals
+	hooks      hooks
+}
+
+// hooks are where tests watch the cluster and bring faults into it.
+type hooks struct {
+	step     func(*model.Snapshot, engine.Settings, *engine.Memory) engine.Result
+	carryOut func(action.Task)
+	// purchase returns the option that EC2 sells for the claim, or false if it has none.
+	purchase func(*v1.NodeClaim, []model.Option) (model.Option, bool)
+	// admits, if set, is a filter of the scheduler's that the engine does not know.
+	admits func(*pod, *node) bool
 }
 
 type key struct{ kind, namespace, name string }
@@ -81,6 +93,7 @@ func New(options Options) *Cluster {
 		priorities: map[string]*schedulingv1.PriorityClass{}, budgets: map[key]*budget{}, workloads: map[key]workload{},
 		pods: map[types.UID]*pod{}, groups: sets.New[*podGroup](),
 	}
+	c.hooks = hooks{step: engine.Step, carryOut: c.carryOut, purchase: cheapest}
 	c.autoscaler.memory = engine.NewMemory(c.random.Uint64())
 	return c
 }

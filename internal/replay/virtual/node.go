@@ -66,7 +66,14 @@ func (c *Cluster) createClaim(wanted *v1.NodeClaim) {
 	c.after(launchDelay, func() { c.launch(n) })
 }
 
-// launch buys the cheapest offering that the claim allows, and bare metal or an accelerator only if nothing else fits.
+// cheapest takes bare metal or an accelerator only if nothing else fits.
+func cheapest(_ *v1.NodeClaim, options []model.Option) (model.Option, bool) {
+	if len(options) == 0 {
+		return model.Option{}, false
+	}
+	return options[max(0, slices.IndexFunc(options, func(option model.Option) bool { return !option.InstanceType.Exotic() }))], true
+}
+
 func (c *Cluster) launch(n *node) {
 	claim := n.claim
 	if claim.DeletionTimestamp != nil {
@@ -78,12 +85,19 @@ func (c *Cluster) launch(n *node) {
 	if class != nil {
 		options = solver.LaunchOptions(claim, c.launchable(claim.Labels[v1.LabelNodePool], class).InstanceTypes)
 	}
-	if len(options) == 0 {
+	bought, sold := c.hooks.purchase(claim, options)
+	if !sold {
 		c.report(model.Outcome{Kind: model.NoCapacity, Claim: claim, Reason: "InsufficientCapacityError", Message: "no offering that the claim allows is available"})
 		c.deleteClaim(n)
 		return
 	}
-	bought := options[max(0, slices.IndexFunc(options, func(option model.Option) bool { return !option.InstanceType.Exotic() }))]
+	c.totals.Launches++
+	c.startInstance(n, class, bought)
+	c.after(c.BootTime+time.Duration(c.random.Int64N(int64(joinSpread))), func() { c.join(n) })
+}
+
+func (c *Cluster) startInstance(n *node, class *class, bought model.Option) {
+	claim := n.claim
 	labels := bought.NodeLabels()
 	maps.Copy(labels, claim.Labels)
 	claim.Labels = labels
@@ -93,8 +107,6 @@ func (c *Cluster) launch(n *node) {
 	condition.SetTrue(claim, v1.ConditionLaunched, c.stamp().Time)
 	condition.SetUnknown(claim, v1.ConditionRegistered, v1.ReasonNodeNotFound, "the instance has not joined the cluster", c.stamp().Time)
 	n.price = bought.Offering.Price
-	c.totals.Launches++
-	c.after(c.BootTime+time.Duration(c.random.Int64N(int64(joinSpread))), func() { c.join(n) })
 }
 
 // join makes the node Ready and initialized at once. Its startup taints count as removed within the boot time.

@@ -75,7 +75,7 @@ func (c *Cluster) selectNode(p *pod) *node {
 		if topology == nil {
 			topology = c.newTopologyFilter(p.group)
 		}
-		if topology.allows(n) {
+		if topology.allows(n) && (c.hooks.admits == nil || c.hooks.admits(p, n)) {
 			if n.object.Name == p.Status.NominatedNodeName {
 				return n
 			}
