@@ -30,7 +30,7 @@ const panicPause = 10 * time.Second
 // Setup adds the loop to the manager.
 func Setup(mgr manager.Manager, svc *services.Services) error {
 	exposeSeries()
-	a := newAutoscaler(svc, svc.Cloud)
+	a := newAutoscaler(svc, InstancesOf(svc.Cloud))
 	svc.Cluster.Listen(func(_, _ client.Object) { a.signal() })
 	err := errors.Join(mgr.Add(manager.RunnableFunc(a.run)), setupFloor(mgr, svc))
 	if svc.Settings.Observe {

@@ -32,6 +32,14 @@ type Instances interface {
 	Terminate(ctx context.Context, id string) error
 }
 
+// InstancesOf joins the parts of a Cloud that serve as Instances.
+func InstancesOf(cloud *ec2.Cloud) Instances {
+	return struct {
+		*ec2.Instances
+		*ec2.Launcher
+	}{cloud.Instances, cloud.Launcher}
+}
+
 // Executor carries out the engine's tasks. It is safe for concurrent use.
 type Executor struct {
 	svc       *services.Services

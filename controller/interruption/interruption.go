@@ -23,7 +23,7 @@ import (
 // statusCheckPoll is how soon after a first node the status checks are read.
 const statusCheckPoll = 10 * time.Second
 
-// cloud is the part of ec2.Cloud that this package uses.
+// cloud is what this package needs of AWS.
 type cloud interface {
 	ReceiveMessages(ctx context.Context) ([]ec2.Message, error)
 	DeleteMessage(ctx context.Context, message ec2.Message) error
@@ -40,7 +40,14 @@ func Setup(mgr manager.Manager, svc *services.Services) error {
 		return nil
 	}
 	metrics.ExposeStatusChecks()
-	r := responder{svc: svc, cloud: svc.Cloud, executor: autoscaler.NewExecutor(svc, svc.Cloud)}
+	parts := struct {
+		*ec2.Queue
+		*ec2.InstanceStatus
+		*ec2.UnavailableOfferings
+		*ec2.Reservations
+		*ec2.ZonalShift
+	}{svc.Cloud.Queue, svc.Cloud.InstanceStatus, svc.Cloud.UnavailableOfferings, svc.Cloud.Reservations, svc.Cloud.ZonalShift}
+	r := responder{svc: svc, cloud: parts, executor: autoscaler.NewExecutor(svc, autoscaler.InstancesOf(svc.Cloud))}
 	checks := &statusChecks{responder: r}
 	svc.Cluster.Extend(checks.extend)
 	errs := []error{svc.Every(mgr, "node.health", statusCheckPoll, checks.round)}

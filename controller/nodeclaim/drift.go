@@ -105,7 +105,7 @@ func (r *driftReconciler) Reconcile(ctx context.Context, request reconcile.Reque
 }
 
 func (r *driftReconciler) mark(ctx context.Context, claim *v1.NodeClaim) error {
-	subject := drift.Subject{Pool: &v1.NodePool{}, Class: &awsv1.EC2NodeClass{}, ClusterCA: r.svc.Cloud.CABundle()}
+	subject := drift.Subject{Pool: &v1.NodePool{}, Class: &awsv1.EC2NodeClass{}, ClusterCA: r.svc.Cloud.Cluster.CABundle()}
 	if err := r.svc.Client.Get(ctx, client.ObjectKey{Name: claim.Labels[v1.LabelNodePool]}, subject.Pool); err != nil {
 		return err
 	}
@@ -173,10 +173,10 @@ func (r *driftReconciler) lookUp(ctx context.Context, claim *v1.NodeClaim, subje
 	}
 	var typesErr, groupErr, instanceErr error
 	if len(class.Status.Subnets) > 0 {
-		subject.InstanceTypes, typesErr = r.svc.Cloud.InstanceTypes(ctx, class)
+		subject.InstanceTypes, typesErr = r.svc.Cloud.Offerings.InstanceTypes(ctx, class)
 	}
 	subject.ImageID = instancetype.ImageForClaim(class, claim, subject.InstanceTypes)
-	subject.PlacementGroupID, groupErr = r.svc.Cloud.PlacementGroupID(ctx, class)
+	subject.PlacementGroupID, groupErr = r.svc.Cloud.PlacementGroups.ID(ctx, class)
 	subject.Instance, instanceErr = r.instance(ctx, claim)
 	return errors.Join(typesErr, groupErr, instanceErr)
 }
@@ -190,7 +190,7 @@ func (r *driftReconciler) instance(ctx context.Context, claim *v1.NodeClaim) (*d
 	if err != nil {
 		return nil, err
 	}
-	instance, err := r.svc.Cloud.Get(ctx, id)
+	instance, err := r.svc.Cloud.Instances.Get(ctx, id)
 	if ec2.Ended(instance, err) {
 		return nil, nil
 	}

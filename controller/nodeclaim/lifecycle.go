@@ -28,7 +28,7 @@ import (
 	"joiner.dev/joiner/internal/engine/model"
 )
 
-// cloud is the part of ec2.Cloud that this package uses.
+// cloud is what this package needs of AWS.
 type cloud interface {
 	InstanceTypes(ctx context.Context, class *awsv1.EC2NodeClass) ([]*model.InstanceType, error)
 	Choices(ctx context.Context, class *awsv1.EC2NodeClass) map[string][]string
@@ -64,12 +64,18 @@ func Setup(mgr manager.Manager, svc *services.Services) error {
 		}
 		return nil
 	})
+	parts := struct {
+		*ec2.Offerings
+		*ec2.Launcher
+		*ec2.Instances
+		*ec2.UnavailableOfferings
+	}{svc.Cloud.Offerings, svc.Cloud.Launcher, svc.Cloud.Instances, svc.Cloud.UnavailableOfferings}
 	return errors.Join(
-		svc.Controller(mgr, "nodeclaim.lifecycle", launchWorkers).WatchesRawSource(changes).Complete(&reconciler{svc: svc, cloud: svc.Cloud}),
+		svc.Controller(mgr, "nodeclaim.lifecycle", launchWorkers).WatchesRawSource(changes).Complete(&reconciler{svc: svc, cloud: parts}),
 		setupPodEvents(mgr, svc),
 		setupDrift(mgr, svc),
 		setupHashes(mgr, svc),
-		svc.Every(mgr, "instance.garbagecollection", earlySweepInterval, newCollector(svc, svc.Cloud).round),
+		svc.Every(mgr, "instance.garbagecollection", earlySweepInterval, newCollector(svc, parts).round),
 	)
 }
 

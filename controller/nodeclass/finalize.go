@@ -46,10 +46,11 @@ func (r *reconciler) finalize(ctx context.Context, class *awsv1.EC2NodeClass) (t
 		r.svc.Events.Publish(model.Event{Object: class, Reason: waitingOnClaims, Message: message, Key: string(class.UID)})
 		return refreshInterval, r.blockedBy(ctx, class, waitingOnClaims, message)
 	}
-	// One refusal must not keep the rest from being cleaned up.
-	err = r.svc.Cloud.DeleteLaunchTemplates(ctx, class)
+	r.svc.Cloud.Offerings.Forget(class)
+	// One failure must not keep the rest from being cleaned up.
+	err = r.svc.Cloud.LaunchTemplates.Delete(ctx, class)
 	if managesProfile(class) {
-		err = errors.Join(err, r.svc.Cloud.DeleteInstanceProfiles(ctx, class, profilesInUse(r.svc, class.Name)))
+		err = errors.Join(err, r.svc.Cloud.InstanceProfiles.Delete(ctx, class, profilesInUse(r.svc, class.Name)))
 	}
 	if err != nil {
 		r.svc.Events.Warning(class, "CleanupFailed", "%v", err)
@@ -76,7 +77,8 @@ func (r *reconciler) remainingClaims(ctx context.Context, class *awsv1.EC2NodeCl
 				names = append(names, page.Items[i].Name)
 			}
 		}
-		if next = page.Continue; next == "" {
+		next = page.Continue
+		if next == "" {
 			break
 		}
 	}

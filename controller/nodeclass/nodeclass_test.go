@@ -23,6 +23,9 @@ import (
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/engine"
+	"joiner.dev/joiner/internal/engine/backoff"
+	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/internal/settings"
 	"joiner.dev/joiner/sandbox/awssim"
@@ -170,7 +173,8 @@ func TestDeletionNamesTheDeniedAction(t *testing.T) {
 	w.must(kube.Delete(ctx, claim))
 	w.step(class)
 	w.expect(class, conditionCleanedUp, "False", "CleanupFailed", "iam:ListInstanceProfiles")
-	if w.ClearFaults(); w.step(class) {
+	w.ClearFaults()
+	if w.step(class) {
 		t.Errorf("the class remains with %v", class.Status.Conditions)
 	}
 	if left := w.Inventory(); len(left) != 2 {
@@ -182,7 +186,7 @@ func TestClassWithAProfileNeverCallsIAM(t *testing.T) {
 	w := newWorld(t, false)
 	class := w.create("default", nil)
 	w.step(class)
-	w.must(errors.Join((&sweeper{svc: w.svc}).profiles(t.Context()), w.svc.Client.Delete(t.Context(), class)))
+	w.must(errors.Join((&garbageCollector{svc: w.svc}).profiles(t.Context()), w.svc.Client.Delete(t.Context(), class)))
 	if w.step(class) {
 		t.Errorf("the class remains with %v", class.Status.Conditions)
 	}
@@ -193,32 +197,79 @@ func TestClassWithAProfileNeverCallsIAM(t *testing.T) {
 	}
 }
 
-func TestNoticesComeAndGo(t *testing.T) {
+func TestStalePricesLeaveAClassReady(t *testing.T) {
 	w := newWorld(t, true)
 	w.clock.SetTime(instancetype.Builtin().Date.Add(stalePrices + time.Hour))
 	class := w.create("default", nil)
 	w.step(class)
-	w.svc.Cloud.ReportBootFailure(class, &ec2.Instance{ID: "i-1", StateReason: "the key is disabled"})
-	w.must(postNotices(t.Context(), w.svc))
+	w.must(setAdvisoryConditions(t.Context(), w.svc))
 	w.reread(class)
 	w.expect(class, conditionPricesCurrent, "False", "PricesStale", instancetype.Builtin().Date.Format(time.DateOnly))
-	w.expect(class, conditionLaunchesHealthy, "False", "BackingOff", "the key is disabled")
 	w.expect(class, condition.Ready, "True", "Ready", "")
+}
 
-	watcher := &changeWatcher{svc: w.svc}
+func TestAClassShowsItsBackoff(t *testing.T) {
+	w := newWorld(t, true)
+	class := w.create("default", nil)
+	w.step(class)
+	const message = "the key is disabled"
+	fail := func(scope model.Scope, claimAge time.Duration) {
+		claim := &v1.NodeClaim{Spec: v1.NodeClaimSpec{NodeClassRef: v1.EC2NodeClassRef(class.Name)}}
+		claim.CreationTimestamp = metav1.NewTime(w.clock.Now().Add(-claimAge))
+		snapshot := w.svc.Cluster.Snapshot()
+		snapshot.Outcomes = []model.Outcome{{Kind: model.LaunchDelayed, Claim: claim, Scope: scope, Message: message}}
+		w.svc.Cluster.SetMemory(engine.Step(snapshot, engine.Settings{}, w.svc.Cluster.Memory()).Memory)
+	}
+	expect := func(when string, want bool) {
+		t.Helper()
+		w.must(setAdvisoryConditions(t.Context(), w.svc))
+		w.reread(class)
+		w.expect(class, condition.Ready, "True", "Ready", "")
+		if want {
+			w.expect(class, conditionLaunchesHealthy, "False", "BackingOff", message)
+		} else if got := condition.Get(class, conditionLaunchesHealthy); got != nil {
+			t.Errorf("%s: the class has %+v", when, got)
+		}
+	}
+	fail(model.PoolScope, time.Hour)
+	expect("after one pool's failure", false)
+	fail(model.ClassScopeIfLasting, time.Second)
+	expect("while an instance profile is new", false)
+	for _, delay := range []time.Duration{30 * time.Second, time.Minute} {
+		fail(model.ClassScope, 0)
+		w.clock.Step(delay - time.Second)
+		expect("just before the back-off ends", true)
+		w.clock.Step(time.Second)
+		expect("once the back-off has ended", false)
+	}
+	fail(model.ClassScopeIfLasting, time.Minute)
+	expect("when EC2 has not seen the profile for a minute", true)
+	class.Generation++
+	w.must(w.svc.Client.Update(t.Context(), class))
+	w.reread(class)
+	expect("after an edit", false)
+}
+
+func TestAChangeOfOfferingsWakesTheEngine(t *testing.T) {
+	w := newWorld(t, true)
+	w.step(w.create("default", nil))
+	watcher, woken := &offeringWatcher{svc: w.svc}, false
+	w.svc.Cluster.Listen(func(_, _ client.Object) { woken = true })
 	w.must(watcher.round(t.Context()))
-	before := w.svc.Cluster.Revision()
-	if w.must(watcher.round(t.Context())); w.svc.Cluster.Revision() != before {
-		t.Error("the deciders were woken for nothing")
+	expect := func(when string, want bool) {
+		t.Helper()
+		woken = false
+		w.must(watcher.round(t.Context()))
+		if woken != want {
+			t.Errorf("%s: woken is %t", when, woken)
+		}
 	}
-	w.clock.Step(time.Minute)
-	if w.must(watcher.round(t.Context())); w.svc.Cluster.Revision() == before {
-		t.Error("the deciders were not woken when the rest ended")
-	}
-	w.must(postNotices(t.Context(), w.svc))
-	if w.reread(class); condition.Get(class, conditionLaunchesHealthy) != nil {
-		t.Errorf("the conditions are still %v", class.Status.Conditions)
-	}
+	expect("with no change", false)
+	w.svc.Cloud.UnavailableOfferings.AvoidSpot("m5.large", "us-east-1a")
+	expect("when an offering becomes unavailable", true)
+	expect("while it stays so", false)
+	w.clock.Step(backoff.UnavailableOffering)
+	expect("when it is available again", true)
 }
 
 func TestExpiringBlockLosesItsClaims(t *testing.T) {

@@ -37,7 +37,7 @@ func endReservations(ctx context.Context, svc *services.Services) error {
 	if len(reserved) == 0 {
 		return errors.Join(errs...)
 	}
-	instances, err := svc.Cloud.List(ctx)
+	instances, err := svc.Cloud.Instances.List(ctx)
 	for _, instance := range instances {
 		// A stopped instance holds no reservation either, but it is about to be removed.
 		if claim := reserved[instance.ID]; claim != nil && instance.ReservationID == "" && instance.State == "running" {

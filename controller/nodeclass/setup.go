@@ -1,6 +1,6 @@
 // Package nodeclass keeps EC2NodeClasses and what they own in AWS in order: it resolves a class's
 // selectors into its status, validates it, cleans up after it, keeps its instances' tags current,
-// and learns from its nodes.
+// and records the size of its nodes.
 package nodeclass
 
 import (
@@ -22,27 +22,27 @@ import (
 func Setup(mgr manager.Manager, svc *services.Services) error {
 	cloud := svc.Cloud
 	errs := []error{
-		svc.Every(mgr, "cloud.market", 5*time.Minute, cloud.RefreshMarket),
-		svc.Every(mgr, "cloud.zonalshift", 30*time.Second, cloud.RefreshZonalShift),
-		svc.Every(mgr, "nodeclass.changes", time.Second, (&changeWatcher{svc: svc}).round),
+		svc.Every(mgr, "cloud.market", 5*time.Minute, cloud.Offerings.Refresh),
+		svc.Every(mgr, "cloud.zonalshift", 30*time.Second, cloud.ZonalShift.Refresh),
+		svc.Every(mgr, "nodeclass.changes", time.Second, (&offeringWatcher{svc: svc}).round),
 	}
 	if svc.Settings.Observe {
 		return errors.Join(append(errs, svc.Every(mgr, "nodeclass.observe", time.Minute, func(ctx context.Context) error { return rereadCapacity(ctx, svc) }))...)
 	}
 	// Deletion moves the generation too.
 	edited := predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, annotationsEdited())
-	sweeps := &sweeper{svc: svc}
+	collector := &garbageCollector{svc: svc}
 	return errors.Join(append(errs,
-		mgr.Add(manager.RunnableFunc(func(context.Context) error { cloud.Lead(); return nil })),
+		mgr.Add(manager.RunnableFunc(func(context.Context) error { cloud.Instances.Lead(); return nil })),
 		svc.Controller(mgr, "nodeclass", 10).For(&awsv1.EC2NodeClass{}, builder.WithPredicates(edited)).
 			WatchesRawSource(svc.Changes(classOfRemovedClaim(svc))).Complete(&reconciler{svc: svc}),
 		svc.Controller(mgr, "nodeclaim.tagging", 20).WatchesRawSource(svc.Changes(claimsToTag(svc))).Complete(tagger{svc}),
-		svc.Controller(mgr, "nodeclass.learning", 2).WatchesRawSource(svc.Changes(classOfJoinedClaim)).Complete(learner{svc}),
-		svc.Every(mgr, "nodeclass.notices", 2*time.Second, func(ctx context.Context) error { return postNotices(ctx, svc) }),
+		svc.Controller(mgr, "nodeclass.learning", 2).WatchesRawSource(svc.Changes(classOfJoinedClaim)).Complete(nodeObserver{svc}),
+		svc.Every(mgr, "nodeclass.notices", 2*time.Second, func(ctx context.Context) error { return setAdvisoryConditions(ctx, svc) }),
 		svc.Every(mgr, "nodeclaim.reservations", time.Minute, func(ctx context.Context) error { return endReservations(ctx, svc) }),
-		svc.Every(mgr, "cloud.templates", time.Minute, cloud.SweepLaunchTemplates),
-		svc.Every(mgr, "cloud.profiles", 30*time.Minute, sweeps.profiles),
-		svc.Every(mgr, "cloud.interfaces", 5*time.Second, sweeps.interfaces),
+		svc.Every(mgr, "cloud.templates", time.Minute, cloud.LaunchTemplates.GarbageCollect),
+		svc.Every(mgr, "cloud.profiles", 30*time.Minute, collector.profiles),
+		svc.Every(mgr, "cloud.interfaces", 5*time.Second, collector.interfaces),
 	)...)
 }
 

@@ -120,45 +120,48 @@ func (r *reconciler) refresh(ctx context.Context, class *awsv1.EC2NodeClass) (ti
 	return wait.Jitter(refreshInterval, 0.1), failures
 }
 
-// resolve fills in the status, and returns the errors that gave no verdict.
+// resolve fills in the status, and returns the errors that say nothing about the class.
 func (r *reconciler) resolve(ctx context.Context, class *awsv1.EC2NodeClass, read *reading) error {
 	cloud, settings, now := r.svc.Cloud, r.svc.Settings, r.svc.Clock.Now()
 	condition.Initialize(class, now)
 	status := &class.Status
 	var errs []error
 	due := func(conditionType string, last time.Time, interval time.Duration) bool {
-		return !holds(class, conditionType) || now.Sub(last) >= interval
+		return !isCurrentlyTrue(class, conditionType) || now.Sub(last) >= interval
 	}
 	if due(awsv1.ConditionAMIsReady, read.images, settings.AMIRefreshInterval) {
-		err := fill(ctx, class, &status.AMIs, cloud.ResolveImages)
-		if errs = append(errs, judge(class, awsv1.ConditionAMIsReady, err, now)); err == nil {
+		err := fill(ctx, class, &status.AMIs, cloud.Images.Resolve)
+		errs = append(errs, setCondition(class, awsv1.ConditionAMIsReady, err, now))
+		if err == nil {
 			read.images = now
 		}
 	}
 	if due(awsv1.ConditionSubnetsReady, read.subnets, settings.SubnetRefreshInterval) {
-		err := fill(ctx, class, &status.Subnets, cloud.ResolveSubnets)
-		if errs = append(errs, judge(class, awsv1.ConditionSubnetsReady, err, now)); err == nil {
+		err := fill(ctx, class, &status.Subnets, cloud.Subnets.Resolve)
+		errs = append(errs, setCondition(class, awsv1.ConditionSubnetsReady, err, now))
+		if err == nil {
 			read.subnets = now
 		}
 	}
 	errs = append(errs,
-		judge(class, awsv1.ConditionSecurityGroupsReady, fill(ctx, class, &status.SecurityGroups, cloud.ResolveSecurityGroups), now),
-		judge(class, awsv1.ConditionCapacityReservationsReady, fill(ctx, class, &status.CapacityReservations, cloud.ResolveReservations), now),
-		judge(class, awsv1.ConditionPlacementGroupReady, cloud.ResolvePlacementGroup(ctx, class), now),
-		judge(class, awsv1.ConditionInstanceProfileReady, fill(ctx, class, &status.InstanceProfile, cloud.ResolveInstanceProfile), now),
+		setCondition(class, awsv1.ConditionSecurityGroupsReady, fill(ctx, class, &status.SecurityGroups, cloud.SecurityGroups.Resolve), now),
+		setCondition(class, awsv1.ConditionCapacityReservationsReady, fill(ctx, class, &status.CapacityReservations, cloud.Reservations.Resolve), now),
+		setCondition(class, awsv1.ConditionPlacementGroupReady, cloud.PlacementGroups.Resolve(ctx, class), now),
+		setCondition(class, awsv1.ConditionInstanceProfileReady, fill(ctx, class, &status.InstanceProfile, cloud.InstanceProfiles.Resolve), now),
 	)
 
 	var waiting []string
-	verdict := metav1.ConditionUnknown
+	validated := metav1.ConditionUnknown
 	for _, dependency := range class.ReadyDependsOn() {
-		if dependency != awsv1.ConditionValidationSucceeded && !holds(class, dependency) {
-			if waiting = append(waiting, dependency); condition.IsFalse(class, dependency) {
-				verdict = metav1.ConditionFalse
+		if dependency != awsv1.ConditionValidationSucceeded && !isCurrentlyTrue(class, dependency) {
+			waiting = append(waiting, dependency)
+			if condition.IsFalse(class, dependency) {
+				validated = metav1.ConditionFalse
 			}
 		}
 	}
 	if len(waiting) > 0 {
-		condition.Set(class, awsv1.ConditionValidationSucceeded, verdict, "DependenciesNotReady", "waiting for "+strings.Join(waiting, ", "), now)
+		condition.Set(class, awsv1.ConditionValidationSucceeded, validated, "DependenciesNotReady", "waiting for "+strings.Join(waiting, ", "), now)
 		return errors.Join(errs...)
 	}
 	var pools []*v1.NodePool
@@ -167,15 +170,15 @@ func (r *reconciler) resolve(ctx context.Context, class *awsv1.EC2NodeClass, rea
 			pools = append(pools, pool)
 		}
 	}
-	return errors.Join(append(errs, judge(class, awsv1.ConditionValidationSucceeded, cloud.Validate(ctx, class, pools...), now))...)
+	return errors.Join(append(errs, setCondition(class, awsv1.ConditionValidationSucceeded, cloud.Validator.Validate(ctx, class, pools...), now))...)
 }
 
-func holds(class *awsv1.EC2NodeClass, conditionType string) bool {
+func isCurrentlyTrue(class *awsv1.EC2NodeClass, conditionType string) bool {
 	return condition.IsTrue(class, conditionType) && condition.IsCurrent(class, conditionType)
 }
 
-// isVerdict tells an answer that counts against the class from a failure to get an answer.
-func isVerdict(err error) bool {
+// isConclusive tells an answer that counts against the class from a failure to get an answer.
+func isConclusive(err error) bool {
 	known, ok := errors.AsType[*ec2.Error](err)
 	return ok && (known.Kind == ec2.NotFound || known.Kind == ec2.Configuration)
 }
@@ -183,23 +186,23 @@ func isVerdict(err error) bool {
 // fill keeps the field's last value when AWS gives no answer.
 func fill[T any](ctx context.Context, class *awsv1.EC2NodeClass, field *T, resolve func(context.Context, *awsv1.EC2NodeClass) (T, error)) error {
 	found, err := resolve(ctx, class)
-	if err == nil || isVerdict(err) {
+	if err == nil || isConclusive(err) {
 		*field = found
 	}
 	return err
 }
 
-// judge sets a condition, and returns err if it was no verdict. An outage of AWS does not make a
+// setCondition sets a condition, and returns err if it was not conclusive. An outage of AWS does not make a
 // ready class unready.
-func judge(class *awsv1.EC2NodeClass, conditionType string, err error, now time.Time) error {
+func setCondition(class *awsv1.EC2NodeClass, conditionType string, err error, now time.Time) error {
 	switch {
 	case err == nil:
 		condition.SetTrue(class, conditionType, now)
 		return nil
-	case isVerdict(err):
+	case isConclusive(err):
 		condition.SetFalse(class, conditionType, ec2.ReasonOf(err), err.Error(), now)
 		return nil
-	case !holds(class, conditionType):
+	case !isCurrentlyTrue(class, conditionType):
 		reason := ec2.ReasonOf(err)
 		if reason == "LaunchFailed" {
 			reason = "ResolutionFailed"

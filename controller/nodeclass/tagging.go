@@ -44,7 +44,7 @@ func (t tagger) Reconcile(ctx context.Context, request reconcile.Request) (recon
 	if class == nil {
 		return reconcile.Result{}, nil
 	}
-	annotations, err := t.svc.Cloud.SyncTags(ctx, claim, class)
+	annotations, err := t.svc.Cloud.Tagger.Sync(ctx, claim, class)
 	if ec2.IsNotFound(err) || err == nil && annotations == nil {
 		return reconcile.Result{}, nil
 	}

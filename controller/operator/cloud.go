@@ -55,7 +55,7 @@ func connectCloud(ctx context.Context, svc *services.Services, clientset kuberne
 	if err != nil || !s.EKSControlPlane {
 		return cloud, err
 	}
-	version.read = cloud.ControlPlaneVersion
+	version.read = cloud.Cluster.ControlPlaneVersion
 	return cloud, version.refresh(ctx)
 }
 
@@ -91,14 +91,14 @@ func clusterDNS(clientset kubernetes.Interface) func(context.Context) (string, e
 	}
 }
 
-func machines(ctx context.Context, cloud *ec2.Cloud) snapshot.Machines {
+func machines(ctx context.Context, offerings *ec2.Offerings) snapshot.Machines {
 	return func(class *awsv1.EC2NodeClass) model.Pool {
 		ctx, cancel := context.WithTimeout(ctx, machinesTimeout)
 		defer cancel()
-		instanceTypes, err := cloud.InstanceTypes(ctx, class)
+		instanceTypes, err := offerings.InstanceTypes(ctx, class)
 		if err != nil {
 			return model.Pool{Unusable: fmt.Sprintf("the instance types of its node class %s are unknown: %v", class.Name, err)}
 		}
-		return model.Pool{InstanceTypes: instanceTypes, Choices: cloud.Choices(ctx, class)}
+		return model.Pool{InstanceTypes: instanceTypes, Choices: offerings.Choices(ctx, class)}
 	}
 }

@@ -115,7 +115,7 @@ func newEventSink(s *settings.Settings, clientset kubernetes.Interface, scheme *
 	if s.Observe {
 		return loggedEvents{logger}, func() {}
 	}
-	return newLanes(&typedcorev1.EventSinkImpl{Interface: clientset.CoreV1().Events("")}, scheme)
+	return newEventShards(&typedcorev1.EventSinkImpl{Interface: clientset.CoreV1().Events("")}, scheme)
 }
 
 type loggedEvents struct {

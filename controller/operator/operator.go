@@ -164,11 +164,11 @@ func assemble(ctx context.Context, mgr manager.Manager, svc *services.Services, 
 	if svc.Cloud, err = connectCloud(startCtx, svc, clientset, kubernetesVersion); err != nil {
 		return err
 	}
-	if err := keepCloudCurrent(mgr, svc); err != nil {
+	if err := addCloudChecks(mgr, svc); err != nil {
 		return err
 	}
-	svc.Cluster = state.NewState(svc.Clock, machines(ctx, svc.Cloud))
-	svc.Cluster.Extend(func(snapshot *model.Snapshot) { snapshot.ShiftedZones = svc.Cloud.ShiftedZones() })
+	svc.Cluster = state.NewState(svc.Clock, machines(ctx, svc.Cloud.Offerings))
+	svc.Cluster.Extend(func(snapshot *model.Snapshot) { snapshot.ShiftedZones = svc.Cloud.ZonalShift.ShiftedZones() })
 	if err := svc.Cluster.Watch(startCtx, mgr.GetCache()); err != nil {
 		return err
 	}

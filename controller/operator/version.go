@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -70,17 +71,14 @@ func (v *kubernetesVersion) refusal(s *settings.Settings) error {
 
 // follow checks the version until ctx ends, or there is a refusal to stop the manager with.
 func (v *kubernetesVersion) follow(ctx context.Context, svc *services.Services) error {
-	for {
+	err := wait.PollUntilContextCancel(ctx, versionInterval, true, func(ctx context.Context) (bool, error) {
 		svc.Round(ctx, "kubernetes.version", func(ctx context.Context) error { return v.check(ctx, svc) })
-		if err := v.refusal(svc.Settings); err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-svc.Clock.After(versionInterval):
-		}
+		return false, v.refusal(svc.Settings)
+	})
+	if wait.Interrupted(err) {
+		return nil
 	}
+	return err
 }
 
 // check reports an unsupported version in a metric and the log, and on each pool in an event and a condition.

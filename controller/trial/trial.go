@@ -70,11 +70,11 @@ func resolveClasses(ctx context.Context, s *settings.Settings, classes []*awsv1.
 		return err
 	}
 	for _, class := range classes {
-		_, errImages := cloud.ResolveImages(ctx, class)
-		_, errSubnets := cloud.ResolveSubnets(ctx, class)
-		_, errGroups := cloud.ResolveSecurityGroups(ctx, class)
-		_, errReservations := cloud.ResolveReservations(ctx, class)
-		if err := errors.Join(errImages, errSubnets, errGroups, errReservations, cloud.ResolvePlacementGroup(ctx, class)); err != nil {
+		_, errImages := cloud.Images.Resolve(ctx, class)
+		_, errSubnets := cloud.Subnets.Resolve(ctx, class)
+		_, errGroups := cloud.SecurityGroups.Resolve(ctx, class)
+		_, errReservations := cloud.Reservations.Resolve(ctx, class)
+		if err := errors.Join(errImages, errSubnets, errGroups, errReservations, cloud.PlacementGroups.Resolve(ctx, class)); err != nil {
 			return fmt.Errorf("EC2NodeClass %s does not resolve under Joiner's role: %w", class.Name, err)
 		}
 	}

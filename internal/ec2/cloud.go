@@ -1,12 +1,9 @@
 package ec2
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
@@ -15,7 +12,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/arczonalshift"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
@@ -25,7 +21,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"joiner.dev/joiner/internal/awsrenew"
-	"joiner.dev/joiner/internal/ec2/internal/batch"
+	"joiner.dev/joiner/internal/ec2/internal/discover"
 	"joiner.dev/joiner/internal/ec2/internal/memo"
 	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/internal/price"
@@ -60,68 +56,43 @@ type Options struct {
 	Metrics prometheus.Registerer
 }
 
-// Cloud is one cluster's view of its AWS account. It is safe for concurrent use.
+// Cloud wires together the parts that serve one cluster in its AWS account. Each part is safe for concurrent use.
 type Cloud struct {
-	options  Options
-	config   awssdk.Config
-	clock    clock.PassiveClock
-	log      logr.Logger
-	metrics  *metrics
-	refusals refusalLog
+	Access     *Access
+	Cluster    *Cluster
+	ZonalShift *ZonalShift
 
-	ec2   *ec2.Client
-	eks   *eks.Client
-	iam   *iam.Client
-	sqs   *sqs.Client
-	ssm   *ssm.Client
-	shift *arczonalshift.Client
+	// These resolve and validate an EC2NodeClass.
+	Images           *Images
+	Subnets          *Subnets
+	SecurityGroups   *SecurityGroups
+	Reservations     *Reservations
+	PlacementGroups  *PlacementGroups
+	InstanceProfiles *InstanceProfiles
+	Validator        *Validator
 
-	refreshing sync.Mutex
-	market     atomic.Pointer[market]
-	building   sync.Mutex
-	menus      *memo.Map[cachedMenu]
-	shortages  shortageLog
-	// spotRefusal holds why the account cannot use spot, until a spot launch works.
-	spotRefusal atomic.Pointer[string]
+	// These say what a class can launch, and launch it.
+	Prices               *Prices
+	Offerings            *Offerings
+	UnavailableOfferings *UnavailableOfferings
+	LaunchTemplates      *LaunchTemplates
+	Launcher             *Launcher
 
-	cluster    *memo.Map[clusterFacts]
-	firstFacts atomic.Pointer[clusterFacts]
-	caBundle   atomic.Pointer[string]
-	clusterDNS *memo.Map[string]
-	lastDNS    atomic.Pointer[string]
-	aliases    *memo.Map[string]
-	parameters *memo.Map[string]
-	imageDisks *memo.Map[[]ec2types.BlockDeviceMapping]
-	// keptImages holds, by class name, the images that stay selected although no term names their owner.
-	keptImages   *memo.Map[[]image]
-	groups       *memo.Map[groupLookup]
-	profiles     *memo.Map[string]
-	usedProfiles *memo.Map[bool]
-	verdicts     *memo.Map[bool]
-	trials       *memo.Map[trialHistory]
-	queueURL     *memo.Map[string]
-	reported     *memo.Map[bool]
-	subnets      subnetBook
-	reservations reservationBook
-	templates    templateBook
-	shifts       shiftBook
+	// These look after running instances.
+	Instances         *Instances
+	Tagger            *Tagger
+	NetworkInterfaces *NetworkInterfaces
+	InstanceStatus    *InstanceStatus
+	Queue             *Queue
 
-	// intents is by claim UID, and outcomes and doubts are by client token.
-	intents  *memo.Map[intent]
-	outcomes *memo.Map[*outcome]
-	doubts   *memo.Map[time.Time]
-	// refused holds tokens whose last call EC2 turned down outright.
-	refused *memo.Map[bool]
-	// fresh holds instances that EC2 may not list yet, by id.
-	fresh *memo.Map[*Instance]
-	// leadingSince is when the previous leader last could have launched something.
-	leadingSince atomic.Pointer[time.Time]
-	// lastTermination tells when a sweep of interfaces is worthwhile.
-	lastTermination atomic.Pointer[time.Time]
+	metrics *metrics
+}
 
-	fleets     batch.Batcher[*order, *Instance]
-	describes  batch.Batcher[string, *Instance]
-	terminates batch.Batcher[string, struct{}]
+// environment is what most parts need besides their SDK client.
+type environment struct {
+	clusterName, region string
+	clock               clock.PassiveClock
+	log                 logr.Logger
 }
 
 // LoadConfig follows the standard chain of credentials, and takes the region from instance metadata
@@ -148,80 +119,87 @@ func New(ctx context.Context, sdk awssdk.Config, options Options) (*Cloud, error
 	if sdk.Region == "" {
 		return nil, errors.New("the AWS region is missing; set AWS_REGION")
 	}
-	start := &market{prices: price.Sources{Region: sdk.Region, Builtin: instancetype.Builtin().Prices()}}
+	sources := &price.Sources{Region: sdk.Region, Builtin: instancetype.Builtin().Prices()}
 	if options.PriceTable != "" {
 		table, err := price.ParseTable(options.PriceTable)
 		if err != nil {
 			return nil, err
 		}
-		start.prices.User = *table
+		sources.User = *table
 	}
 	c := newCloud(sdk, options)
-	c.market.Store(start)
-	if options.ClusterEndpoint == "" || options.ClusterCABundle == "" {
-		facts, err := c.describeCluster(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("finding the address of cluster %s in %s: %w", options.ClusterName, sdk.Region, err)
-		}
-		c.options.ClusterEndpoint = cmp.Or(options.ClusterEndpoint, facts.endpoint)
-		c.caBundle.Store(&facts.caBundle)
+	c.Prices.current.Store(sources)
+	if err := c.Cluster.findAddress(ctx); err != nil {
+		return nil, err
 	}
-	if err := c.RefreshMarket(ctx); err != nil {
-		if c.market.Load().types == nil {
+	if err := c.Offerings.Refresh(ctx); err != nil {
+		if c.Offerings.types.current.Load() == nil {
 			return nil, err
 		}
-		c.log.Error(err, "starting with older prices")
+		options.Log.Error(err, "starting with older prices")
 	}
-	if err := c.RefreshZonalShift(ctx); err != nil {
+	if err := c.ZonalShift.Refresh(ctx); err != nil {
 		return nil, fmt.Errorf("%w; turn on zonal shift for the cluster in EKS, or unset ENABLE_ZONAL_SHIFT", err)
 	}
 	if options.Metrics != nil {
-		if err := c.metrics.register(options.Metrics, c); err != nil {
+		if err := c.metrics.register(options.Metrics, c.Prices); err != nil {
 			return nil, err
 		}
 	}
 	return c, nil
 }
 
+// newCloud makes no calls. Each part is made after those that it uses.
 func newCloud(sdk awssdk.Config, options Options) *Cloud {
 	now := options.Clock
 	if now == nil {
 		now = clock.RealClock{}
 	}
-	c := &Cloud{
-		options: options, clock: now, log: options.Log, metrics: newMetrics(),
-		shortages:    shortageLog{clock: now},
-		refusals:     refusalLog{clock: now},
-		menus:        memo.New[cachedMenu](now, 10*time.Minute),
-		cluster:      memo.New[clusterFacts](now, 5*time.Minute),
-		clusterDNS:   memo.New[string](now, time.Minute),
-		aliases:      memo.New[string](now, 24*time.Hour),
-		parameters:   memo.New[string](now, 5*time.Minute),
-		imageDisks:   memo.New[[]ec2types.BlockDeviceMapping](now, 24*time.Hour),
-		keptImages:   memo.New[[]image](now, 24*time.Hour),
-		groups:       memo.New[groupLookup](now, time.Hour),
-		profiles:     memo.New[string](now, 15*time.Minute),
-		usedProfiles: memo.New[bool](now, profileGrace),
-		verdicts:     memo.New[bool](now, 30*time.Minute),
-		trials:       memo.New[trialHistory](now, 24*time.Hour),
-		queueURL:     memo.New[string](now, time.Hour),
-		reported:     memo.New[bool](now, 24*time.Hour),
-		intents:      memo.New[intent](now, launchMemory),
-		outcomes:     memo.New[*outcome](now, launchMemory),
-		doubts:       memo.New[time.Time](now, launchMemory),
-		refused:      memo.New[bool](now, launchMemory),
-		fresh:        memo.New[*Instance](now, freshFor),
-		templates:    templateBook{ready: memo.New[bool](now, templateIdle), used: memo.New[bool](now, templateIdle)},
+	env := environment{clusterName: options.ClusterName, region: sdk.Region, clock: now, log: options.Log}
+	c := &Cloud{metrics: newMetrics(), Access: &Access{credentials: sdk.Credentials, clock: now}}
+	sdk = c.Access.instrument(c.metrics.instrument(sdk))
+	api := ec2.NewFromConfig(sdk)
+	c.Access.api = api
+	c.Cluster = newCluster(env, eks.NewFromConfig(sdk), options)
+	c.ZonalShift = &ZonalShift{api: arczonalshift.NewFromConfig(sdk), clock: now, cluster: c.Cluster, enabled: options.ZonalShift, names: map[string]string{}}
+
+	c.Images = newImages(env, api, ssm.NewFromConfig(sdk), c.Cluster)
+	c.Subnets = &Subnets{environment: env, api: api, zonalShift: c.ZonalShift, free: map[string]int{}, held: map[string]int{}}
+	c.SecurityGroups = &SecurityGroups{environment: env, api: api}
+	c.Reservations = &Reservations{environment: env, api: api, enabled: options.ReservedCapacity, slots: map[string]int{}}
+	c.PlacementGroups = &PlacementGroups{environment: env, api: api, groups: memo.New[groupLookup](now, time.Hour)}
+	c.InstanceProfiles = newInstanceProfiles(env, iam.NewFromConfig(sdk), options.IsolatedVPC)
+
+	c.Instances = newInstances(env, api, c.metrics, c.ZonalShift, options.ReservedCapacity)
+	c.Tagger = &Tagger{api: api, instances: c.Instances}
+	c.NetworkInterfaces = &NetworkInterfaces{environment: env, api: api, instances: c.Instances, reported: memo.New[bool](now, 24*time.Hour)}
+	c.InstanceStatus = &InstanceStatus{api: api, clock: now}
+	c.Queue = &Queue{environment: env, api: sqs.NewFromConfig(sdk), name: options.InterruptionQueue, url: memo.New[string](now, time.Hour)}
+
+	types := &instanceTypes{environment: env, api: api}
+	c.Prices = &Prices{environment: env, spotAPI: api}
+	if !options.IsolatedVPC && discover.PricingRegion(sdk.Region) != "" {
+		c.Prices.onDemandAPI = discover.NewPricingClient(sdk)
 	}
-	c.config = c.refusals.instrument(c.metrics.instrument(sdk))
-	c.ec2, c.eks, c.iam = ec2.NewFromConfig(c.config), eks.NewFromConfig(c.config), iam.NewFromConfig(c.config)
-	c.sqs, c.ssm, c.shift = sqs.NewFromConfig(c.config), ssm.NewFromConfig(c.config), arczonalshift.NewFromConfig(c.config)
-	c.fleets = batch.Batcher[*order, *Instance]{Idle: 35 * time.Millisecond, Longest: time.Second, Most: 1000, Run: c.launchBatch, Observe: c.metrics.batch("create_fleet")}
-	// A filter takes at most 200 values.
-	c.describes = batch.Batcher[string, *Instance]{Idle: 100 * time.Millisecond, Longest: time.Second, Most: 200, Run: c.describeBatch, Observe: c.metrics.batch("describe_instances")}
-	c.terminates = batch.Batcher[string, struct{}]{Idle: 100 * time.Millisecond, Longest: time.Second, Most: 500, Run: c.terminateBatch, Observe: c.metrics.batch("terminate_instances")}
+	c.UnavailableOfferings = &UnavailableOfferings{clock: now, types: types, reservations: c.Reservations}
+	c.Offerings = &Offerings{
+		clock: now, settings: instancetype.Settings{MemoryOverhead: options.VMMemoryOverhead, ReservedENIs: options.ReservedENIs},
+		types: types, prices: c.Prices, placementGroups: c.PlacementGroups, reservations: c.Reservations, unavailable: c.UnavailableOfferings, zonalShift: c.ZonalShift,
+		resolved: memo.New[resolvedTypes](now, 10*time.Minute),
+	}
+
+	c.LaunchTemplates = &LaunchTemplates{
+		environment: env, api: api, cluster: c.Cluster, images: c.Images, placementGroups: c.PlacementGroups, reservedCapacity: options.ReservedCapacity,
+		ready: memo.New[bool](now, templateIdle), used: memo.New[bool](now, templateIdle), warned: memo.New[bool](now, 24*time.Hour),
+	}
+	fleets := &fleets{
+		environment: env, api: api, metrics: c.metrics, types: types, prices: c.Prices,
+		templates: c.LaunchTemplates, subnets: c.Subnets, reservations: c.Reservations, unavailable: c.UnavailableOfferings, instances: c.Instances,
+	}
+	c.Launcher = newLauncher(c.Cluster, fleets)
+	c.Validator = &Validator{
+		api: api, disableDryRun: options.DisableDryRun, offerings: c.Offerings, fleets: fleets,
+		passed: memo.New[bool](now, 30*time.Minute), history: memo.New[dryRunHistory](now, 24*time.Hour),
+	}
 	return c
 }
-
-// Region returns the region that the Cloud works in.
-func (c *Cloud) Region() string { return c.config.Region }

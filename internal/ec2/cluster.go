@@ -3,25 +3,69 @@ package ec2
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/netip"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"joiner.dev/joiner/internal/ec2/internal/memo"
 )
+
+// Cluster knows what a node needs to join the EKS cluster: its endpoint, certificate authorities, version and DNS address.
+type Cluster struct {
+	environment
+	api eks.DescribeClusterAPIClient
+	// endpoint is fixed once New returns. The next three are as in Options.
+	endpoint          string
+	fixedCABundle     string
+	kubernetesVersion func() string
+	readDNS           func(context.Context) (string, error)
+
+	facts      *memo.Map[clusterFacts]
+	firstFacts atomic.Pointer[clusterFacts]
+	caBundle   atomic.Pointer[string]
+	dns        *memo.Map[string]
+	lastDNS    atomic.Pointer[string]
+}
+
+func newCluster(env environment, api eks.DescribeClusterAPIClient, options Options) *Cluster {
+	return &Cluster{
+		environment: env, api: api,
+		endpoint: options.ClusterEndpoint, fixedCABundle: options.ClusterCABundle, kubernetesVersion: options.KubernetesVersion, readDNS: options.ClusterDNS,
+		facts: memo.New[clusterFacts](env.clock, 5*time.Minute), dns: memo.New[string](env.clock, time.Minute),
+	}
+}
+
+// findAddress asks EKS for the endpoint and the certificate authorities, unless both were given.
+func (c *Cluster) findAddress(ctx context.Context) error {
+	if c.endpoint != "" && c.fixedCABundle != "" {
+		return nil
+	}
+	facts, err := c.describe(ctx)
+	if err != nil {
+		return fmt.Errorf("finding the address of cluster %s in %s: %w", c.clusterName, c.region, err)
+	}
+	c.endpoint = cmp.Or(c.endpoint, facts.endpoint)
+	c.caBundle.Store(&facts.caBundle)
+	return nil
+}
 
 type clusterFacts struct {
 	arn, endpoint, caBundle, version, serviceCIDR string
 	ipv6                                          bool
 }
 
-func (c *Cloud) describeCluster(ctx context.Context) (clusterFacts, error) {
-	return c.cluster.Load("", func() (clusterFacts, error) { return c.readCluster(ctx) })
+func (c *Cluster) describe(ctx context.Context) (clusterFacts, error) {
+	return c.facts.Load("", func() (clusterFacts, error) { return c.read(ctx) })
 }
 
-func (c *Cloud) readCluster(ctx context.Context) (clusterFacts, error) {
-	out, err := c.eks.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &c.options.ClusterName})
+func (c *Cluster) read(ctx context.Context) (clusterFacts, error) {
+	out, err := c.api.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &c.clusterName})
 	if err != nil {
 		return clusterFacts{}, called("eks:DescribeCluster", err)
 	}
@@ -38,15 +82,15 @@ func (c *Cloud) readCluster(ctx context.Context) (clusterFacts, error) {
 }
 
 // CABundle returns the certificate authorities that new nodes are given, in base64.
-func (c *Cloud) CABundle() string { return cmp.Or(c.options.ClusterCABundle, value(c.caBundle.Load())) }
+func (c *Cluster) CABundle() string { return cmp.Or(c.fixedCABundle, value(c.caBundle.Load())) }
 
 // RefreshCABundle follows a rotation. EKS lists a successor in the cluster's bundle from the moment that it is added,
 // so nodes trust it before it signs. Without an answer the last bundle stays.
-func (c *Cloud) RefreshCABundle(ctx context.Context) error {
-	if c.options.ClusterCABundle != "" {
+func (c *Cluster) RefreshCABundle(ctx context.Context) error {
+	if c.fixedCABundle != "" {
 		return nil
 	}
-	facts, err := c.readCluster(ctx)
+	facts, err := c.read(ctx)
 	if facts.caBundle != "" && facts.caBundle != c.CABundle() {
 		c.caBundle.Store(&facts.caBundle)
 		c.log.Info("the cluster's certificate authorities have changed")
@@ -54,13 +98,13 @@ func (c *Cloud) RefreshCABundle(ctx context.Context) error {
 	return err
 }
 
-// lastingFacts serves the facts that are fixed when a cluster is made, so that an outage of EKS
+// immutableFacts serves the facts that are fixed when a cluster is made, so that an outage of EKS
 // stops no launch.
-func (c *Cloud) lastingFacts(ctx context.Context) (clusterFacts, error) {
+func (c *Cluster) immutableFacts(ctx context.Context) (clusterFacts, error) {
 	if facts := c.firstFacts.Load(); facts != nil {
 		return *facts, nil
 	}
-	facts, err := c.describeCluster(ctx)
+	facts, err := c.describe(ctx)
 	if err == nil {
 		c.firstFacts.Store(&facts)
 	}
@@ -68,19 +112,19 @@ func (c *Cloud) lastingFacts(ctx context.Context) (clusterFacts, error) {
 }
 
 // ControlPlaneVersion asks EKS for the cluster's Kubernetes version, such as 1.34.
-func (c *Cloud) ControlPlaneVersion(ctx context.Context) (string, error) {
-	facts, err := c.readCluster(ctx)
+func (c *Cluster) ControlPlaneVersion(ctx context.Context) (string, error) {
+	facts, err := c.read(ctx)
 	return facts.version, err
 }
 
 // kubernetesMinor returns the version as image names spell it.
-func (c *Cloud) kubernetesMinor(ctx context.Context) (string, error) {
+func (c *Cluster) kubernetesMinor(ctx context.Context) (string, error) {
 	var version string
-	if c.options.KubernetesVersion != nil {
-		version = c.options.KubernetesVersion()
+	if c.kubernetesVersion != nil {
+		version = c.kubernetesVersion()
 	}
 	if version == "" {
-		facts, err := c.describeCluster(ctx)
+		facts, err := c.describe(ctx)
 		if err != nil {
 			return "", err
 		}
@@ -91,12 +135,12 @@ func (c *Cloud) kubernetesMinor(ctx context.Context) (string, error) {
 }
 
 // dnsAddress returns the DNS service's last known address, which is empty until that service exists.
-func (c *Cloud) dnsAddress(ctx context.Context) string {
-	if c.options.ClusterDNS == nil {
+func (c *Cluster) dnsAddress(ctx context.Context) string {
+	if c.readDNS == nil {
 		return ""
 	}
-	address, _ := c.clusterDNS.Load("", func() (string, error) {
-		if address, err := c.options.ClusterDNS(ctx); err != nil {
+	address, _ := c.dns.Load("", func() (string, error) {
+		if address, err := c.readDNS(ctx); err != nil {
 			c.log.Info("cannot read the DNS service's address", "error", err.Error())
 		} else {
 			c.lastDNS.Store(&address)

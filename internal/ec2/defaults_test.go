@@ -52,25 +52,25 @@ func TestImageTermsByTagHaveDefaultOwners(t *testing.T) {
 	}
 	first := share("shared-1")
 	class := classOf("{amiFamily: AL2023, amiSelectorTerms: [{tags: {golden: 'yes'}}]}")
-	_, err := a.cloud.ResolveImages(a.ctx, class)
+	_, err := a.cloud.Images.Resolve(a.ctx, class)
 	a.expectError(err, ec2.NotFound, "AMINotFound", "set owner")
 
 	// As an earlier controller left the class.
 	class.Status = a.class("{amiFamily: AL2023, amiSelectorTerms: [{id: " + first + "}]}").Status
 	second := share("shared-2")
 	resolve := func() string {
-		class.Status.AMIs = must(a.cloud.ResolveImages(a.ctx, class))
+		class.Status.AMIs = must(a.cloud.Images.Resolve(a.ctx, class))
 		return class.Status.AMIs[0].ID
 	}
 	equal(t, "the image in use stays", resolve(), first)
-	equal(t, "the notice names its owner", strings.Contains(a.cloud.UnnamedOwners(class), first+" of account "+other), true)
+	equal(t, "the notice names its owner", strings.Contains(a.cloud.Images.UnnamedOwners(class), first+" of account "+other), true)
 
 	class.Spec.AMISelectorTerms[0].Owner = other
 	equal(t, "with the owner named", resolve(), second)
-	equal(t, "notice", a.cloud.UnnamedOwners(class), "")
+	equal(t, "notice", a.cloud.Images.UnnamedOwners(class), "")
 
 	class.Spec.AMISelectorTerms[0].Owner, class.Spec.AMISelectorTerms[0].Tags["golden"] = "", "no"
-	_, err = a.cloud.ResolveImages(a.ctx, class)
+	_, err = a.cloud.Images.Resolve(a.ctx, class)
 	a.expectError(err, ec2.NotFound, "AMINotFound", "")
 }
 

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/aws/smithy-go"
+
+	"joiner.dev/joiner/internal/engine/model"
 )
 
 // Kind sorts failures by what should happen next.
@@ -187,4 +189,15 @@ func called(action string, err error) error {
 		text += " (allow it in the caller's IAM policy)"
 	}
 	return &plainError{text, err}
+}
+
+// ScopeOf says how far the cause of a failed launch reaches.
+func ScopeOf(err error) model.Scope {
+	switch ReasonOf(err) {
+	case reasonImageRefused, reasonImageInvalid, reasonImageNotFound, reasonNetworkMismatch, reasonAccountPending:
+		return model.ClassScope
+	case reasonProfileInvalid:
+		return model.ClassScopeIfLasting
+	}
+	return model.PoolScope
 }

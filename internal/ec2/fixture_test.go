@@ -171,13 +171,13 @@ func (a *account) class(fields string) *awsv1.EC2NodeClass {
 	if class.Spec.Role == "" && class.Spec.InstanceProfile == "" {
 		class.Spec.InstanceProfile = "nodes"
 	}
-	check(a.cloud.ResolvePlacementGroup(a.ctx, class))
+	check(a.cloud.PlacementGroups.Resolve(a.ctx, class))
 	class.Status = awsv1.EC2NodeClassStatus{
-		AMIs:                 must(a.cloud.ResolveImages(a.ctx, class)),
-		Subnets:              must(a.cloud.ResolveSubnets(a.ctx, class)),
-		SecurityGroups:       must(a.cloud.ResolveSecurityGroups(a.ctx, class)),
-		CapacityReservations: must(a.cloud.ResolveReservations(a.ctx, class)),
-		InstanceProfile:      must(a.cloud.ResolveInstanceProfile(a.ctx, class)),
+		AMIs:                 must(a.cloud.Images.Resolve(a.ctx, class)),
+		Subnets:              must(a.cloud.Subnets.Resolve(a.ctx, class)),
+		SecurityGroups:       must(a.cloud.SecurityGroups.Resolve(a.ctx, class)),
+		CapacityReservations: must(a.cloud.Reservations.Resolve(a.ctx, class)),
+		InstanceProfile:      must(a.cloud.InstanceProfiles.Resolve(a.ctx, class)),
 	}
 	return class
 }
@@ -212,11 +212,11 @@ func (a *account) request(claim *v1.NodeClaim, class *awsv1.EC2NodeClass) ec2.La
 		defer a.mu.Unlock()
 		return slices.Collect(maps.Values(a.stored))
 	}
-	return ec2.LaunchRequest{Claim: claim, Class: class, InstanceTypes: must(a.cloud.InstanceTypes(a.ctx, class)), Record: record, Claims: claims}
+	return ec2.LaunchRequest{Claim: claim, Class: class, InstanceTypes: must(a.cloud.Offerings.InstanceTypes(a.ctx, class)), Record: record, Claims: claims}
 }
 
 func (a *account) launch(claim *v1.NodeClaim, class *awsv1.EC2NodeClass) (*ec2.Launched, error) {
-	return a.cloud.Launch(a.ctx, a.request(claim, class))
+	return a.cloud.Launcher.Launch(a.ctx, a.request(claim, class))
 }
 
 func (a *account) mustLaunch(claim *v1.NodeClaim, class *awsv1.EC2NodeClass) *ec2.Launched {
@@ -247,7 +247,7 @@ func (a *account) launchAll(claims []*v1.NodeClaim, class *awsv1.EC2NodeClass) [
 
 // offering returns nil for one that is not listed.
 func (a *account) offering(class *awsv1.EC2NodeClass, name, zone, capacityType string) *model.Offering {
-	if t := byName(must(a.cloud.InstanceTypes(a.ctx, class)))[name]; t != nil {
+	if t := byName(must(a.cloud.Offerings.InstanceTypes(a.ctx, class)))[name]; t != nil {
 		for i, offering := range t.Offerings {
 			if offering.Zone == a.Region()+zone && offering.CapacityType == capacityType {
 				return &t.Offerings[i]

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
@@ -19,6 +18,34 @@ import (
 	"joiner.dev/joiner/internal/ec2/internal/memo"
 	"joiner.dev/joiner/internal/instancetype"
 )
+
+type parameterAPI interface {
+	GetParameter(context.Context, *ssm.GetParameterInput, ...func(*ssm.Options)) (*ssm.GetParameterOutput, error)
+}
+
+// Images resolves a class's amiSelectorTerms.
+type Images struct {
+	environment
+	api     ec2.DescribeImagesAPIClient
+	ssm     parameterAPI
+	cluster *Cluster
+
+	// aliases and parameters hold image ids by SSM parameter, and disks holds each image's disks by image id.
+	aliases, parameters *memo.Map[string]
+	disks               *memo.Map[[]ec2types.BlockDeviceMapping]
+	// kept holds, by class name, the images that stay selected although no term names their owner.
+	kept *memo.Map[[]image]
+}
+
+func newImages(env environment, api ec2.DescribeImagesAPIClient, parameters parameterAPI, cluster *Cluster) *Images {
+	return &Images{
+		environment: env, api: api, ssm: parameters, cluster: cluster,
+		aliases:    memo.New[string](env.clock, 24*time.Hour),
+		parameters: memo.New[string](env.clock, 5*time.Minute),
+		disks:      memo.New[[]ec2types.BlockDeviceMapping](env.clock, 24*time.Hour),
+		kept:       memo.New[[]image](env.clock, 24*time.Hour),
+	}
+}
 
 type image struct {
 	awsv1.AMI
@@ -38,36 +65,24 @@ func (s imageSet) offer(candidate image) {
 	}
 }
 
-// ResolveImages returns the images that a class would select on a Kubernetes version such as 1.35,
-// newest first. It returns none, and no error, when nothing matches or the alias does not serve that version.
-// inUse are the images in the class's status.
-func ResolveImages(ctx context.Context, sdk awssdk.Config, spec *awsv1.EC2NodeClassSpec, kubernetesVersion string, inUse ...awsv1.AMI) ([]awsv1.AMI, error) {
-	cloud := newCloud(sdk, Options{KubernetesVersion: func() string { return kubernetesVersion }})
-	images, err := cloud.ResolveImages(ctx, &awsv1.EC2NodeClass{Spec: *spec, Status: awsv1.EC2NodeClassStatus{AMIs: inUse}})
-	if IsNotFound(err) || ReasonOf(err) == reasonUnsupportedAlias {
-		return nil, nil
-	}
-	return images, err
-}
-
-// ResolveImages returns the images that a class selects, newest first.
-func (c *Cloud) ResolveImages(ctx context.Context, class *awsv1.EC2NodeClass) ([]awsv1.AMI, error) {
+// Resolve returns the images that a class selects, newest first.
+func (im *Images) Resolve(ctx context.Context, class *awsv1.EC2NodeClass) ([]awsv1.AMI, error) {
 	images := imageSet{}
 	if family, release, ok := class.Spec.Alias(); ok {
-		if err := c.findAlias(ctx, family, release, images); err != nil {
+		if err := im.findAlias(ctx, family, release, images); err != nil {
 			return nil, err
 		}
 	}
 	for _, term := range class.Spec.AMISelectorTerms {
-		if err := c.findTerm(ctx, term, images); err != nil {
+		if err := im.findTerm(ctx, term, images); err != nil {
 			return nil, err
 		}
 	}
-	if err := c.keepSharedImages(ctx, class, images); err != nil {
+	if err := im.keepSharedImages(ctx, class, images); err != nil {
 		return nil, err
 	}
 	if len(images) == 0 {
-		return nil, failure(NotFound, reasonImageNotFound, "no available x86_64 or arm64 image in %s matches amiSelectorTerms %s; check the terms, and set owner for an image of another account", c.Region(), encode(class.Spec.AMISelectorTerms))
+		return nil, failure(NotFound, reasonImageNotFound, "no available x86_64 or arm64 image in %s matches amiSelectorTerms %s; check the terms, and set owner for an image of another account", im.region, encode(class.Spec.AMISelectorTerms))
 	}
 	var found []awsv1.AMI
 	for _, key := range slices.SortedFunc(maps.Keys(images), func(a, b string) int {
@@ -78,8 +93,8 @@ func (c *Cloud) ResolveImages(ctx context.Context, class *awsv1.EC2NodeClass) ([
 	return found, nil
 }
 
-func (c *Cloud) findAlias(ctx context.Context, family, release string, images imageSet) error {
-	minor, err := c.kubernetesMinor(ctx)
+func (im *Images) findAlias(ctx context.Context, family, release string, images imageSet) error {
+	minor, err := im.cluster.kubernetesMinor(ctx)
 	if err != nil {
 		return err
 	}
@@ -89,7 +104,7 @@ func (c *Cloud) findAlias(ctx context.Context, family, release string, images im
 	}
 	byImage := map[string][]variant{}
 	for _, variant := range variants {
-		id, err := c.imageParameter(ctx, c.aliases, variant.parameter)
+		id, err := im.imageParameter(ctx, im.aliases, variant.parameter)
 		if err != nil {
 			return err
 		}
@@ -103,11 +118,11 @@ func (c *Cloud) findAlias(ctx context.Context, family, release string, images im
 	}
 	outdated := maps.Clone(byImage)
 	input := &ec2.DescribeImagesInput{Filters: []ec2types.Filter{discover.Filter("image-id", slices.Sorted(maps.Keys(byImage))...)}}
-	err = c.describeImages(ctx, input, func(found image) {
+	err = im.describe(ctx, input, func(found image) {
 		architecture := found.Requirements
 		for _, variant := range byImage[found.ID] {
-			for _, machine := range variant.serves {
-				found.Requirements = slices.Concat(architecture, machine)
+			for _, hardware := range variant.serves {
+				found.Requirements = slices.Concat(architecture, hardware)
 				images.offer(found)
 			}
 		}
@@ -120,15 +135,15 @@ func (c *Cloud) findAlias(ctx context.Context, family, release string, images im
 	}
 	for _, variants := range outdated {
 		for _, variant := range variants {
-			c.aliases.Delete(variant.parameter)
+			im.aliases.Delete(variant.parameter)
 		}
 	}
 	return nil
 }
 
-func (c *Cloud) findTerm(ctx context.Context, term awsv1.AMISelectorTerm, images imageSet) (err error) {
+func (im *Images) findTerm(ctx context.Context, term awsv1.AMISelectorTerm, images imageSet) (err error) {
 	if term.SSMParameter != "" {
-		if term.ID, err = c.imageParameter(ctx, c.parameters, term.SSMParameter); err != nil || term.ID == "" {
+		if term.ID, err = im.imageParameter(ctx, im.parameters, term.SSMParameter); err != nil || term.ID == "" {
 			return err
 		}
 	}
@@ -142,13 +157,13 @@ func (c *Cloud) findTerm(ctx context.Context, term awsv1.AMISelectorTerm, images
 		// Anyone can publish an image that matches a name or a tag.
 		input.Owners = []string{"self", "amazon"}
 	}
-	return c.describeImages(ctx, input, images.offer)
+	return im.describe(ctx, input, images.offer)
 }
 
 // imageParameter returns "" for a parameter that is absent or holds no image id.
-func (c *Cloud) imageParameter(ctx context.Context, cache *memo.Map[string], name string) (string, error) {
+func (im *Images) imageParameter(ctx context.Context, cache *memo.Map[string], name string) (string, error) {
 	id, err := cache.Load(name, func() (string, error) {
-		out, err := c.ssm.GetParameter(ctx, &ssm.GetParameterInput{Name: &name})
+		out, err := im.ssm.GetParameter(ctx, &ssm.GetParameterInput{Name: &name})
 		if err != nil {
 			return "", called("ssm:GetParameter on "+name, err)
 		}
@@ -160,10 +175,10 @@ func (c *Cloud) imageParameter(ctx context.Context, cache *memo.Map[string], nam
 	return id, err
 }
 
-func (c *Cloud) describeImages(ctx context.Context, input *ec2.DescribeImagesInput, visit func(image)) error {
+func (im *Images) describe(ctx context.Context, input *ec2.DescribeImagesInput, visit func(image)) error {
 	input.Filters = append(input.Filters, discover.Filter("state", "available"))
 	input.IncludeDeprecated, input.MaxResults = new(true), new(int32(1000))
-	err := discover.Pages(ctx, ec2.NewDescribeImagesPaginator(c.ec2, input), func(page *ec2.DescribeImagesOutput) {
+	err := discover.Pages(ctx, ec2.NewDescribeImagesPaginator(im.api, input), func(page *ec2.DescribeImagesOutput) {
 		for _, found := range page.Images {
 			if found.Architecture != ec2types.ArchitectureValuesX8664 && found.Architecture != ec2types.ArchitectureValuesArm64 {
 				continue
@@ -171,11 +186,11 @@ func (c *Cloud) describeImages(ctx context.Context, input *ec2.DescribeImagesInp
 			// An image without a date sorts as the oldest, and is never deprecated.
 			created, _ := time.Parse(time.RFC3339, value(found.CreationDate))
 			deprecation, err := time.Parse(time.RFC3339, value(found.DeprecationTime))
-			c.imageDisks.Set(value(found.ImageId), found.BlockDeviceMappings)
+			im.disks.Set(value(found.ImageId), found.BlockDeviceMappings)
 			visit(image{created: created, owner: value(found.OwnerId), AMI: awsv1.AMI{
 				ID:           value(found.ImageId),
 				Name:         value(found.Name),
-				Deprecated:   err == nil && !c.clock.Now().Before(deprecation),
+				Deprecated:   err == nil && !im.clock.Now().Before(deprecation),
 				Requirements: requirements{equals(corev1.LabelArchStable, instancetype.Arch(string(found.Architecture)))},
 			}})
 		}

@@ -13,14 +13,48 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2/internal/batch"
+	"joiner.dev/joiner/internal/ec2/internal/memo"
 	"joiner.dev/joiner/internal/engine/drift"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/instancetype"
 )
+
+// Launcher gives each claim exactly one instance, however often it is asked and wherever a controller crashes.
+// See AnnotationLaunch for how.
+type Launcher struct {
+	clock     clock.PassiveClock
+	metrics   *metrics
+	cluster   *Cluster
+	fleets    *fleets
+	instances *Instances
+
+	batcher batch.Batcher[*fleetRequest, *Instance]
+	// intents is by claim UID. The other maps are by client token.
+	intents *memo.Map[intent]
+	results *memo.Map[*fleetResult]
+	// incompleteSince holds when EC2 was first seen to list fewer instances than were asked for.
+	incompleteSince *memo.Map[time.Time]
+	// refused holds tokens whose last call EC2 turned down outright.
+	refused *memo.Map[bool]
+}
+
+func newLauncher(cluster *Cluster, fleets *fleets) *Launcher {
+	now := fleets.clock
+	l := &Launcher{
+		clock: now, metrics: fleets.metrics, cluster: cluster, fleets: fleets, instances: fleets.instances,
+		intents:         memo.New[intent](now, launchMemory),
+		results:         memo.New[*fleetResult](now, launchMemory),
+		incompleteSince: memo.New[time.Time](now, launchMemory),
+		refused:         memo.New[bool](now, launchMemory),
+	}
+	l.batcher = batch.Batcher[*fleetRequest, *Instance]{Idle: 35 * time.Millisecond, Longest: time.Second, Most: 1000, Run: l.launchBatch, Observe: l.metrics.batch("create_fleet")}
+	return l
+}
 
 // LaunchRequest asks for one claim's instance.
 type LaunchRequest struct {
@@ -46,13 +80,13 @@ type Launched struct {
 
 // Launch returns the claim's instance, launching it unless an earlier call, of this process or
 // another, did. Equal requests that arrive together share one fleet. Calls for one claim must not overlap.
-func (c *Cloud) Launch(ctx context.Context, request LaunchRequest) (launched *Launched, err error) {
-	defer c.metrics.measure("Create", time.Now(), &err)
+func (l *Launcher) Launch(ctx context.Context, request LaunchRequest) (launched *Launched, err error) {
+	defer l.metrics.measure("Create", time.Now(), &err)
 	// Read first, so that a rotation in mid-launch cannot credit the node with an authority that it lacks.
-	trusted := c.CABundle()
-	instance, err := c.launch(ctx, request)
+	trusted := l.cluster.CABundle()
+	instance, err := l.launch(ctx, request)
 	if err != nil && ReasonOf(err) == reasonTemplateNotFound {
-		instance, err = c.launch(ctx, request)
+		instance, err = l.launch(ctx, request)
 	}
 	if err != nil {
 		return nil, err
@@ -62,32 +96,32 @@ func (c *Cloud) Launch(ctx context.Context, request LaunchRequest) (launched *La
 	return launched, nil
 }
 
-func (c *Cloud) launch(ctx context.Context, request LaunchRequest) (*Instance, error) {
-	if i, ok := c.intentOf(request.Claim); ok {
-		_, told := c.outcomes.Get(i.token)
-		result, err := c.resume(ctx, request, i)
+func (l *Launcher) launch(ctx context.Context, request LaunchRequest) (*Instance, error) {
+	if i, ok := l.intentOf(request.Claim); ok {
+		_, told := l.results.Get(i.token)
+		result, err := l.resume(ctx, request, i)
 		if err != nil {
 			return nil, err
 		}
 		// A claim that got nothing, and has heard why, starts over under a new token.
-		if instance, err := result.share(i.index, request.Claim); instance != nil || !told && ReasonOf(err) != reasonLaunchFailed {
+		if instance, err := result.instanceAt(i.index, request.Claim); instance != nil || !told && ReasonOf(err) != reasonLaunchFailed {
 			return instance, err
 		}
 	}
-	o, err := c.newOrder(ctx, request)
+	r, err := l.fleets.newRequest(ctx, request)
 	if err != nil {
 		return nil, err
 	}
 	// Leaving early would let the next call for this claim overlap the batch, which has its own timeout.
-	instance, err := c.fleets.Do(context.WithoutCancel(ctx), o.batchKey(), o)
-	o.release(value(instance).SubnetID)
+	instance, err := l.batcher.Do(context.WithoutCancel(ctx), r.batchKey(), r)
+	r.release(value(instance).SubnetID)
 	return instance, err
 }
 
 // launchBatch records the intent on every claim, and only then calls EC2.
-func (c *Cloud) launchBatch(ctx context.Context, orders []*order) []batch.Result[*Instance] {
-	results := make([]batch.Result[*Instance], len(orders))
-	waiting := make([]int, len(orders))
+func (l *Launcher) launchBatch(ctx context.Context, batched []*fleetRequest) []batch.Result[*Instance] {
+	results := make([]batch.Result[*Instance], len(batched))
+	waiting := make([]int, len(batched))
 	for i := range waiting {
 		waiting[i] = i
 	}
@@ -95,9 +129,9 @@ func (c *Cloud) launchBatch(ctx context.Context, orders []*order) []batch.Result
 		token, count := uuid.NewString(), len(waiting)
 		var records errgroup.Group
 		records.SetLimit(50)
-		for place, i := range waiting {
+		for index, i := range waiting {
 			records.Go(func() error {
-				if err := orders[i].request.Record(ctx, intent{token, place, count}.String()); err != nil {
+				if err := batched[i].request.Record(ctx, intent{token, index, count}.String()); err != nil {
 					results[i].Err = fmt.Errorf("recording the launch on the claim: %w", err)
 				}
 				return results[i].Err
@@ -105,17 +139,17 @@ func (c *Cloud) launchBatch(ctx context.Context, orders []*order) []batch.Result
 		}
 		if records.Wait() != nil {
 			// The count is part of the record, so the rest need another. Nothing may use this token.
-			c.outcomes.Set(token, &outcome{shortfall: errors.New("the launch was regrouped")})
+			l.results.Set(token, &fleetResult{shortfall: errors.New("the launch was regrouped")})
 			waiting = slices.DeleteFunc(waiting, func(i int) bool { return results[i].Err != nil })
 			continue
 		}
-		for place, i := range waiting {
-			c.intents.Set(string(orders[i].request.Claim.UID), intent{token, place, count})
+		for index, i := range waiting {
+			l.intents.Set(string(batched[i].request.Claim.UID), intent{token, index, count})
 		}
-		result, err := c.outcomes.Load(token, func() (*outcome, error) { return c.send(ctx, orders[waiting[0]], token, count) })
-		for place, i := range waiting {
+		result, err := l.results.Load(token, func() (*fleetResult, error) { return l.send(ctx, batched[waiting[0]], token, count) })
+		for index, i := range waiting {
 			if results[i].Err = err; err == nil {
-				results[i].Value, results[i].Err = result.share(place, orders[i].request.Claim)
+				results[i].Value, results[i].Err = result.instanceAt(index, batched[i].request.Claim)
 			}
 		}
 		break
@@ -124,17 +158,17 @@ func (c *Cloud) launchBatch(ctx context.Context, orders []*order) []batch.Result
 }
 
 // send calls EC2, and learns from a failure what the next try needs.
-func (c *Cloud) send(ctx context.Context, o *order, token string, count int) (*outcome, error) {
-	c.refused.Delete(token)
-	result, err := c.createFleet(ctx, o, token, count)
+func (l *Launcher) send(ctx context.Context, r *fleetRequest, token string, count int) (*fleetResult, error) {
+	l.refused.Delete(token)
+	result, err := l.fleets.create(ctx, r, token, count)
 	reason := ReasonOf(cmp.Or(err, value(result).shortfall))
 	if reason == reasonTemplateNotFound {
-		for _, name := range o.templates {
-			c.templates.ready.Delete(name)
+		for _, name := range r.templates {
+			l.fleets.templates.ready.Delete(name)
 		}
 	}
 	if err != nil && (KindOf(err) == Configuration || reason == reasonProfileInvalid || reason == reasonTemplateNotFound) {
-		c.refused.Set(token, true)
+		l.refused.Set(token, true)
 	}
 	return result, err
 }

@@ -19,6 +19,7 @@ import (
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/sandbox/awssim"
 )
 
@@ -44,7 +45,7 @@ func (a *account) expectOneEach(results []string) {
 func TestLaunchToTermination(t *testing.T) {
 	a := start(t)
 	class := a.class("tags: {team: a}")
-	check(a.cloud.Validate(a.ctx, class))
+	check(a.cloud.Validator.Validate(a.ctx, class))
 	launched := a.mustLaunch(claimFor("m5.large,m5.xlarge,g5.xlarge", onDemand), class)
 	id := launched.Instance.ID
 	actual, _ := a.Instance(id)
@@ -62,19 +63,19 @@ func TestLaunchToTermination(t *testing.T) {
 	for text, want := range map[string]bool{"maxPods: 29": true, v1.TaintKeyUnregistered: true, "karpenter.sh/capacity-type=on-demand": true, "cidr: 10.100.0.0/16": true, "node-role": false} {
 		equal(t, "user data has "+text, strings.Contains(string(actual.UserData), text), want)
 	}
-	read := must(a.cloud.Get(a.ctx, id))
+	read := must(a.cloud.Instances.Get(a.ctx, id))
 	if diff := cmp.Diff([]any{launched.Instance.SubnetID, launched.Instance.SecurityGroupIDs}, []any{read.SubnetID, read.SecurityGroupIDs}); diff != "" {
 		t.Error(diff)
 	}
-	equal(t, "listed", len(must(a.cloud.List(a.ctx))), 1)
+	equal(t, "listed", len(must(a.cloud.Instances.List(a.ctx))), 1)
 
 	a.SetDelays(awssim.Delays{ShutdownSeconds: 600})
-	check(a.cloud.Terminate(a.ctx, id))
-	check(a.cloud.Terminate(a.ctx, id))
+	check(a.cloud.Instances.Terminate(a.ctx, id))
+	check(a.cloud.Instances.Terminate(a.ctx, id))
 	equal(t, "terminate calls", a.CallCounts()["ec2:TerminateInstances"], 1)
 	a.pass(11 * time.Minute)
-	a.expectError(a.cloud.Terminate(a.ctx, id), ec2.NotFound, "InstanceNotFound", id)
-	equal(t, "listed afterwards", len(must(a.cloud.List(a.ctx))), 0)
+	a.expectError(a.cloud.Instances.Terminate(a.ctx, id), ec2.NotFound, "InstanceNotFound", id)
+	equal(t, "listed afterwards", len(must(a.cloud.Instances.List(a.ctx))), 0)
 }
 
 func TestEqualLaunchesShareFleetsAndTemplates(t *testing.T) {
@@ -124,7 +125,7 @@ func TestInterruptedLaunchesNeverLaunchTwice(t *testing.T) {
 			a.Advance(11 * time.Minute)
 			a.restart()
 			for i, claim := range claims {
-				found := must(a.cloud.InstanceOf(a.ctx, claim))
+				found := must(a.cloud.Launcher.InstanceOf(a.ctx, claim))
 				equal(t, "instance found again", found.ID, results[i])
 				equal(t, "is known to be the claim's", found.LaunchedFor(claim), true)
 			}
@@ -166,7 +167,7 @@ func TestClaimThatCannotBeRecordedGetsNoInstance(t *testing.T) {
 	unlucky.Record = func(context.Context, string) error { return conflict }
 	var launch sync.WaitGroup
 	launch.Go(func() {
-		if _, err := a.cloud.Launch(a.ctx, unlucky); !errors.Is(err, conflict) {
+		if _, err := a.cloud.Launcher.Launch(a.ctx, unlucky); !errors.Is(err, conflict) {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -181,39 +182,39 @@ func TestClaimWhoseCallNeverArrivedHasNoInstance(t *testing.T) {
 	check(a.Inject(awssim.Fault{Action: "ec2:CreateFleet", Kind: awssim.Fail}))
 	_, err := a.launch(claim, class)
 	a.expectError(err, ec2.Transient, "InternalError", "ec2:CreateFleet")
-	_, err = a.cloud.InstanceOf(a.ctx, claim)
+	_, err = a.cloud.Launcher.InstanceOf(a.ctx, claim)
 	a.expectError(err, ec2.Transient, "LaunchOutcomeUnknown", "0 of its 1")
 	a.pass(2 * time.Minute)
-	_, err = a.cloud.InstanceOf(a.ctx, claim)
+	_, err = a.cloud.Launcher.InstanceOf(a.ctx, claim)
 	a.expectError(err, ec2.NotFound, "InstanceNotFound", claim.Name)
 }
 
 func TestNewInstanceThatIsNotListedIsNotGone(t *testing.T) {
 	a := start(t)
-	a.cloud.Lead()
+	a.cloud.Instances.Lead()
 	a.pass(time.Hour)
 	a.SetDelays(awssim.Delays{InstanceSeconds: 600})
 	id := a.mustLaunch(claimFor("m5.large", onDemand), a.class("")).Instance.ID
-	_, err := a.cloud.Get(a.ctx, "i-0123456789abcdef0")
+	_, err := a.cloud.Instances.Get(a.ctx, "i-0123456789abcdef0")
 	a.expectError(err, ec2.NotFound, "InstanceNotFound", "no longer exists")
-	equal(t, "listed", len(must(a.cloud.List(a.ctx))), 1)
-	a.expectError(a.cloud.Terminate(a.ctx, id), ec2.Transient, "InstanceNotVisible", id)
+	equal(t, "listed", len(must(a.cloud.Instances.List(a.ctx))), 1)
+	a.expectError(a.cloud.Instances.Terminate(a.ctx, id), ec2.Transient, "InstanceNotVisible", id)
 	a.restart()
-	a.expectError(a.cloud.Terminate(a.ctx, id), ec2.Transient, "InstanceNotVisible", id)
+	a.expectError(a.cloud.Instances.Terminate(a.ctx, id), ec2.Transient, "InstanceNotVisible", id)
 }
 
 func TestShortageIsAvoidedForThreeMinutes(t *testing.T) {
 	a := start(t)
 	class := a.class("")
-	before := must(a.cloud.InstanceTypes(a.ctx, class))
-	equal(t, "the list is reused", must(a.cloud.InstanceTypes(a.ctx, a.class("{tags: {other: class}, userData: echo}")))[0], before[0])
+	before := must(a.cloud.Offerings.InstanceTypes(a.ctx, class))
+	equal(t, "the list is reused", must(a.cloud.Offerings.InstanceTypes(a.ctx, a.class("{tags: {other: class}, userData: echo}")))[0], before[0])
 	check(a.FailLaunches(awssim.LaunchFailure{InstanceType: "c5.large"}))
 	equal(t, "fallback", a.mustLaunch(claimFor("c5.large,m5.large", onDemand, inZoneA), class).Instance.Type, "m5.large")
 	a.expectAvailable(class, false, "c5.large a on-demand")
 	a.expectAvailable(class, true, "c5.large b on-demand", "c5.large a spot", "m5.large a on-demand")
 	_, err := a.launch(claimFor("c5.large", onDemand), class)
 	a.expectError(err, ec2.Capacity, "InsufficientCapacity", "InsufficientInstanceCapacity")
-	equal(t, "the class rests", a.cloud.Unusable(class), "")
+	equal(t, "a lack of capacity is no fault of the class", ec2.ScopeOf(err), model.PoolScope)
 	a.pass(3 * time.Minute)
 	a.expectAvailable(class, true, "c5.large a on-demand", "c5.large b on-demand")
 }
@@ -233,20 +234,20 @@ func TestMissingSpotRoleFallsBackToOnDemand(t *testing.T) {
 	class := a.class("")
 	_, err := a.launch(claimFor("m5.large"), class)
 	a.expectError(err, ec2.Quota, "SpotSLRCreationFailed", "ServiceLinkedRoleCreationNotPermitted")
-	equal(t, "the notice names the cure", strings.Contains(a.cloud.SpotRefusal(), "create-service-linked-role"), true)
+	equal(t, "the notice names the cure", strings.Contains(a.cloud.UnavailableOfferings.SpotError(), "create-service-linked-role"), true)
 	equal(t, "next launch", a.mustLaunch(claimFor("c5.large"), class).Instance.CapacityType, "on-demand")
 	a.allowSpot()
 	a.pass(3 * time.Minute)
 	id := a.mustLaunch(claimFor("c5.large"), class).Instance.ID
-	equal(t, "once the role exists", must(a.cloud.Get(a.ctx, id)).CapacityType, "spot")
+	equal(t, "once the role exists", must(a.cloud.Instances.Get(a.ctx, id)).CapacityType, "spot")
 	equal(t, "strategy", lastRequest[ec2sdk.CreateFleetInput](a).SpotOptions.AllocationStrategy, "price-capacity-optimized")
-	equal(t, "notice", a.cloud.SpotRefusal(), "")
+	equal(t, "notice", a.cloud.UnavailableOfferings.SpotError(), "")
 }
 
 func TestFullSubnetGivesWayToItsNeighbour(t *testing.T) {
 	a := start(t)
-	first := must(a.ec2sdk.DescribeSubnets(a.ctx, &ec2sdk.DescribeSubnetsInput{})).Subnets[0]
-	must(a.ec2sdk.CreateSubnet(a.ctx, &ec2sdk.CreateSubnetInput{
+	first := must(a.ec2.DescribeSubnets(a.ctx, &ec2sdk.DescribeSubnetsInput{})).Subnets[0]
+	must(a.ec2.CreateSubnet(a.ctx, &ec2sdk.CreateSubnetInput{
 		VpcId: first.VpcId, AvailabilityZone: new("us-east-1a"), CidrBlock: new("10.0.250.0/24"), TagSpecifications: tagged("subnet", "karpenter.sh/discovery", "test"),
 	}))
 	class := a.class("")
@@ -264,54 +265,51 @@ func TestFullSubnetGivesWayToItsNeighbour(t *testing.T) {
 	}
 }
 
-func TestConfigurationErrorsRestTheClass(t *testing.T) {
+func TestLaunchErrorsSayHowFarTheyReach(t *testing.T) {
 	a := start(t)
 	class, claim := a.class(""), claimFor("m5.large", onDemand)
 	check(a.Inject(awssim.Fault{Action: "ec2:CreateFleet", Kind: awssim.Deny, Count: 1}))
 	_, err := a.launch(claim, class)
 	a.expectError(err, ec2.Configuration, "Unauthorized", "ec2:CreateFleet")
-	equal(t, "a refusal that may be one pool's", a.cloud.Unusable(class), "")
+	equal(t, "a denial may be one pool's", ec2.ScopeOf(err), model.PoolScope)
 
 	check(a.Inject(awssim.Fault{Action: "ec2:CreateFleet", Kind: awssim.Fail, Code: "InvalidAMIID.NotFound"}))
-	for _, rest := range []time.Duration{30 * time.Second, time.Minute} {
+	for range 2 {
 		_, err := a.launch(claim, class)
 		a.expectError(err, ec2.Configuration, "AMINotFound", "ec2:CreateFleet")
-		a.pass(rest - time.Second)
-		equal(t, "rests", strings.Contains(a.cloud.Unusable(class), "ec2:CreateFleet"), true)
-		a.pass(time.Second)
-		equal(t, "afterwards", a.cloud.Unusable(class), "")
+		equal(t, "a missing image", ec2.ScopeOf(err), model.ClassScope)
+		a.pass(45 * time.Second)
 	}
-	_, err = a.cloud.InstanceOf(a.ctx, claim)
+	_, err = a.cloud.Launcher.InstanceOf(a.ctx, claim)
 	a.expectError(err, ec2.NotFound, "InstanceNotFound", "")
 
 	a.ClearFaults()
 	check(a.FailBoots(awssim.BootFailure{}))
 	id := a.mustLaunch(claim, class).Instance.ID
 	a.pass(time.Second)
-	a.cloud.ReportBootFailure(class, must(a.cloud.Get(a.ctx, id)))
-	equal(t, "shows EC2's reason", strings.Contains(a.cloud.Unusable(class), "Client.InvalidKMSKey.InvalidState"), true)
-	class.Generation++
-	equal(t, "after an edit", a.cloud.Unusable(class), "")
+	fault := a.cloud.UnavailableOfferings.ReportBootFailure(must(a.cloud.Instances.Get(a.ctx, id)))
+	equal(t, "shows EC2's reason", strings.Contains(fault, "Client.InvalidKMSKey.InvalidState"), true)
+	a.expectAvailable(class, true, "m5.large a on-demand", "m5.large b on-demand", "m5.large c on-demand")
 }
 
 func TestTemplatesAreRemadeAndSwept(t *testing.T) {
 	a := start(t)
 	class := a.class("")
 	a.mustLaunch(claimFor("m5.large", onDemand), class)
-	must(a.ec2sdk.DeleteLaunchTemplate(a.ctx, &ec2sdk.DeleteLaunchTemplateInput{LaunchTemplateName: lastRequest[ec2sdk.CreateLaunchTemplateInput](a).LaunchTemplateName}))
+	must(a.ec2.DeleteLaunchTemplate(a.ctx, &ec2sdk.DeleteLaunchTemplateInput{LaunchTemplateName: lastRequest[ec2sdk.CreateLaunchTemplateInput](a).LaunchTemplateName}))
 	a.mustLaunch(claimFor("m5.large", onDemand), class)
 	equal(t, "instances", len(a.Instances()), 2)
 
 	a.pass(45 * time.Second)
 	a.mustLaunch(claimFor("m5.xlarge", onDemand), class)
 	a.pass(30 * time.Second)
-	check(a.cloud.SweepLaunchTemplates(a.ctx))
+	check(a.cloud.LaunchTemplates.GarbageCollect(a.ctx))
 	equal(t, "templates after a sweep", a.count("ec2:launch-template"), 1)
 	other := class.DeepCopy()
 	other.Name = "other"
-	check(a.cloud.DeleteLaunchTemplates(a.ctx, other))
+	check(a.cloud.LaunchTemplates.Delete(a.ctx, other))
 	equal(t, "after another class's deletion", a.count("ec2:launch-template"), 1)
-	check(a.cloud.DeleteLaunchTemplates(a.ctx, class))
+	check(a.cloud.LaunchTemplates.Delete(a.ctx, class))
 	equal(t, "after its own", a.count("ec2:launch-template"), 0)
 }
 
@@ -322,7 +320,7 @@ func TestOverlaidPricesAreFollowed(t *testing.T) {
 	favoured.Offerings = slices.Clone(favoured.Offerings)
 	favoured.Offerings[0].Price, favoured.Offerings[0].PriceOverlaid = 0.001, true
 	request.InstanceTypes = append(request.InstanceTypes[:0:0], &favoured, byName(request.InstanceTypes)["c5.large"])
-	launched := must(a.cloud.Launch(a.ctx, request))
+	launched := must(a.cloud.Launcher.Launch(a.ctx, request))
 	equal(t, "choice", launched.Instance.Type+" "+launched.Labels[corev1.LabelTopologyZone], "m5.large us-east-1a")
 }
 
@@ -369,7 +367,7 @@ func TestFleetKeepsToFiftyTemplates(t *testing.T) {
 		sized.Capacity = corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(10+pods, resource.DecimalSI)}
 		request.InstanceTypes = append(request.InstanceTypes, &sized)
 	}
-	must(a.cloud.Launch(a.ctx, request))
+	must(a.cloud.Launcher.Launch(a.ctx, request))
 	equal(t, "templates", len(lastRequest[ec2sdk.CreateFleetInput](a).LaunchTemplateConfigs), 50)
 }
 
@@ -382,12 +380,12 @@ func TestRepeatedFleetLeavesItsStrayToBeFound(t *testing.T) {
 	claim := claims[1]
 	own := a.mustLaunch(claim, class).Instance
 	claim.Status.ProviderID = own.ProviderID()
-	listed := must(a.cloud.List(a.ctx))
+	listed := must(a.cloud.Instances.List(a.ctx))
 	if listed = slices.DeleteFunc(listed, func(i *ec2.Instance) bool { return i.ID == own.ID }); len(listed) != 1 {
 		t.Fatalf("the other instances are %v, want one", listed)
 	}
 	equal(t, "the stray is taken for the claim's", listed[0].LaunchedFor(claim), false)
-	check(a.cloud.Terminate(a.ctx, listed[0].ID))
+	check(a.cloud.Instances.Terminate(a.ctx, listed[0].ID))
 }
 
 func TestClaimNeverTakesAnInstanceThatAnotherHas(t *testing.T) {
@@ -401,15 +399,15 @@ func TestClaimNeverTakesAnInstanceThatAnotherHas(t *testing.T) {
 	}
 	// The second claim never recorded its instance, the third joined, and the first one's is long gone.
 	claims[1].Status.ProviderID, claims[2].Status.NodeName = "", "node"
-	must(a.cloud.SyncTags(a.ctx, claims[2], class))
+	must(a.cloud.Tagger.Sync(a.ctx, claims[2], class))
 	check(a.TerminateInstance(ids[0]))
 	a.pass(time.Hour)
 	a.pass(2 * time.Hour)
 	a.restart()
-	_, err := a.cloud.InstanceOf(a.ctx, claims[1])
+	_, err := a.cloud.Launcher.InstanceOf(a.ctx, claims[1])
 	a.expectError(err, ec2.Transient, "LaunchOutcomeUnknown", "2 of its 3")
 	a.pass(2 * time.Minute)
-	_, err = a.cloud.InstanceOf(a.ctx, claims[1])
+	_, err = a.cloud.Launcher.InstanceOf(a.ctx, claims[1])
 	a.expectError(err, ec2.NotFound, "InstanceNotFound", claims[1].Name)
 	if id := a.mustLaunch(claims[1], class).Instance.ID; id == ids[2] {
 		t.Errorf("two claims have instance %s", id)

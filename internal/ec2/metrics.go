@@ -52,8 +52,8 @@ func newMetrics() *metrics {
 	return m
 }
 
-func (m *metrics) register(registry prometheus.Registerer, cloud *Cloud) error {
-	errs := []error{registry.Register(priceAge{cloud})}
+func (m *metrics) register(registry prometheus.Registerer, prices *Prices) error {
+	errs := []error{registry.Register(priceAge{prices})}
 	for _, collector := range m.all {
 		errs = append(errs, registry.Register(collector))
 	}
@@ -112,14 +112,14 @@ func callLabels(ctx context.Context, metadata middleware.Metadata, err error) []
 	return []string{awsmiddleware.GetServiceID(ctx), awsmiddleware.GetOperationName(ctx), strconv.Itoa(code)}
 }
 
-type priceAge struct{ cloud *Cloud }
+type priceAge struct{ prices *Prices }
 
 var priceAgeDescription = prometheus.NewDesc("joiner_price_age_seconds", "Age of each source of prices in use.", []string{"source"}, nil)
 
 func (priceAge) Describe(out chan<- *prometheus.Desc) { out <- priceAgeDescription }
 
 func (p priceAge) Collect(out chan<- prometheus.Metric) {
-	for _, source := range p.cloud.PriceSources() {
-		out <- prometheus.MustNewConstMetric(priceAgeDescription, prometheus.GaugeValue, p.cloud.clock.Since(source.Date).Seconds(), source.Name)
+	for _, source := range p.prices.Sources() {
+		out <- prometheus.MustNewConstMetric(priceAgeDescription, prometheus.GaugeValue, p.prices.clock.Since(source.Date).Seconds(), source.Name)
 	}
 }

@@ -7,11 +7,27 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	sqstypes "github.com/aws/aws-sdk-go-v2/service/sqs/types"
+
+	"joiner.dev/joiner/internal/ec2/internal/memo"
 )
 
 // queueTimeout ends a call that hangs. The queue is read by one call at a time, and a spot warning
 // is worth nothing after two minutes.
 const queueTimeout = 30 * time.Second
+
+type queueAPI interface {
+	GetQueueUrl(context.Context, *sqs.GetQueueUrlInput, ...func(*sqs.Options)) (*sqs.GetQueueUrlOutput, error)
+	ReceiveMessage(context.Context, *sqs.ReceiveMessageInput, ...func(*sqs.Options)) (*sqs.ReceiveMessageOutput, error)
+	DeleteMessage(context.Context, *sqs.DeleteMessageInput, ...func(*sqs.Options)) (*sqs.DeleteMessageOutput, error)
+}
+
+// Queue is the SQS queue that receives interruption events.
+type Queue struct {
+	environment
+	api  queueAPI
+	name string
+	url  *memo.Map[string]
+}
 
 // Message is one message of the interruption queue.
 type Message struct {
@@ -24,14 +40,14 @@ type Message struct {
 // ReceiveMessages waits up to 20 seconds for up to ten messages. One that is not deleted within 20
 // seconds comes again. A queue that does not exist is a Configuration error, and is looked for anew
 // by the next call.
-func (c *Cloud) ReceiveMessages(ctx context.Context) ([]Message, error) {
+func (q *Queue) ReceiveMessages(ctx context.Context) ([]Message, error) {
 	ctx, cancel := context.WithTimeout(ctx, queueTimeout)
 	defer cancel()
-	url, err := c.findQueue(ctx)
+	url, err := q.findQueue(ctx)
 	if err != nil {
 		return nil, err
 	}
-	out, err := c.sqs.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{
+	out, err := q.api.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{
 		QueueUrl:                    &url,
 		MaxNumberOfMessages:         10,
 		WaitTimeSeconds:             20,
@@ -39,11 +55,11 @@ func (c *Cloud) ReceiveMessages(ctx context.Context) ([]Message, error) {
 		MessageSystemAttributeNames: []sqstypes.MessageSystemAttributeName{sqstypes.MessageSystemAttributeNameSentTimestamp},
 	})
 	if err != nil {
-		return nil, c.queueError("sqs:ReceiveMessage", err)
+		return nil, q.queueError("sqs:ReceiveMessage", err)
 	}
 	var messages []Message
 	for _, received := range out.Messages {
-		message := Message{Body: value(received.Body), SentAt: c.clock.Now(), receipt: value(received.ReceiptHandle)}
+		message := Message{Body: value(received.Body), SentAt: q.clock.Now(), receipt: value(received.ReceiptHandle)}
 		if sent, err := strconv.ParseInt(received.Attributes[string(sqstypes.MessageSystemAttributeNameSentTimestamp)], 10, 64); err == nil {
 			message.SentAt = time.UnixMilli(sent)
 		}
@@ -53,28 +69,28 @@ func (c *Cloud) ReceiveMessages(ctx context.Context) ([]Message, error) {
 }
 
 // DeleteMessage removes a message that has been handled.
-func (c *Cloud) DeleteMessage(ctx context.Context, message Message) error {
+func (q *Queue) DeleteMessage(ctx context.Context, message Message) error {
 	ctx, cancel := context.WithTimeout(ctx, queueTimeout)
 	defer cancel()
-	url, err := c.findQueue(ctx)
+	url, err := q.findQueue(ctx)
 	if err != nil {
 		return err
 	}
-	_, err = c.sqs.DeleteMessage(ctx, &sqs.DeleteMessageInput{QueueUrl: &url, ReceiptHandle: &message.receipt})
-	return c.queueError("sqs:DeleteMessage", err)
+	_, err = q.api.DeleteMessage(ctx, &sqs.DeleteMessageInput{QueueUrl: &url, ReceiptHandle: &message.receipt})
+	return q.queueError("sqs:DeleteMessage", err)
 }
 
-func (c *Cloud) findQueue(ctx context.Context) (string, error) {
-	return c.queueURL.Load("", func() (string, error) {
-		out, err := c.sqs.GetQueueUrl(ctx, &sqs.GetQueueUrlInput{QueueName: &c.options.InterruptionQueue})
-		return value(value(out).QueueUrl), c.queueError("sqs:GetQueueUrl", err)
+func (q *Queue) findQueue(ctx context.Context) (string, error) {
+	return q.url.Load("", func() (string, error) {
+		out, err := q.api.GetQueueUrl(ctx, &sqs.GetQueueUrlInput{QueueName: &q.name})
+		return value(value(out).QueueUrl), q.queueError("sqs:GetQueueUrl", err)
 	})
 }
 
-func (c *Cloud) queueError(action string, err error) error {
+func (q *Queue) queueError(action string, err error) error {
 	if !hasCode(err, "AWS.SimpleQueueService.NonExistentQueue", "QueueDoesNotExist") {
 		return called(action, err)
 	}
-	c.queueURL.Delete("")
-	return failure(Configuration, "QueueNotFound", "queue %q does not exist in %s, or the controller's role may not see it; create it or change INTERRUPTION_QUEUE", c.options.InterruptionQueue, c.Region())
+	q.url.Delete("")
+	return failure(Configuration, "QueueNotFound", "queue %q does not exist in %s, or the controller's role may not see it; create it or change INTERRUPTION_QUEUE", q.name, q.region)
 }

@@ -26,5 +26,5 @@ func TestAHungQueueCallEndsWellWithinASpotWarning(t *testing.T) {
 	})
 	cloud := must(ec2.New(a.ctx, config, a.options))
 	watching = true
-	check(cloud.DeleteMessage(context.Background(), must(cloud.ReceiveMessages(context.Background()))[0]))
+	check(cloud.Queue.DeleteMessage(context.Background(), must(cloud.Queue.ReceiveMessages(context.Background()))[0]))
 }

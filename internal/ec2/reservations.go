@@ -19,9 +19,19 @@ import (
 // before it ends.
 const blockNotice = 40 * time.Minute
 
-// ResolveReservations returns the active capacity reservations that a class selects, sorted by id.
-func (c *Cloud) ResolveReservations(ctx context.Context, class *awsv1.EC2NodeClass) ([]awsv1.CapacityReservation, error) {
-	if !c.options.ReservedCapacity {
+// Reservations resolves a class's capacityReservationSelectorTerms, and counts each reservation's free slots between readings.
+type Reservations struct {
+	environment
+	api     ec2.DescribeCapacityReservationsAPIClient
+	enabled bool
+
+	mu    sync.Mutex
+	slots map[string]int
+}
+
+// Resolve returns the active capacity reservations that a class selects, sorted by id.
+func (r *Reservations) Resolve(ctx context.Context, class *awsv1.EC2NodeClass) ([]awsv1.CapacityReservation, error) {
+	if !r.enabled {
 		return nil, nil
 	}
 	byID, free := map[string]awsv1.CapacityReservation{}, map[string]int{}
@@ -34,7 +44,7 @@ func (c *Cloud) ResolveReservations(ctx context.Context, class *awsv1.EC2NodeCla
 		} else {
 			input.MaxResults = new(int32(1000))
 		}
-		err := discover.Pages(ctx, ec2.NewDescribeCapacityReservationsPaginator(c.ec2, input), func(page *ec2.DescribeCapacityReservationsOutput) {
+		err := discover.Pages(ctx, ec2.NewDescribeCapacityReservationsPaginator(r.api, input), func(page *ec2.DescribeCapacityReservationsOutput) {
 			for _, found := range page.CapacityReservations {
 				reservation := awsv1.CapacityReservation{
 					ID:                    value(found.CapacityReservationId),
@@ -48,7 +58,7 @@ func (c *Cloud) ResolveReservations(ctx context.Context, class *awsv1.EC2NodeCla
 				}
 				if found.EndDate != nil {
 					reservation.EndTime = new(metav1.NewTime(found.EndDate.Truncate(time.Second)))
-					if reservation.ReservationType == awsv1.ReservationTypeCapacityBlock && found.EndDate.Sub(c.clock.Now()) <= blockNotice {
+					if reservation.ReservationType == awsv1.ReservationTypeCapacityBlock && found.EndDate.Sub(r.clock.Now()) <= blockNotice {
 						reservation.State = awsv1.ReservationStateExpiring
 					}
 				}
@@ -59,18 +69,18 @@ func (c *Cloud) ResolveReservations(ctx context.Context, class *awsv1.EC2NodeCla
 			return nil, called("ec2:DescribeCapacityReservations", err)
 		}
 	}
-	c.reservations.change(func(slots map[string]int) { maps.Copy(slots, free) })
+	r.change(func(slots map[string]int) { maps.Copy(slots, free) })
 	return slices.SortedFunc(maps.Values(byID), func(a, b awsv1.CapacityReservation) int { return cmp.Compare(a.ID, b.ID) }), nil
 }
 
 // ReservationFull keeps launches away from a reservation until it is next read.
-func (c *Cloud) ReservationFull(id string) {
-	c.reservations.change(func(slots map[string]int) { slots[id] = 0 })
+func (r *Reservations) ReservationFull(id string) {
+	r.change(func(slots map[string]int) { slots[id] = 0 })
 }
 
 // freeSlots returns the free slots of a class's reservations, and nil when it has none in use.
-func (c *Cloud) freeSlots(ctx context.Context, class *awsv1.EC2NodeClass) map[string]int {
-	if !c.options.ReservedCapacity || len(class.Status.CapacityReservations) == 0 {
+func (r *Reservations) freeSlots(ctx context.Context, class *awsv1.EC2NodeClass) map[string]int {
+	if !r.enabled || len(class.Status.CapacityReservations) == 0 {
 		return nil
 	}
 	free, unseen := map[string]int{}, false
@@ -81,29 +91,26 @@ func (c *Cloud) freeSlots(ctx context.Context, class *awsv1.EC2NodeClass) map[st
 			free[reservation.ID], slots[reservation.ID], unseen = count, count, unseen || !seen
 		}
 	}
-	if c.reservations.change(read); unseen {
+	r.change(read)
+	if unseen {
 		// After a restart, taking reservations as full would buy machines that are already paid for.
 		ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 		defer cancel()
-		if _, err := c.ResolveReservations(ctx, class); err != nil {
-			c.log.Error(err, "taking reservations as full until they can be read", "class", class.Name)
+		if _, err := r.Resolve(ctx, class); err != nil {
+			r.log.Error(err, "taking reservations as full until they can be read", "class", class.Name)
 		}
-		c.reservations.change(read)
+		r.change(read)
 	}
 	return free
 }
 
-// reservationBook counts the free slots of each reservation between readings.
-type reservationBook struct {
-	mu    sync.Mutex
-	slots map[string]int
+// take counts a launch into a reservation.
+func (r *Reservations) take(id string) {
+	r.change(func(slots map[string]int) { slots[id] = max(0, slots[id]-1) })
 }
 
-func (b *reservationBook) change(edit func(slots map[string]int)) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.slots == nil {
-		b.slots = map[string]int{}
-	}
-	edit(b.slots)
+func (r *Reservations) change(edit func(slots map[string]int)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	edit(r.slots)
 }

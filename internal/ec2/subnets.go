@@ -14,8 +14,19 @@ import (
 	"joiner.dev/joiner/internal/instancetype"
 )
 
-// ResolveSubnets returns the subnets that a class selects, those with the most free addresses first.
-func (c *Cloud) ResolveSubnets(ctx context.Context, class *awsv1.EC2NodeClass) ([]awsv1.Subnet, error) {
+// Subnets resolves a class's subnetSelectorTerms, and estimates each subnet's free addresses between readings.
+type Subnets struct {
+	environment
+	api        ec2.DescribeSubnetsAPIClient
+	zonalShift *ZonalShift
+
+	mu sync.Mutex
+	// free and held count addresses by subnet id. Those that are held belong to launches under way.
+	free, held map[string]int
+}
+
+// Resolve returns the subnets that a class selects, those with the most free addresses first.
+func (s *Subnets) Resolve(ctx context.Context, class *awsv1.EC2NodeClass) ([]awsv1.Subnet, error) {
 	var subnets []awsv1.Subnet
 	free := map[string]int{}
 	for _, term := range class.Spec.SubnetSelectorTerms {
@@ -23,7 +34,7 @@ func (c *Cloud) ResolveSubnets(ctx context.Context, class *awsv1.EC2NodeClass) (
 		if len(input.Filters) == 0 {
 			continue
 		}
-		err := discover.Pages(ctx, ec2.NewDescribeSubnetsPaginator(c.ec2, input), func(page *ec2.DescribeSubnetsOutput) {
+		err := discover.Pages(ctx, ec2.NewDescribeSubnetsPaginator(s.api, input), func(page *ec2.DescribeSubnetsOutput) {
 			for _, subnet := range page.Subnets {
 				id := value(subnet.SubnetId)
 				if _, seen := free[id]; !seen {
@@ -37,56 +48,40 @@ func (c *Cloud) ResolveSubnets(ctx context.Context, class *awsv1.EC2NodeClass) (
 		}
 	}
 	if len(subnets) == 0 {
-		return nil, failure(NotFound, "SubnetsNotFound", "no subnet in %s matches subnetSelectorTerms %s; tag the subnets or change the terms", c.Region(), encode(class.Spec.SubnetSelectorTerms))
+		return nil, failure(NotFound, "SubnetsNotFound", "no subnet in %s matches subnetSelectorTerms %s; tag the subnets or change the terms", s.region, encode(class.Spec.SubnetSelectorTerms))
 	}
 	slices.SortFunc(subnets, func(a, b awsv1.Subnet) int {
 		return cmp.Or(cmp.Compare(free[b.ID], free[a.ID]), cmp.Compare(a.ID, b.ID))
 	})
-	c.subnets.update(free)
-	c.shifts.learn(instancetype.SubnetZones(subnets)...)
+	s.mu.Lock()
+	maps.Copy(s.free, free)
+	s.mu.Unlock()
+	s.zonalShift.learn(instancetype.SubnetZones(subnets)...)
 	return subnets, nil
 }
 
-// subnetBook estimates the free addresses of each subnet between readings.
-type subnetBook struct {
-	mu         sync.Mutex
-	free, held map[string]int
-}
-
-func (b *subnetBook) update(free map[string]int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.free == nil {
-		b.free = map[string]int{}
-	}
-	maps.Copy(b.free, free)
-}
-
-// hold picks the roomiest subnet of each zone, and counts addresses against all of them until release
+// hold picks the subnet with the most free addresses in each zone, and counts addresses against all of them until release
 // says which one was used.
-func (b *subnetBook) hold(subnets []awsv1.Subnet, addresses int) (byZone map[string]string, release func(used string)) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (s *Subnets) hold(subnets []awsv1.Subnet, addresses int) (byZone map[string]string, release func(used string)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	byZone = map[string]string{}
 	for _, subnet := range subnets {
-		if best, found := byZone[subnet.Zone]; !found || b.free[subnet.ID]-b.held[subnet.ID] > b.free[best]-b.held[best] {
+		if best, found := byZone[subnet.Zone]; !found || s.free[subnet.ID]-s.held[subnet.ID] > s.free[best]-s.held[best] {
 			byZone[subnet.Zone] = subnet.ID
 		}
 	}
-	if b.held == nil {
-		b.held = map[string]int{}
-	}
 	for _, id := range byZone {
-		b.held[id] += addresses
+		s.held[id] += addresses
 	}
 	return byZone, func(used string) {
-		b.mu.Lock()
-		defer b.mu.Unlock()
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		for _, id := range byZone {
-			b.held[id] -= addresses
+			s.held[id] -= addresses
 		}
-		if _, known := b.free[used]; known {
-			b.free[used] -= addresses
+		if _, known := s.free[used]; known {
+			s.free[used] -= addresses
 		}
 	}
 }

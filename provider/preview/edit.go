@@ -78,12 +78,12 @@ func (c Cluster) resolved(ctx context.Context, edit Edit) (*awsv1.EC2NodeClass, 
 	}
 	spec, status := &class.Spec, &class.Status
 	err = errors.Join(
-		reselect(ctx, class, old.AMISelectorTerms, spec.AMISelectorTerms, &status.AMIs, c.AWS.ResolveImages),
-		reselect(ctx, class, old.SubnetSelectorTerms, spec.SubnetSelectorTerms, &status.Subnets, c.AWS.ResolveSubnets),
-		reselect(ctx, class, old.SecurityGroupSelectorTerms, spec.SecurityGroupSelectorTerms, &status.SecurityGroups, c.AWS.ResolveSecurityGroups),
+		reselect(ctx, class, old.AMISelectorTerms, spec.AMISelectorTerms, &status.AMIs, c.AWS.Images.Resolve),
+		reselect(ctx, class, old.SubnetSelectorTerms, spec.SubnetSelectorTerms, &status.Subnets, c.AWS.Subnets.Resolve),
+		reselect(ctx, class, old.SecurityGroupSelectorTerms, spec.SecurityGroupSelectorTerms, &status.SecurityGroups, c.AWS.SecurityGroups.Resolve),
 	)
 	if err == nil && c.Settings.Gates.ReservedCapacity {
-		err = reselect(ctx, class, old.CapacityReservationSelectorTerms, spec.CapacityReservationSelectorTerms, &status.CapacityReservations, c.AWS.ResolveReservations)
+		err = reselect(ctx, class, old.CapacityReservationSelectorTerms, spec.CapacityReservationSelectorTerms, &status.CapacityReservations, c.AWS.Reservations.Resolve)
 	}
 	// An apply fails unless the class becomes ready, so what follows it is judged as if it had.
 	for _, dependency := range class.ReadyDependsOn() {

@@ -74,19 +74,19 @@ func (c *cluster) startController(config awssdk.Config, options ec2.Options, cla
 	selector := "[{tags: {karpenter.sh/discovery: " + c.name + "}}]"
 	check(c.t, yaml.UnmarshalStrict([]byte("{role: "+c.nodeRole.Name+", tags: {cost-center: web}, subnetSelectorTerms: "+selector+
 		", securityGroupSelectorTerms: "+selector+", "+classFields+"}"), &c.class.Spec))
-	check(c.t, c.cloud.ResolvePlacementGroup(ctx, c.class))
+	check(c.t, c.cloud.PlacementGroups.Resolve(ctx, c.class))
 	status := &c.class.Status
-	status.AMIs, err = c.cloud.ResolveImages(ctx, c.class)
+	status.AMIs, err = c.cloud.Images.Resolve(ctx, c.class)
 	check(c.t, err)
-	status.Subnets, err = c.cloud.ResolveSubnets(ctx, c.class)
+	status.Subnets, err = c.cloud.Subnets.Resolve(ctx, c.class)
 	check(c.t, err)
-	status.SecurityGroups, err = c.cloud.ResolveSecurityGroups(ctx, c.class)
+	status.SecurityGroups, err = c.cloud.SecurityGroups.Resolve(ctx, c.class)
 	check(c.t, err)
-	status.CapacityReservations, err = c.cloud.ResolveReservations(ctx, c.class)
+	status.CapacityReservations, err = c.cloud.Reservations.Resolve(ctx, c.class)
 	check(c.t, err)
-	status.InstanceProfile, err = c.cloud.ResolveInstanceProfile(ctx, c.class)
+	status.InstanceProfile, err = c.cloud.InstanceProfiles.Resolve(ctx, c.class)
 	check(c.t, err)
-	check(c.t, c.cloud.Validate(ctx, c.class))
+	check(c.t, c.cloud.Validator.Validate(ctx, c.class))
 }
 
 // launch starts an m5.large, and tags it as the controller does once its node has registered.
@@ -98,14 +98,14 @@ func (c *cluster) launch(capacityType string) (*v1.NodeClaim, *ec2.Instance) {
 		{Key: corev1.LabelInstanceTypeStable, Operator: corev1.NodeSelectorOpIn, Values: []string{"m5.large"}},
 		{Key: v1.LabelCapacityType, Operator: corev1.NodeSelectorOpIn, Values: []string{capacityType}},
 	}
-	instanceTypes, err := c.cloud.InstanceTypes(c.t.Context(), c.class)
+	instanceTypes, err := c.cloud.Offerings.InstanceTypes(c.t.Context(), c.class)
 	check(c.t, err)
-	launched, err := c.cloud.Launch(c.t.Context(), ec2.LaunchRequest{
+	launched, err := c.cloud.Launcher.Launch(c.t.Context(), ec2.LaunchRequest{
 		Claim: claim, Class: c.class, InstanceTypes: instanceTypes, Record: func(context.Context, string) error { return nil },
 	})
 	check(c.t, err)
 	claim.Status.ProviderID, claim.Status.NodeName = launched.Instance.ProviderID(), "node"
-	claim.Annotations, err = c.cloud.SyncTags(c.t.Context(), claim, c.class)
+	claim.Annotations, err = c.cloud.Tagger.Sync(c.t.Context(), claim, c.class)
 	check(c.t, err)
 	return claim, launched.Instance
 }

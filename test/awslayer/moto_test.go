@@ -119,7 +119,7 @@ func launchAndTerminate(t *testing.T, clients *infra.Clients, c *cluster) {
 	ctx := t.Context()
 	for _, capacityType := range []string{"on-demand", "spot"} {
 		claim, launched := c.launch(capacityType)
-		live, err := c.cloud.Get(ctx, launched.ID)
+		live, err := c.cloud.Instances.Get(ctx, launched.ID)
 		check(t, err)
 		if live.Type != "m5.large" || launched.CapacityType != capacityType || live.Tags["karpenter.sh/nodeclaim"] != claim.Name || live.Tags["cost-center"] != "web" {
 			t.Errorf("launched %+v for a claim of %s m5.large, and read back %+v", launched, capacityType, live)
@@ -132,14 +132,14 @@ func launchAndTerminate(t *testing.T, clients *infra.Clients, c *cluster) {
 			t.Errorf("the user data has no NodeConfig:\n%s", userData)
 		}
 	}
-	instances, err := c.cloud.List(ctx)
+	instances, err := c.cloud.Instances.List(ctx)
 	check(t, err)
 	if len(instances) != 2 {
 		t.Fatalf("listed %d instances, want 2", len(instances))
 	}
-	check(t, errorOf(c.cloud.StatusChecks(ctx)))
-	check(t, c.cloud.Terminate(ctx, instances[0].ID))
-	if err := c.cloud.Terminate(ctx, instances[0].ID); !ec2.IsNotFound(err) {
+	check(t, errorOf(c.cloud.InstanceStatus.StatusChecks(ctx)))
+	check(t, c.cloud.Instances.Terminate(ctx, instances[0].ID))
+	if err := c.cloud.Instances.Terminate(ctx, instances[0].ID); !ec2.IsNotFound(err) {
 		t.Errorf("terminating again: got %v, want not found", err)
 	}
 }
@@ -151,12 +151,12 @@ func receiveOnlyInterruptions(t *testing.T, clients *infra.Clients, c *cluster) 
 			Source: new("aws.ec2"), DetailType: &detailType, Detail: new(`{"instance-id": "i-0123456789abcdef0", "instance-action": "terminate"}`),
 		}}})))
 	}
-	messages, err := c.cloud.ReceiveMessages(t.Context())
+	messages, err := c.cloud.Queue.ReceiveMessages(t.Context())
 	check(t, err)
 	if len(messages) != 1 || !strings.Contains(messages[0].Body, warning) {
 		t.Fatalf("got %+v, want only the spot warning", messages)
 	}
-	check(t, c.cloud.DeleteMessage(t.Context(), messages[0]))
+	check(t, c.cloud.Queue.DeleteMessage(t.Context(), messages[0]))
 }
 
 func destroyEverything(t *testing.T, clients *infra.Clients, c *cluster) {

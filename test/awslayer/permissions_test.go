@@ -180,19 +180,19 @@ func TestControllerUsesEveryActionItIsGranted(t *testing.T) {
 		latestImage+", placementGroupSelector: {name: apart}, capacityReservationSelectorTerms: [{tags: {team: web}}]")
 	claim, instance := c.launch("spot")
 	c.class.Spec.Tags = nil
-	check(t, errorOf(c.cloud.SyncTags(ctx, claim, c.class)))
-	check(t, errorOf(c.cloud.StatusChecks(ctx)))
+	check(t, errorOf(c.cloud.Tagger.Sync(ctx, claim, c.class)))
+	check(t, errorOf(c.cloud.InstanceStatus.StatusChecks(ctx)))
 
 	check(t, sim.SendMessage(c.queue.Name, "{}"))
-	messages, err := c.cloud.ReceiveMessages(ctx)
+	messages, err := c.cloud.Queue.ReceiveMessages(ctx)
 	check(t, err)
-	check(t, c.cloud.DeleteMessage(ctx, messages[0]))
+	check(t, c.cloud.Queue.DeleteMessage(ctx, messages[0]))
 
 	check(t, errorOf(sim.AddInterface(instance.ID)))
-	check(t, c.cloud.Terminate(ctx, instance.ID))
-	check(t, c.cloud.SweepInterfaces(ctx))
-	check(t, c.cloud.DeleteLaunchTemplates(ctx, c.class))
-	check(t, c.cloud.DeleteInstanceProfiles(ctx, c.class, nil))
+	check(t, c.cloud.Instances.Terminate(ctx, instance.ID))
+	check(t, c.cloud.NetworkInterfaces.GarbageCollect(ctx))
+	check(t, c.cloud.LaunchTemplates.Delete(ctx, c.class))
+	check(t, c.cloud.InstanceProfiles.Delete(ctx, c.class, nil))
 
 	used := map[string]bool{}
 	for _, call := range sim.Calls() {

@@ -44,9 +44,15 @@ func Filter(name string, values ...string) ec2types.Filter {
 	return ec2types.Filter{Name: &name, Values: values}
 }
 
+// TypesAPI is what Types needs of EC2.
+type TypesAPI interface {
+	ec2.DescribeInstanceTypesAPIClient
+	ec2.DescribeInstanceTypeOfferingsAPIClient
+}
+
 // Types returns the region's instance types and the zones of each, without prices or zone ids.
-func Types(ctx context.Context, client *ec2.Client) (*instancetype.Catalog, error) {
-	found := &instancetype.Catalog{Region: client.Options().Region}
+func Types(ctx context.Context, client TypesAPI, region string) (*instancetype.Catalog, error) {
+	found := &instancetype.Catalog{Region: region}
 	err := Pages(ctx, ec2.NewDescribeInstanceTypesPaginator(client, &ec2.DescribeInstanceTypesInput{
 		MaxResults: new(int32(100)),
 		Filters: []ec2types.Filter{
@@ -100,18 +106,22 @@ func PricingRegion(region string) string {
 	return "us-east-1"
 }
 
+// NewPricingClient returns a client of the Price List endpoint that serves the configuration's region.
+func NewPricingClient(config aws.Config) *pricing.Client {
+	return pricing.NewFromConfig(config, func(o *pricing.Options) { o.Region = PricingRegion(config.Region) })
+}
+
 // OnDemandPrices returns the hourly Linux list price of each type: in yuan in China, else in dollars.
-func OnDemandPrices(ctx context.Context, config aws.Config) (map[string]float64, error) {
-	client := pricing.NewFromConfig(config, func(o *pricing.Options) { o.Region = PricingRegion(config.Region) })
+func OnDemandPrices(ctx context.Context, client pricing.GetProductsAPIClient, region string) (map[string]float64, error) {
 	currency := "USD"
-	if strings.HasPrefix(config.Region, "cn-") {
+	if strings.HasPrefix(region, "cn-") {
 		currency = "CNY"
 	}
 	prices := map[string]float64{}
 	for _, kind := range [][2]string{{"Compute Instance", "Shared"}, {"Compute Instance (bare metal)", "Dedicated"}} {
 		input := &pricing.GetProductsInput{ServiceCode: new("AmazonEC2"), MaxResults: new(int32(100))}
 		for _, term := range [][2]string{
-			{"regionCode", config.Region}, {"productFamily", kind[0]}, {"tenancy", kind[1]}, {"operatingSystem", "Linux"},
+			{"regionCode", region}, {"productFamily", kind[0]}, {"tenancy", kind[1]}, {"operatingSystem", "Linux"},
 			{"preInstalledSw", "NA"}, {"capacitystatus", "Used"}, {"marketoption", "OnDemand"},
 		} {
 			input.Filters = append(input.Filters, pricingtypes.Filter{Type: pricingtypes.FilterTypeTermMatch, Field: &term[0], Value: &term[1]})
@@ -128,7 +138,7 @@ func OnDemandPrices(ctx context.Context, config aws.Config) (map[string]float64,
 		}
 	}
 	if len(prices) == 0 {
-		return nil, fmt.Errorf("the price list has no instance types for %s", config.Region)
+		return nil, fmt.Errorf("the price list has no instance types for %s", region)
 	}
 	return prices, nil
 }
@@ -156,7 +166,7 @@ func readProduct(document, currency string) (name string, price float64) {
 }
 
 // SpotPrices returns the Linux spot price of each type in each zone at a time.
-func SpotPrices(ctx context.Context, client *ec2.Client, now time.Time) (map[string]map[string]float64, error) {
+func SpotPrices(ctx context.Context, client ec2.DescribeSpotPriceHistoryAPIClient, now time.Time) (map[string]map[string]float64, error) {
 	prices := map[string]map[string]float64{}
 	newest := map[[2]string]time.Time{}
 	err := Pages(ctx, ec2.NewDescribeSpotPriceHistoryPaginator(client, &ec2.DescribeSpotPriceHistoryInput{

@@ -47,11 +47,11 @@ func main() {
 // refresh leaves the file alone unless every call succeeds.
 func refresh(ctx context.Context, sdk aws.Config, now time.Time, path string, notes io.Writer) error {
 	client := ec2.NewFromConfig(sdk)
-	table, err := discover.Types(ctx, client)
+	table, err := discover.Types(ctx, client, sdk.Region)
 	if err != nil {
 		return err
 	}
-	prices, err := discover.OnDemandPrices(ctx, sdk)
+	prices, err := discover.OnDemandPrices(ctx, discover.NewPricingClient(sdk), sdk.Region)
 	if err != nil {
 		return err
 	}
