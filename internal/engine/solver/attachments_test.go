@@ -18,8 +18,8 @@ func TestAClaimNamesTheDriversWhoseLimitsItsPodsCountOn(t *testing.T) {
 		"no limit":   {nil, true, ""},
 	} {
 		s := snapshot(defaultPool(), one())
-		for _, kind := range s.Pools[0].InstanceTypes {
-			kind.VolumeLimits = test.limits
+		for _, instanceType := range s.Pools[0].InstanceTypes {
+			instanceType.VolumeLimits = test.limits
 		}
 		if test.mounted {
 			s.Pending = one(mounting(s.Storage, "", ""))

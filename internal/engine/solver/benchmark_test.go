@@ -37,11 +37,11 @@ func services(random *rand.Rand, pods int) []*corev1.Pod {
 }
 
 func catalogPool(tb testing.TB) model.Pool {
-	kinds, err := instancetype.Offline(nil, instancetype.OfflineOptions{})
+	instanceTypes, err := instancetype.Offline(nil, instancetype.OfflineOptions{})
 	if err != nil {
 		tb.Fatal(err)
 	}
-	return newPool("default", kinds, need(archKey, "In", "amd64"), need(v1.LabelCapacityType, "In", "on-demand"),
+	return newPool("default", instanceTypes, need(archKey, "In", "amd64"), need(v1.LabelCapacityType, "In", "on-demand"),
 		need(v1.LabelInstanceCategory, "In", "c", "m", "r"), need(v1.LabelInstanceGeneration, "Gt", "2"))
 }
 

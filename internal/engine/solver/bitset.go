@@ -21,7 +21,7 @@ func (b bitset) and(other bitset) bitset {
 	return both
 }
 
-// keep is and in place.
+// keep removes the members that the other set lacks.
 func (b bitset) keep(other bitset) {
 	for i := range b {
 		b[i] &= other[i]

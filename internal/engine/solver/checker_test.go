@@ -49,10 +49,10 @@ func newWorld(s *model.Snapshot) *world {
 			continue
 		}
 		for _, custom := range customLabels(pool.NodePool) {
-			for _, kind := range pool.InstanceTypes {
-				for i := range kind.Offerings {
-					n := launched("possible", pool, &model.NewNode{Labels: custom}, model.Option{InstanceType: kind, Offering: &kind.Offerings[i]})
-					if kind.Offerings[i].Available && meets(n.Node, pool.NodePool.Spec.Template.Spec.Requirements) {
+			for _, instanceType := range pool.InstanceTypes {
+				for i := range instanceType.Offerings {
+					n := launched("possible", pool, &model.NewNode{Labels: custom}, model.Option{InstanceType: instanceType, Offering: &instanceType.Offerings[i]})
+					if instanceType.Offerings[i].Available && meets(n.Node, pool.NodePool.Spec.Template.Spec.Requirements) {
 						h := w.newHost(n, nil)
 						h.pool, w.possible = pool.NodePool, append(w.possible, h)
 					}
@@ -280,7 +280,7 @@ func together(key string, a, b *host) bool {
 }
 
 func (w *world) affinityFault(pod *corev1.Pod, h *host) string {
-	repels := func(owner, other *corev1.Pod, there *host) bool {
+	keepsAway := func(owner, other *corev1.Pod, there *host) bool {
 		return owner.Spec.Affinity != nil && slices.ContainsFunc(owner.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution,
 			func(t corev1.PodAffinityTerm) bool {
 				return together(t.TopologyKey, h, there) && matches(owner, t.LabelSelector, other)
@@ -288,7 +288,7 @@ func (w *world) affinityFault(pod *corev1.Pod, h *host) string {
 	}
 	for _, there := range w.hosts {
 		for _, other := range there.pods {
-			if repels(pod, other, there) || repels(other, pod, there) {
+			if keepsAway(pod, other, there) || keepsAway(other, pod, there) {
 				return "anti-affinity with " + other.Name
 			}
 		}

@@ -15,12 +15,12 @@ import (
 func LaunchOptions(claim *v1.NodeClaim, types []*model.InstanceType) []model.Option {
 	allowed := newClaimFilter(claim)
 	var options []model.Option
-	for _, kind := range types {
-		if !allowed.admitsType(kind) {
+	for _, instanceType := range types {
+		if !allowed.admitsType(instanceType) {
 			continue
 		}
-		for i := range kind.Offerings {
-			if option := (model.Option{kind, &kind.Offerings[i]}); allowed.admits(option) {
+		for i := range instanceType.Offerings {
+			if option := (model.Option{instanceType, &instanceType.Offerings[i]}); allowed.admits(option) {
 				options = append(options, option)
 			}
 		}
@@ -42,8 +42,8 @@ func newClaimFilter(claim *v1.NodeClaim) claimFilter {
 	return claimFilter{claim, requirements.get(corev1.LabelInstanceTypeStable), conditions}
 }
 
-func (f claimFilter) admitsType(kind *model.InstanceType) bool {
-	return f.names.has(kind.Name) && holdsRequests(f.claim, kind)
+func (f claimFilter) admitsType(instanceType *model.InstanceType) bool {
+	return f.names.has(instanceType.Name) && holdsRequests(f.claim, instanceType)
 }
 
 // admits takes an option of a type that is admitted.
@@ -58,11 +58,11 @@ func chosenAtLaunch(key string) bool {
 	return key == v1.LabelNodePool || key == v1.LabelInstanceTenancy || key == v1.LabelPlacementGroupPartition || key == v1.LabelPlacementGroupID
 }
 
-func holdsRequests(claim *v1.NodeClaim, kind *model.InstanceType) bool {
+func holdsRequests(claim *v1.NodeClaim, instanceType *model.InstanceType) bool {
 	overlaid := claim.Annotations[v1.AnnotationCapacityOverlayApplied] == "true"
 	for name, requested := range claim.Spec.Resources.Requests {
 		// The caller's types may be without the overlay; the claim lists only types that it covers.
-		if allocatable, has := kind.Allocatable[name]; (has || !overlaid) && requested.Cmp(allocatable) > 0 {
+		if allocatable, has := instanceType.Allocatable[name]; (has || !overlaid) && requested.Cmp(allocatable) > 0 {
 			return false
 		}
 	}
@@ -81,17 +81,17 @@ func StaticNode(s *model.Snapshot, source *model.Pool, settings model.Settings) 
 	}
 	// A pod that asks for nothing but its slot stands in for the node.
 	view.Pending = []*corev1.Pod{{Spec: corev1.PodSpec{Tolerations: tolerateEverything}}}
-	m := newProblem(view, settings, nil)
-	if p := m.pools[0]; p.unusable == staticPool {
+	pr := newProblem(view, settings, nil)
+	if p := pr.pools[0]; p.unusable == staticPool {
 		p.unusable = ""
 	}
-	standIn := m.cohorts[0]
-	m.want(standIn.loosest(), 1)
-	search := &search{problem: m, style: styles[0], seat: func([]*class) {}, pools: m.usablePools()}
-	if left := search.solve([]*class{standIn.loosest()}); len(left) > 0 {
-		return nil, new(m.diagnose(standIn))
+	standIn := pr.podGroups[0]
+	pr.addPending(standIn.loosest(), 1)
+	pl := &placer{problem: pr, heuristic: heuristics[0], useExisting: func([]*podSet) {}, pools: pr.usablePools()}
+	if left := pl.placeAll([]*podSet{standIn.loosest()}); len(left) > 0 {
+		return nil, new(pr.diagnose(standIn))
 	}
-	planned, _ := m.describe(m.openedSince(0)[0], leeway{})
+	planned, _ := pr.describe(pr.openedSince(0)[0], flexibility{})
 	return planned, nil
 }
 

@@ -32,12 +32,12 @@ func Consolidate(s *model.Snapshot, settings model.Settings, request model.Conso
 	}
 	c := newConsolidator(s, settings, request)
 	start := c.mark()
-	groups := c.endState()
+	subsets := c.endState()
 	c.rollback(start)
 
-	for _, group := range groups {
-		for _, n := range group {
-			n.shunned = true
+	for _, subset := range subsets {
+		for _, n := range subset {
+			n.lastResort = true
 		}
 	}
 	c.scheduler = c.newScheduler(c.destinations())
@@ -47,22 +47,23 @@ func Consolidate(s *model.Snapshot, settings model.Settings, request model.Conso
 	for _, p := range c.pools {
 		allowance[p] = c.allowed(p)
 	}
-	for _, group := range groups {
-		if group = slices.DeleteFunc(slices.Clone(group), func(n *candidate) bool { return n.closed }); len(group) == 0 {
+	for _, subset := range subsets {
+		subset = slices.DeleteFunc(slices.Clone(subset), func(n *candidate) bool { return n.closed })
+		if len(subset) == 0 {
 			continue
 		}
-		if reason := mustWait(group, allowance); reason != nil {
-			c.keep(group, reason)
-			deferred = append(deferred, group...)
+		if reason := mustWait(subset, allowance); reason != nil {
+			c.keep(subset, reason)
+			deferred = append(deferred, subset...)
 			continue
 		}
-		outcome, reason := c.tryDirect(group, allowance)
+		tried, reason := c.tryDirect(subset, allowance)
 		if reason != nil {
-			c.keep(group, reason)
+			c.keep(subset, reason)
 			continue
 		}
-		result.Moves = append(result.Moves, c.move(outcome))
-		for _, n := range outcome.group {
+		result.Moves = append(result.Moves, c.move(tried))
+		for _, n := range tried.subset {
 			allowance[n.pool]--
 			delete(c.kept, n.source.Name)
 		}
@@ -84,25 +85,25 @@ func (c *consolidator) allowed(p *pool) int { return c.request.Allowance[p.name(
 
 // tryDirect makes the move, and takes along the nodes of later moves that its pods would land on,
 // as far as budgets allow. Otherwise those pods would be evicted twice.
-func (c *consolidator) tryDirect(group []*candidate, allowance map[*pool]int) (*outcome, *model.Reason) {
+func (c *consolidator) tryDirect(subset []*candidate, allowance map[*pool]int) (*trial, *model.Reason) {
 	start := c.mark()
-	best, reason := c.try(group, true)
+	best, reason := c.try(subset, true)
 	for best != nil {
-		wider := slices.Clone(best.group)
-		for _, s := range c.placedSince(best.from) {
-			if n := c.byNode[s.node]; s.node.shunned && !slices.Contains(wider, n) {
+		wider := slices.Clone(best.subset)
+		for _, ch := range c.placedSince(best.from) {
+			if n := c.byNode[ch.node]; ch.node.lastResort && !slices.Contains(wider, n) {
 				wider = append(wider, n)
 			}
 		}
-		if len(wider) == len(best.group) || len(wider) > maxMoveSize || mustWait(wider, allowance) != nil {
+		if len(wider) == len(best.subset) || len(wider) > maxMoveSize || mustWait(wider, allowance) != nil {
 			break
 		}
-		steps := slices.Clone(c.since(start))
+		changes := slices.Clone(c.since(start))
 		c.rollback(start)
 		next, _ := c.try(wider, true)
 		if next == nil || next.saving < best.saving {
 			c.rollback(start)
-			c.redo(steps)
+			c.redo(changes)
 			break
 		}
 		best = next
@@ -116,8 +117,8 @@ const maxMoveSize = 16
 func newConsolidator(s *model.Snapshot, settings model.Settings, request model.ConsolidationRequest) *consolidator {
 	mayGo := nameSet(request.Candidates)
 	c := &consolidator{request: request, byNode: map[*node]*candidate{}, kept: map[string]model.Reason{}, totals: map[*pool]*poolTotal{}}
-	c.mover = mover{problem: newProblem(s, settings, mayGo), judge: c.worthIt, required: c.requiredSaving, spotToSpot: request.SpotToSpot}
-	c.seatPending()
+	c.mover = mover{problem: newProblem(s, settings, mayGo), checkSaving: c.checkWorthwhile, required: c.requiredSaving, spotToSpot: request.SpotToSpot}
+	c.reserveForPending()
 	for _, name := range request.Candidates {
 		c.kept[name] = model.Reason{model.ReasonUnpriced, "it is already being removed, or belongs to no NodePool"}
 	}
@@ -170,78 +171,79 @@ func (c *consolidator) destinations() []*node {
 	}
 	nodes := slices.DeleteFunc(slices.Clone(c.existing), func(n *node) bool { return !n.source.Initialized() || n.source.Unsettled })
 	slices.SortStableFunc(nodes, func(a, b *node) int {
-		return cmp.Or(falseFirst(a.shunned, b.shunned), cmp.Compare(rank[a], rank[b]))
+		return cmp.Or(falseFirst(a.lastResort, b.lastResort), cmp.Compare(rank[a], rank[b]))
 	})
 	return nodes
 }
 
-// endState applies every worthwhile move to the model, and returns the nodes of each in order.
-func (c *consolidator) endState() (groups [][]*candidate) {
+// endState applies every worthwhile move to the problem, and returns the nodes of each in order.
+func (c *consolidator) endState() (subsets [][]*candidate) {
 	var staying []*candidate
 	for _, n := range c.candidates {
-		if outcome, _ := c.try([]*candidate{n}, false); outcome != nil {
-			groups = append(groups, outcome.group)
+		if tried, _ := c.try([]*candidate{n}, false); tried != nil {
+			subsets = append(subsets, tried.subset)
 		} else {
 			staying = append(staying, n)
 		}
 	}
 
 	type proposal struct {
-		group []*candidate
-		gain  float64
+		subset []*candidate
+		gain   float64
 	}
 	var proposals []proposal
-	propose := func(group []*candidate) {
+	propose := func(subset []*candidate) {
 		start := c.mark()
-		if outcome, reason := c.try(group, true); outcome != nil {
-			proposals = append(proposals, proposal{group, outcome.saving - c.requiredSaving(group)})
-			if c.rollback(start); len(group) == 1 {
-				group[0].gainAlone = proposals[len(proposals)-1].gain
+		if tried, reason := c.try(subset, true); tried != nil {
+			proposals = append(proposals, proposal{subset, tried.saving - c.requiredSaving(subset)})
+			c.rollback(start)
+			if len(subset) == 1 {
+				subset[0].gainAlone = proposals[len(proposals)-1].gain
 			}
-		} else if len(group) == 1 {
-			c.keep(group, reason)
+		} else if len(subset) == 1 {
+			c.keep(subset, reason)
 		}
 	}
 	for _, n := range staying {
 		c.keep([]*candidate{n}, &model.Reason{model.ReasonNothingCheaper, "a better move needs the same room"})
 		propose([]*candidate{n})
 	}
-	for group := range c.groupings(staying, func(group []*candidate) bool { return overAllowance(group, c.allowed) == nil }) {
-		propose(group)
+	for subset := range c.subsets(staying, func(subset []*candidate) bool { return overAllowance(subset, c.allowed) == nil }) {
+		propose(subset)
 	}
 	slices.SortStableFunc(proposals, func(a, b proposal) int { return cmp.Compare(b.gain, a.gain) })
 	for _, p := range proposals {
-		if slices.ContainsFunc(p.group, func(n *candidate) bool { return n.closed }) {
+		if slices.ContainsFunc(p.subset, func(n *candidate) bool { return n.closed }) {
 			continue
 		}
-		if outcome, _ := c.try(p.group, true); outcome != nil {
-			groups = append(groups, p.group)
+		if tried, _ := c.try(p.subset, true); tried != nil {
+			subsets = append(subsets, p.subset)
 		}
 	}
-	return groups
+	return subsets
 }
 
-func (c *consolidator) keep(group []*candidate, reason *model.Reason) {
-	for _, n := range group {
+func (c *consolidator) keep(subset []*candidate, reason *model.Reason) {
+	for _, n := range subset {
 		c.kept[n.source.Name] = *reason
 	}
 }
 
-func mustWait(group []*candidate, allowance map[*pool]int) *model.Reason {
-	if p := overAllowance(group, func(p *pool) int { return allowance[p] }); p != nil {
+func mustWait(subset []*candidate, allowance map[*pool]int) *model.Reason {
+	if p := overAllowance(subset, func(p *pool) int { return allowance[p] }); p != nil {
 		return &model.Reason{model.ReasonBudget, fmt.Sprintf("it will be removed when the disruption budget of NodePool %s allows", p.name())}
 	}
-	if slices.ContainsFunc(group, func(n *candidate) bool { return n.receiving }) {
+	if slices.ContainsFunc(subset, func(n *candidate) bool { return n.receiving }) {
 		return &model.Reason{model.ReasonBudget, "it will be removed after the moves that send pods to it"}
 	}
 	return nil
 }
 
-// overAllowance returns a pool from which the group takes more nodes than allowed, or nil.
-func overAllowance(group []*candidate, allowed func(*pool) int) *pool {
-	for _, n := range group {
+// overAllowance returns a pool from which the subset takes more nodes than allowed, or nil.
+func overAllowance(subset []*candidate, allowed func(*pool) int) *pool {
+	for _, n := range subset {
 		taken := 0
-		for _, other := range group {
+		for _, other := range subset {
 			if other.pool == n.pool {
 				taken++
 			}
@@ -256,20 +258,20 @@ func overAllowance(group []*candidate, allowed func(*pool) int) *pool {
 // balancedScore is the least ratio of a pool's share of savings to its share of disruption.
 const balancedScore = 0.5
 
-// requiredSaving is the least saving that repays the group's evictions under every policy involved.
-func (c *consolidator) requiredSaving(group []*candidate) float64 {
+// requiredSaving is the least saving that repays the subset's evictions under every policy involved.
+func (c *consolidator) requiredSaving(subset []*candidate) float64 {
 	var price, evictionCost float64
-	for _, n := range group {
+	for _, n := range subset {
 		price, evictionCost = price+n.price, evictionCost+n.evictionCost
 	}
 	required := c.request.MinSavingPerEviction * evictionCost
-	for _, n := range group {
+	for _, n := range subset {
 		total := c.totals[n.pool]
 		if total == nil || evictionCost == 0 {
 			continue
 		}
 		var ownPrice, ownCost float64
-		for _, other := range group {
+		for _, other := range subset {
 			if other.pool == n.pool {
 				ownPrice, ownCost = ownPrice+other.price, ownCost+1+other.evictionCost
 			}
@@ -280,13 +282,13 @@ func (c *consolidator) requiredSaving(group []*candidate) float64 {
 	return required
 }
 
-func (c *consolidator) worthIt(group []*candidate, saving float64) *model.Reason {
+func (c *consolidator) checkWorthwhile(subset []*candidate, saving float64) *model.Reason {
 	var price float64
 	evictions := 0
-	for _, n := range group {
+	for _, n := range subset {
 		price, evictions = price+n.price, evictions+n.evictions
 	}
-	switch required := c.requiredSaving(group); {
+	switch required := c.requiredSaving(subset); {
 	case evictions == 0 && saving == price:
 		return nil
 	case saving < minPrice:

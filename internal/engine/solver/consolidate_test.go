@@ -108,8 +108,8 @@ func TestSpotToSpot(t *testing.T) {
 	for i := range 20 {
 		many = append(many, machine(fmt.Sprintf("f%02d", i), 2, 4, 0.08+float64(i)/1000))
 	}
-	build := func(kinds []*model.InstanceType) *model.Snapshot {
-		pool := newPool("default", withSpot(append(kinds, machine("x", 16, 32, 1))))
+	build := func(instanceTypes []*model.InstanceType) *model.Snapshot {
+		pool := newPool("default", withSpot(append(instanceTypes, machine("x", 16, 32, 1))))
 		n := running("node", pool, "x.16", "a", one()...)
 		n.Node.Labels[v1.LabelCapacityType] = v1.CapacityTypeSpot
 		return fleet(pool, n)

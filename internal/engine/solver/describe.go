@@ -15,18 +15,18 @@ import (
 // maxListedTypes keeps a claim small. A launch uses far fewer.
 const maxListedTypes = 600
 
-// leeway says how far a launch may stray from the offer that the plan chose.
-type leeway struct {
+// flexibility says how far a launch may stray from the offer that the plan chose.
+type flexibility struct {
 	// sharers is how many nodes, this one included, still want a share of the pool's limits.
 	sharers int
 	// noSmaller keeps the room that the plan counted on, not only what the pods need.
 	noSmaller bool
 	// The fields below are set for a node that replaces others.
 
-	// keep are further groups whose domains the node must stay in.
-	keep []*group
-	// guests are classes that the scheduler may send to the node, whose rules it must keep too.
-	guests []entry
+	// keep are further counters whose domains the node must stay in.
+	keep []*podCounter
+	// possiblePods are pod sets that the scheduler may send to the node, whose rules it must keep too.
+	possiblePods []podCount
 	// maxPrice, unless zero, also fixes the capacity type.
 	maxPrice float64
 	maxTypes int
@@ -34,59 +34,59 @@ type leeway struct {
 
 // describe widens a planned node to every offer that would serve as well. It reports whether they
 // meet the pool's minValues, which only a price cap can prevent.
-func (m *problem) describe(n *node, within leeway) (described *model.NewNode, valuesMet bool) {
-	cargo, used := append(n.cargo(), within.guests...), n.used()
-	binding := n.binding(cargo, within.keep)
+func (pr *problem) describe(n *node, within flexibility) (described *model.NewNode, valuesMet bool) {
+	assigned, used := append(n.assignedBySet(), within.possiblePods...), n.used()
+	required := n.podRequirements(assigned, within.keep)
 	if n.offer.reserved() {
-		binding = n.pin(binding, v1.LabelCapacityType, v1.LabelCapacityReservationID)
+		required = n.pin(required, v1.LabelCapacityType, v1.LabelCapacityReservationID)
 	} else if within.maxPrice > 0 {
-		binding = n.pin(binding, v1.LabelCapacityType)
+		required = n.pin(required, v1.LabelCapacityType)
 	}
-	offers, binding := n.alternatives(cargo, binding, within.test(n, used))
+	offers, required := n.alternatives(assigned, required, within.accepts(n, used))
 	offers, values := shorten(n.pool, offers, within.maxTypes)
 
 	extra := largestCharge(offers)
 	for dim := range extra {
 		extra[dim] = max(0, extra[dim]-n.charge[dim])
 	}
-	m.charge(n.pool, extra)
+	pr.charge(n.pool, extra)
 
 	described = &model.NewNode{
-		Pool: n.pool.NodePool, Labels: n.customLabels(), Requests: m.requests(used, offers),
-		MinValuesRelaxed: n.shortOfValues && !values.met(),
+		Pool: n.pool.NodePool, Labels: n.customLabels(), Requests: pr.requests(used, offers),
+		MinValuesRelaxed: n.minValuesRelaxed && !values.met(),
 	}
-	for dim, name := range m.dims.names {
-		if driver, isAttach := strings.CutPrefix(string(name), attachPrefix); isAttach && used[dim] > 0 && n.offer.kind.VolumeLimits[driver] > 0 {
+	for dim, name := range pr.dims.names {
+		if driver, isAttach := strings.CutPrefix(string(name), attachPrefix); isAttach && used[dim] > 0 && n.offer.instanceType.VolumeLimits[driver] > 0 {
 			described.VolumeDrivers = append(described.VolumeDrivers, driver)
 		}
 	}
 	var types, capacityTypes []string
 	listed := make([]bool, len(n.pool.InstanceTypes))
 	for _, o := range offers {
-		if !listed[o.kindID] {
-			listed[o.kindID], types = true, append(types, o.kind.Name)
-			described.Options = append(described.Options, model.Option{o.kind, o.Offering})
+		if !listed[o.typeID] {
+			listed[o.typeID], types = true, append(types, o.instanceType.Name)
+			described.Options = append(described.Options, model.Option{o.instanceType, o.Offering})
 		}
 		if !slices.Contains(capacityTypes, o.CapacityType) {
 			capacityTypes = append(capacityTypes, o.CapacityType)
 		}
 	}
-	described.Requirements = claimRequirements(n, binding.with(v1.LabelCapacityType, oneOf(capacityTypes...)), types, values)
-	return described, values.met() || !n.keepsVariety()
+	described.Requirements = claimRequirements(n, required.with(v1.LabelCapacityType, oneOf(capacityTypes...)), types, values)
+	return described, values.met() || !n.mustMeetMinValues()
 }
 
-func (l leeway) test(n *node, used vector) func(*offer) bool {
+func (f flexibility) accepts(n *node, used vector) func(*offer) bool {
 	allowance := slices.Clone(n.charge)
-	for dim, left := range n.pool.headroom {
-		allowance[dim] += max(0, left) / int64(max(1, l.sharers))
+	for dim, left := range n.pool.limitsLeft {
+		allowance[dim] += max(0, left) / int64(max(1, f.sharers))
 	}
 	needed := slices.Clone(used)
-	if l.noSmaller {
+	if f.noSmaller {
 		needed[dimCPU], needed[dimMemory] = n.allocatable[dimCPU], n.allocatable[dimMemory]
 	}
 	maxPrice := math.Inf(1)
-	if l.maxPrice > 0 {
-		maxPrice = l.maxPrice
+	if f.maxPrice > 0 {
+		maxPrice = f.maxPrice
 	}
 	return func(o *offer) bool {
 		return o.Price <= maxPrice && o.room.holds(needed) && affords(allowance, o.charge)
@@ -94,40 +94,40 @@ func (l leeway) test(n *node, used vector) func(*offer) bool {
 }
 
 // alternatives returns, cheapest first, the available offers that could stand in for the node's
-// own, and the binding narrowed to keep out those that could not. A claim cannot allow a type in
-// only some of its zones, so a type is listed only if every offer of it within the binding serves.
-func (n *node) alternatives(cargo []entry, binding Requirements, serves func(*offer) bool) ([]*offer, Requirements) {
+// own, and the requirements narrowed to keep out those that could not. A claim cannot allow a type in
+// only some of its zones, so a type is listed only if every offer of it within them serves.
+func (n *node) alternatives(assigned []podCount, required Requirements, serves func(*offer) bool) ([]*offer, Requirements) {
 	var strict []bitset
 	var last *filter
-	for _, e := range cargo {
-		if f := e.class.onNew; f != last && len(f.ports)+len(f.avoidTypes) > 0 {
+	for _, a := range assigned {
+		if f := a.podSet.onNew; f != last && len(f.ports)+len(f.avoidTypes) > 0 {
 			strict, last = append(strict, f.offersIn(n.variant)), f
 		}
 	}
 	for pinned := false; ; pinned = true {
 		var offers []*offer
 		failed := make([]bool, len(n.pool.InstanceTypes))
-		for id := range n.pool.satisfying(binding).members() {
+		for id := range n.pool.satisfying(required).members() {
 			switch o := n.pool.offers[id]; {
 			case o.reserved() && !n.offer.reserved():
-			case o != n.offer && (!serves(o) || o.crew.visible != n.offer.crew.visible || slices.ContainsFunc(strict, func(b bitset) bool { return !b.has(id) })):
-				failed[o.kindID] = true
+			case o != n.offer && (!serves(o) || o.overhead.visible != n.offer.overhead.visible || slices.ContainsFunc(strict, func(b bitset) bool { return !b.has(id) })):
+				failed[o.typeID] = true
 			case n.pool.available.has(id):
 				offers = append(offers, o)
 			}
 		}
-		if pinned || !failed[n.offer.kindID] {
-			return slices.DeleteFunc(offers, func(o *offer) bool { return failed[o.kindID] && o != n.offer }), binding
+		if pinned || !failed[n.offer.typeID] {
+			return slices.DeleteFunc(offers, func(o *offer) bool { return failed[o.typeID] && o != n.offer }), required
 		}
-		binding = n.pin(binding, corev1.LabelTopologyZone, v1.LabelCapacityType)
+		required = n.pin(required, corev1.LabelTopologyZone, v1.LabelCapacityType)
 	}
 }
 
-func (n *node) pin(binding Requirements, keys ...string) Requirements {
+func (n *node) pin(required Requirements, keys ...string) Requirements {
 	for _, key := range keys {
-		binding = binding.with(key, n.valueOf(key))
+		required = required.with(key, n.valueOf(key))
 	}
-	return binding
+	return required
 }
 
 // shorten keeps the cheapest types, and dearer ones only where minValues needs them.
@@ -138,48 +138,48 @@ func shorten(p *pool, offers []*offer, maxTypes int) ([]*offer, valueCount) {
 	values := newValueCount(p)
 	kept, types := make([]bool, len(p.InstanceTypes)), 0
 	for _, o := range offers {
-		if useful := values.add(o); !kept[o.kindID] && (useful || types < maxTypes) {
-			kept[o.kindID], types = true, types+1
+		if useful := values.add(o); !kept[o.typeID] && (useful || types < maxTypes) {
+			kept[o.typeID], types = true, types+1
 		}
 	}
-	return slices.DeleteFunc(offers, func(o *offer) bool { return !kept[o.kindID] }), values
+	return slices.DeleteFunc(offers, func(o *offer) bool { return !kept[o.typeID] }), values
 }
 
-// binding is what the node's pods ask of its labels, with the domains that topology counted it in.
-func (n *node) binding(cargo []entry, keep []*group) Requirements {
-	var binding Requirements
+// podRequirements is what the node's pods ask of its labels, with the domains that topology counted it in.
+func (n *node) podRequirements(assigned []podCount, keep []*podCounter) Requirements {
+	var required Requirements
 	var filters []*filter
-	for _, e := range cargo {
-		if f := e.class.onNew; !slices.Contains(filters, f) {
-			filters, binding = append(filters, f), binding.and(f.termFor(n))
+	for _, a := range assigned {
+		if f := a.podSet.onNew; !slices.Contains(filters, f) {
+			filters, required = append(filters, f), required.and(f.termFor(n))
 		}
 	}
-	return n.pin(binding, pinnedKeys(n, cargo, keep)...)
+	return n.pin(required, pinnedKeys(n, assigned, keep)...)
 }
 
 // pinnedKeys lists the labels, other than the hostname, by which topology rules see the node's pods.
-func pinnedKeys(n *node, cargo []entry, keep []*group) []string {
+func pinnedKeys(n *node, assigned []podCount, keep []*podCounter) []string {
 	var keys []string
-	add := func(groups []*group) {
-		for _, g := range groups {
-			if g.key != nil && !slices.Contains(keys, g.key.name) {
-				keys = append(keys, g.key.name)
+	add := func(counters []*podCounter) {
+		for _, counter := range counters {
+			if counter.key != nil && !slices.Contains(keys, counter.key.name) {
+				keys = append(keys, counter.key.name)
 			}
 		}
 	}
 	add(keep)
-	for _, e := range cargo {
-		add(e.class.groups())
+	for _, a := range assigned {
+		add(a.podSet.counters())
 		// A pod counts in another's spread only on nodes in that spread's scope.
-		for _, g := range e.class.memberOf {
-			if g.scope != nil && !slices.ContainsFunc(e.class.spreads, func(r spreadRule) bool { return r.group == g && g.scope.covers(e.class.onNew) }) {
-				keys = appendKeys(keys, g.scope.terms)
+		for _, counter := range a.podSet.countedBy {
+			if counter.scope != nil && !slices.ContainsFunc(a.podSet.spreads, func(r spreadRule) bool { return r.counter == counter && counter.scope.covers(a.podSet.onNew) }) {
+				keys = appendKeys(keys, counter.scope.terms)
 			}
 		}
 	}
 	for _, f := range n.fixed {
-		add(f.memberOf)
-		add(f.repels)
+		add(f.countedBy)
+		add(f.inverseAntiAffinity)
 	}
 	return keys
 }
@@ -216,21 +216,21 @@ func (n *node) valueOf(key string) valueSet {
 func (n *node) customLabels() map[string]string {
 	labels := map[string]string{}
 	maps.Copy(labels, n.pool.NodePool.Spec.Template.Metadata.Labels)
-	for i, free := range n.pool.free {
-		if value := n.variant.values[i]; free.choices == nil && value.present {
-			labels[free.key] = value.value
+	for i, label := range n.pool.launchLabels {
+		if value := n.variant.values[i]; label.choices == nil && value.present {
+			labels[label.key] = value.value
 		}
 	}
 	return labels
 }
 
 // requests adds to the pods' total the least that daemons take on any of the offers.
-func (m *problem) requests(used vector, offers []*offer) corev1.ResourceList {
+func (pr *problem) requests(used vector, offers []*offer) corev1.ResourceList {
 	requests := corev1.ResourceList{}
-	for dim, name := range m.dims.names {
-		overhead := offers[0].crew.overhead[dim]
+	for dim, name := range pr.dims.names {
+		overhead := offers[0].overhead.requests[dim]
 		for _, o := range offers {
-			overhead = min(overhead, o.crew.overhead[dim])
+			overhead = min(overhead, o.overhead.requests[dim])
 		}
 		if total := used[dim] + overhead; (used[dim] > 0 || dim < standardDims) && total > 0 && !strings.HasPrefix(string(name), attachPrefix) {
 			requests[name] = quantityOf(name, total)
@@ -239,25 +239,25 @@ func (m *problem) requests(used vector, offers []*offer) corev1.ResourceList {
 	return requests
 }
 
-func claimRequirements(n *node, binding Requirements, types []string, values valueCount) []v1.Requirement {
+func claimRequirements(n *node, required Requirements, types []string, values valueCount) []v1.Requirement {
 	p := n.pool
 	all := p.requirements.with(v1.LabelNodePool, oneOf(p.name()))
-	for _, c := range binding.conditions {
+	for _, c := range required.conditions {
 		// A condition on a label that the node will never have is met by leaving it out.
-		if v1.IsWellKnownLabel(c.key) || p.isFree(c.key) {
+		if v1.IsWellKnownLabel(c.key) || p.picksAtLaunch(c.key) {
 			all = all.with(c.key, c.set)
 		}
 	}
-	for _, free := range p.free {
-		if free.choices == nil {
-			all = all.with(free.key, n.valueOf(free.key))
+	for _, label := range p.launchLabels {
+		if label.choices == nil {
+			all = all.with(label.key, n.valueOf(label.key))
 		}
 	}
 	entries := all.without(corev1.LabelInstanceTypeStable).entries()
 	entries = append(entries, v1.Requirement{Key: corev1.LabelInstanceTypeStable, Operator: corev1.NodeSelectorOpIn, Values: types})
 	for i, rule := range p.minValues {
 		at := slices.IndexFunc(entries, func(entry v1.Requirement) bool { return entry.Key == rule.key })
-		if least := len(values.values[i]); at >= 0 && least > 0 && !p.isFree(rule.key) {
+		if least := len(values.values[i]); at >= 0 && least > 0 && !p.picksAtLaunch(rule.key) {
 			if previous := entries[at].MinValues; previous == nil || *previous < least {
 				entries[at].MinValues = &least
 			}

@@ -38,45 +38,45 @@ func resources(pairs ...string) corev1.ResourceList {
 func machine(family string, cpus, gib int, price float64) *model.InstanceType {
 	name := fmt.Sprintf("%s.%d", family, cpus)
 	size := resources("cpu", strconv.Itoa(cpus), "memory", fmt.Sprintf("%dGi", gib), "pods", "110")
-	kind := &model.InstanceType{
+	instanceType := &model.InstanceType{
 		Name: name, Capacity: size, Allocatable: size,
 		Labels: map[string]string{typeKey: name, archKey: "amd64", v1.LabelInstanceFamily: family, v1.LabelInstanceCPU: strconv.Itoa(cpus)},
 	}
 	for _, zone := range zones {
-		kind.Offerings = append(kind.Offerings, model.Offering{Zone: zone, CapacityType: v1.CapacityTypeOnDemand, Price: price, Available: true})
+		instanceType.Offerings = append(instanceType.Offerings, model.Offering{Zone: zone, CapacityType: v1.CapacityTypeOnDemand, Price: price, Available: true})
 	}
-	return kind
+	return instanceType
 }
 
 // machines has families c, m and r, with 2, 4 and 8 GiB a core, from 2 to 32 cores.
 func machines() []*model.InstanceType {
-	var kinds []*model.InstanceType
+	var instanceTypes []*model.InstanceType
 	for cpus := 2; cpus <= 32; cpus *= 2 {
 		cores := float64(cpus)
-		kinds = append(kinds, machine("c", cpus, 2*cpus, 0.04*cores), machine("m", cpus, 4*cpus, 0.048*cores), machine("r", cpus, 8*cpus, 0.063*cores))
+		instanceTypes = append(instanceTypes, machine("c", cpus, 2*cpus, 0.04*cores), machine("m", cpus, 4*cpus, 0.048*cores), machine("r", cpus, 8*cpus, 0.063*cores))
 	}
-	return kinds
+	return instanceTypes
 }
 
-func withSpot(kinds []*model.InstanceType) []*model.InstanceType {
-	for _, kind := range kinds {
-		for _, offering := range kind.Offerings[:len(zones)] {
+func withSpot(instanceTypes []*model.InstanceType) []*model.InstanceType {
+	for _, instanceType := range instanceTypes {
+		for _, offering := range instanceType.Offerings[:len(zones)] {
 			offering.CapacityType, offering.Price = v1.CapacityTypeSpot, offering.Price*0.4
-			kind.Offerings = append(kind.Offerings, offering)
+			instanceType.Offerings = append(instanceType.Offerings, offering)
 		}
 	}
-	return kinds
+	return instanceTypes
 }
 
 func need(key string, operator corev1.NodeSelectorOperator, values ...string) v1.Requirement {
 	return v1.Requirement{Key: key, Operator: operator, Values: values}
 }
 
-func newPool(name string, kinds []*model.InstanceType, requirements ...v1.Requirement) model.Pool {
+func newPool(name string, instanceTypes []*model.InstanceType, requirements ...v1.Requirement) model.Pool {
 	pool := &v1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)}}
 	pool.Spec.Template.Spec.Requirements = requirements
 	pool.Spec.Template.Spec.NodeClassRef = v1.EC2NodeClassRef("default")
-	return model.Pool{NodePool: pool, InstanceTypes: kinds}
+	return model.Pool{NodePool: pool, InstanceTypes: instanceTypes}
 }
 
 type podOption func(*corev1.Pod)
@@ -131,10 +131,10 @@ func requiring(terms ...corev1.NodeSelectorTerm) podOption {
 	}
 }
 
-func preferring(weight int32, wish corev1.NodeSelectorTerm) podOption {
+func preferring(weight int32, preference corev1.NodeSelectorTerm) podOption {
 	return func(pod *corev1.Pod) {
 		list := &affinityOf(pod).NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
-		*list = append(*list, corev1.PreferredSchedulingTerm{Weight: weight, Preference: wish})
+		*list = append(*list, corev1.PreferredSchedulingTerm{Weight: weight, Preference: preference})
 	}
 }
 
@@ -225,9 +225,9 @@ func mounting(storage model.Storage, claimName, zone string) podOption {
 }
 
 func typeNamed(pool model.Pool, name string) *model.InstanceType {
-	for _, kind := range pool.InstanceTypes {
-		if kind.Name == name {
-			return kind
+	for _, instanceType := range pool.InstanceTypes {
+		if instanceType.Name == name {
+			return instanceType
 		}
 	}
 	panic("no instance type " + name)
@@ -235,17 +235,17 @@ func typeNamed(pool model.Pool, name string) *model.InstanceType {
 
 // running is an initialized on-demand node of the pool.
 func running(name string, pool model.Pool, typeName, zone string, pods ...*corev1.Pod) model.Node {
-	kind := typeNamed(pool, typeName)
+	instanceType := typeNamed(pool, typeName)
 	labels := map[string]string{hostKey: name, zoneKey: zone, v1.LabelNodePool: pool.NodePool.Name, v1.LabelCapacityType: v1.CapacityTypeOnDemand, v1.LabelInitialized: "true"}
-	maps.Copy(labels, kind.Labels)
+	maps.Copy(labels, instanceType.Labels)
 	meta := metav1.ObjectMeta{Name: name, Labels: labels}
 	return model.Node{
-		Name: name, Pods: pods, VolumeLimits: kind.VolumeLimits,
+		Name: name, Pods: pods, VolumeLimits: instanceType.VolumeLimits,
 		Node: &corev1.Node{
 			ObjectMeta: meta, Spec: corev1.NodeSpec{Taints: pool.NodePool.Spec.Template.Spec.Taints},
-			Status: corev1.NodeStatus{Capacity: kind.Capacity, Allocatable: kind.Allocatable},
+			Status: corev1.NodeStatus{Capacity: instanceType.Capacity, Allocatable: instanceType.Allocatable},
 		},
-		Claim: &v1.NodeClaim{ObjectMeta: meta, Status: v1.NodeClaimStatus{Capacity: kind.Capacity, Allocatable: kind.Allocatable}},
+		Claim: &v1.NodeClaim{ObjectMeta: meta, Status: v1.NodeClaimStatus{Capacity: instanceType.Capacity, Allocatable: instanceType.Allocatable}},
 	}
 }
 

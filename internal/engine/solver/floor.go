@@ -23,14 +23,14 @@ func Floor(s *model.Snapshot, pods []*corev1.Pod) float64 {
 			total[name] = sum
 		}
 	}
-	// One pod that requests as much as all gives the model its dimensions.
+	// One pod that requests as much as all gives the problem its dimensions.
 	all := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: total}}}}}
-	m := newProblem(&model.Snapshot{Pools: s.Pools, Daemons: s.Daemons, Pending: []*corev1.Pod{all}}, model.Settings{}, nil)
-	demand := make([]float64, len(m.dims.names))
-	addDemand(demand, m.dims.vector(total), 1)
+	pr := newProblem(&model.Snapshot{Pools: s.Pools, Daemons: s.Daemons, Pending: []*corev1.Pod{all}}, model.Settings{}, nil)
+	demand := make([]float64, len(pr.dims.names))
+	addDemand(demand, pr.dims.vector(total), 1)
 	var offers []*offer
-	for _, p := range m.pools {
+	for _, p := range pr.pools {
 		offers = append(offers, p.frontier(p.where(func(o *offer) bool { return !o.Unpriced && !o.reserved() }))...)
 	}
-	return new(program).solve(offers, demand, nil)
+	return new(simplex).solve(offers, demand, nil)
 }

@@ -1,126 +1,128 @@
 package solver
 
-// step is one change to the model. The journal of steps is what makes trying and undoing cheap.
-type step struct {
-	action action
-	class  *class
+// change is one entry of the journal, which is what makes trying and undoing cheap.
+type change struct {
+	kind   changeKind
+	podSet *podSet
 	node   *node
 	count  int
 }
 
-type action uint8
+type changeKind uint8
 
 const (
-	wanted action = iota
+	pendingAdded changeKind = iota
 	placed
 	opened
 	closed
-	// charged counts a node against limits without adding it to the model.
+	// charged counts a node against limits without adding it to the problem.
 	charged
 )
 
 // mark is a point in the journal.
 type mark int
 
-func (m *problem) mark() mark { return mark(len(m.journal)) }
+func (pr *problem) mark() mark { return mark(len(pr.journal)) }
 
-func (m *problem) since(from mark) []step { return m.journal[from:] }
+func (pr *problem) since(from mark) []change { return pr.journal[from:] }
 
-// want adds pending pods, or with a negative count withdraws them.
-func (m *problem) want(c *class, count int) { m.do(step{action: wanted, class: c, count: count}) }
+// addPending adds pending pods, or with a negative count withdraws them.
+func (pr *problem) addPending(ps *podSet, count int) {
+	pr.do(change{kind: pendingAdded, podSet: ps, count: count})
+}
 
 // place moves pending pods onto a node. The caller has checked that there is room.
-func (m *problem) place(c *class, n *node, count int) { m.do(step{placed, c, n, count}) }
+func (pr *problem) place(ps *podSet, n *node, count int) { pr.do(change{placed, ps, n, count}) }
 
-func (m *problem) open(n *node) { m.do(step{action: opened, node: n}) }
+func (pr *problem) open(n *node) { pr.do(change{kind: opened, node: n}) }
 
-// close takes a node out of the model. Its pods vanish with it.
-func (m *problem) close(n *node) { m.do(step{action: closed, node: n}) }
+// close takes a node out of the problem. Its pods vanish with it.
+func (pr *problem) close(n *node) { pr.do(change{kind: closed, node: n}) }
 
 // charge holds back part of a pool's limits.
-func (m *problem) charge(p *pool, amount vector) {
-	m.do(step{action: charged, node: &node{pool: p, charge: amount}})
+func (pr *problem) charge(p *pool, amount vector) {
+	pr.do(change{kind: charged, node: &node{pool: p, charge: amount}})
 }
 
-func (m *problem) do(s step) {
-	switch s.action {
-	case wanted:
-		s.class.addPending(s.count)
+func (pr *problem) do(ch change) {
+	switch ch.kind {
+	case pendingAdded:
+		ch.podSet.changePending(ch.count)
 	case placed:
-		s.class.addPending(-s.count)
-		m.board(s.class, s.node, s.count)
+		ch.podSet.changePending(-ch.count)
+		pr.assume(ch.podSet, ch.node, ch.count)
 	case opened:
-		m.planned = append(m.planned, s.node)
-		m.account(s.node, 1)
+		pr.planned = append(pr.planned, ch.node)
+		pr.account(ch.node, 1)
 	case closed:
-		s.node.closed = true
-		m.account(s.node, -1)
+		ch.node.closed = true
+		pr.account(ch.node, -1)
 	case charged:
-		m.account(s.node, 1)
+		pr.account(ch.node, 1)
 	}
-	if s.node != nil {
-		s.node.touchedAt = m.mark()
+	if ch.node != nil {
+		ch.node.touchedAt = pr.mark()
 	}
-	m.journal = append(m.journal, s)
-	m.work++
+	pr.journal = append(pr.journal, ch)
+	pr.work++
 }
 
-// redo repeats steps that were rolled back.
-func (m *problem) redo(steps []step) {
-	for _, s := range steps {
-		m.do(s)
+// redo repeats changes that were rolled back.
+func (pr *problem) redo(changes []change) {
+	for _, ch := range changes {
+		pr.do(ch)
 	}
 }
 
-func (m *problem) rollback(to mark) {
-	for m.mark() > to {
-		s := m.journal[len(m.journal)-1]
-		m.journal = m.journal[:len(m.journal)-1]
-		switch s.action {
-		case wanted:
-			s.class.addPending(-s.count)
+func (pr *problem) rollback(to mark) {
+	for pr.mark() > to {
+		ch := pr.journal[len(pr.journal)-1]
+		pr.journal = pr.journal[:len(pr.journal)-1]
+		switch ch.kind {
+		case pendingAdded:
+			ch.podSet.changePending(-ch.count)
 		case placed:
-			m.unboard(s.node)
-			s.class.addPending(s.count)
+			pr.forget(ch.node)
+			ch.podSet.changePending(ch.count)
 		case opened:
-			m.planned = m.planned[:len(m.planned)-1]
-			m.account(s.node, -1)
+			pr.planned = pr.planned[:len(pr.planned)-1]
+			pr.account(ch.node, -1)
 		case closed:
-			s.node.closed = false
-			m.account(s.node, 1)
+			ch.node.closed = false
+			pr.account(ch.node, 1)
 		case charged:
-			m.account(s.node, -1)
+			pr.account(ch.node, -1)
 		}
 	}
 }
 
-func (c *class) addPending(count int) {
-	c.pending += count
-	for _, rule := range c.spreads {
-		if c.countsIn(rule.group) {
-			rule.group.pending += count
+func (ps *podSet) changePending(count int) {
+	ps.pending += count
+	for _, rule := range ps.spreads {
+		if ps.countsIn(rule.counter) {
+			rule.counter.pending += count
 		}
 	}
 }
 
 // openedSince lists the planned nodes that were opened after the mark and are still open.
-func (m *problem) openedSince(from mark) []*node {
+func (pr *problem) openedSince(from mark) []*node {
 	var nodes []*node
-	for _, s := range m.since(from) {
-		if s.action == opened && !s.node.closed {
-			nodes = append(nodes, s.node)
+	for _, ch := range pr.since(from) {
+		if ch.kind == opened && !ch.node.closed {
+			nodes = append(nodes, ch.node)
 		}
 	}
 	return nodes
 }
 
 // placedSince lists the placements after the mark that still stand.
-func (m *problem) placedSince(from mark) []step {
-	var steps []step
-	for _, s := range m.since(from) {
-		if s.action == placed && !s.node.closed {
-			steps = append(steps, s)
+func (pr *problem) placedSince(from mark) []change {
+	var changes []change
+	for _, ch := range pr.since(from) {
+		if ch.kind == placed && !ch.node.closed {
+			changes = append(changes, ch)
 		}
 	}
-	return steps
+	return changes
 }

@@ -13,25 +13,25 @@ import (
 // model.Cache, so an offer never changes and refers to nothing that belongs to one problem.
 type offer struct {
 	*model.Offering
-	id   int
-	kind *model.InstanceType
-	// kindID is the type's index in the pool's InstanceTypes.
-	kindID int
+	id           int
+	instanceType *model.InstanceType
+	// typeID is the type's index in the pool's InstanceTypes.
+	typeID int
 	// poolLabels are the labels that Joiner itself puts on the pool's nodes.
 	poolLabels map[string]string
 
 	// The fields below are set only in an offerTable.
 
-	crew *crew
+	overhead *daemonOverhead
 	// room is the allocatable that DaemonSets leave.
 	room vector
 	// charge is the capacity in the dimensions of the pool's limits.
 	charge vector
 }
 
-// label looks up any label but the free ones.
+// label looks up any label but the launch labels.
 func (o *offer) label(key string) (string, bool) {
-	if value, present := (model.Option{o.kind, o.Offering}).Label(key); present {
+	if value, present := (model.Option{o.instanceType, o.Offering}).Label(key); present {
 		return value, true
 	}
 	value, present := o.poolLabels[key]
@@ -61,10 +61,10 @@ type offerTable struct {
 	available bitset
 	// undominatedOffers is the frontier of all the offers, available or not.
 	undominatedOffers []*offer
-	crews             []*crew
+	overheads         []*daemonOverhead
 
-	frontiers  memo[[]*offer]
-	partitions memo[[]place]
+	frontiers memo[[]*offer]
+	splits    memo[[]domainOffers]
 }
 
 // These bound a cache's memory. A table takes about 150 bytes for each offer, and a set far less.
@@ -76,7 +76,7 @@ const (
 // listOffers takes the list from the pool's cache if it was made from the same inputs.
 func listOffers(p *pool) *offerList {
 	key := appendText(appendText(nil, p.NodePool.Spec.Template.Spec.NodeClassRef.Name), p.requirements.String())
-	for _, label := range p.free {
+	for _, label := range p.launchLabels {
 		key = appendText(key, label.key)
 	}
 	if list, _ := p.Cache.Compiled(p.name()).(*offerList); list != nil && list.key == string(key) && slices.Equal(list.types, p.InstanceTypes) {
@@ -88,19 +88,19 @@ func listOffers(p *pool) *offerList {
 	var offers []*offer
 	var rest []condition
 next:
-	for kindID, kind := range p.InstanceTypes {
+	for typeID, instanceType := range p.InstanceTypes {
 		rest = rest[:0]
 		for _, c := range p.requirements.conditions {
-			value, fromType := kind.Labels[c.key]
+			value, fromType := instanceType.Labels[c.key]
 			if fromType && !c.set.has(value) {
 				continue next
 			}
-			if !fromType && !p.isFree(c.key) {
+			if !fromType && !p.picksAtLaunch(c.key) {
 				rest = append(rest, c)
 			}
 		}
-		for i := range kind.Offerings {
-			o := offer{Offering: &kind.Offerings[i], kind: kind, kindID: kindID, poolLabels: poolLabels}
+		for i := range instanceType.Offerings {
+			o := offer{Offering: &instanceType.Offerings[i], instanceType: instanceType, typeID: typeID, poolLabels: poolLabels}
 			if slices.ContainsFunc(rest, func(c condition) bool { return !c.set.admits(o.label(c.key)) }) {
 				continue
 			}
@@ -111,28 +111,28 @@ next:
 		}
 	}
 	slices.SortFunc(offers, func(a, b *offer) int {
-		return compareOptions(model.Option{a.kind, a.Offering}, model.Option{b.kind, b.Offering})
+		return compareOptions(model.Option{a.instanceType, a.Offering}, model.Option{b.instanceType, b.Offering})
 	})
 	for id, o := range offers {
 		o.id = id
 	}
 	list.listed = offers
-	list.ordinary = offersWhere(offers, func(o *offer) bool { return o.reserved() || !o.kind.Exotic() })
+	list.ordinary = offersWhere(offers, func(o *offer) bool { return o.reserved() || !o.instanceType.Exotic() })
 	p.Cache.SetCompiled(p.name(), list)
 	return list
 }
 
 // measureOffers gives each offer its room and its charge. The key holds all that they depend on.
-func (m *problem) measureOffers(p *pool) *offerTable {
-	runsOn := m.daemonOffers(p)
+func (pr *problem) measureOffers(p *pool) *offerTable {
+	runsOn := pr.daemonOffers(p)
 	var key []byte
-	for _, names := range []*dimensions{m.dims, p.limits} {
+	for _, names := range []*dimensions{pr.dims, p.limits} {
 		for _, name := range names.names {
 			key = appendText(key, string(name))
 		}
 		key = append(key, '|')
 	}
-	for i, d := range m.daemons {
+	for i, d := range pr.daemons {
 		key = fmt.Append(appendText(key, runsOn[i].key()), d.requests, d.ports, d.empty())
 	}
 	return p.tables.get(string(key), maxTables, func() *offerTable {
@@ -143,17 +143,17 @@ func (m *problem) measureOffers(p *pool) *offerTable {
 		for id, listed := range p.listed {
 			o := &measured[id]
 			*o = *listed
-			o.crew = m.crewOf(t, runsOn, id)
-			if last := lastOfType[o.kindID]; last != nil && last.crew == o.crew {
+			o.overhead = pr.overheadOn(t, runsOn, id)
+			if last := lastOfType[o.typeID]; last != nil && last.overhead == o.overhead {
 				o.room, o.charge = last.room, last.charge
 			} else {
-				o.room = m.dims.supply(o.kind.Allocatable, o.kind.VolumeLimits)
-				o.room.add(o.crew.overhead, -1)
-				if len(p.headroom) > 0 {
-					o.charge = p.charge(atMost(o.kind.Capacity, o.kind.Labels))
+				o.room = pr.dims.allocatable(o.instanceType.Allocatable, o.instanceType.VolumeLimits)
+				o.room.add(o.overhead.requests, -1)
+				if len(p.limitsLeft) > 0 {
+					o.charge = p.charge(atMost(o.instanceType.Capacity, o.instanceType.Labels))
 				}
 			}
-			t.offers[id], lastOfType[o.kindID] = o, o
+			t.offers[id], lastOfType[o.typeID] = o, o
 		}
 		t.available = t.where(func(o *offer) bool {
 			return o.Available && (!o.reserved() || o.ReservationFree > 0) && slices.Min(o.room[:standardDims]) >= 0

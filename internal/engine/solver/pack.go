@@ -6,227 +6,231 @@ import (
 	"slices"
 )
 
-// style is one way to steer the packer. No style is best everywhere, so a plan tries several.
-type style struct {
-	// sharpness is passed to shelf.fill.
-	sharpness int
-	// trials is how many offers are filled, and undone, to choose each node.
-	trials int
-	// evenness, unless zero, caps a node's price at this multiple of an equal share, when topology
+// heuristic is one way to steer the packer. No heuristic is best everywhere, so a plan tries several.
+type heuristic struct {
+	// alignment is how much a pod's shape counts against its size; see pendingIndex.fill.
+	alignment int
+	// offersTried is how many offers are filled, and undone, to choose each node.
+	offersTried int
+	// priceCapFactor, unless zero, caps a node's price at this multiple of an equal share, when topology
 	// rules dictate the number of nodes anyway.
-	evenness float64
-	// fewest takes the node that carries most rather than the best value, for pools near a limit.
-	fewest bool
-	// detour passes over this many of the best offers for the first node. It decides small plans,
+	priceCapFactor float64
+	// fewestNodes takes the node that carries most rather than the best value, for pools near a limit.
+	fewestNodes bool
+	// skipBest passes over this many of the best offers for the first node. It decides small plans,
 	// where one choice shapes all the rest.
-	detour int
+	skipBest int
 }
 
 // packer opens nodes in one pool. Each node starts from a seed, the hardest pod left, and is the
 // offer that lowers the cost bound of the remaining demand by most for its price.
 type packer struct {
 	*problem
-	style
+	heuristic
 	pool     *pool
-	seeds    []*class
-	supplies map[*class]*supply
-	shelf    *shelf
-	markets  []*market
-	// crowded are the classes that allow few pods on a node, those that need most nodes first.
-	crowded      []crowdedClass
-	spreadsWide  bool
-	demandBuffer []float64
+	seeds    []*podSet
+	feasible map[*podSet]*feasibleOffers
+	index    *pendingIndex
+	lps      []*lpRelaxation
+	// perNodeLimited are the pod sets that allow few pods on a node, those that need most nodes first.
+	perNodeLimited []limitedSet
+	spreadsWide    bool
+	demandBuffer   []float64
 }
 
-type crowdedClass struct {
-	*class
+type limitedSet struct {
+	*podSet
 	perNode      int
 	nodesAtStart int
 }
 
-func (c crowdedClass) nodesNeeded() int { return (c.pending + c.perNode - 1) / c.perNode }
+func (limited limitedSet) nodesNeeded() int {
+	return (limited.pending + limited.perNode - 1) / limited.perNode
+}
 
-func (m *problem) newPacker(p *pool, classes []*class, how style) *packer {
-	k := &packer{problem: m, style: how, pool: p, supplies: map[*class]*supply{}}
-	var anchors []*group
-	for _, c := range classes {
-		if c.pending == 0 {
+func (pr *problem) newPacker(p *pool, podSets []*podSet, h heuristic) *packer {
+	pk := &packer{problem: pr, heuristic: h, pool: p, feasible: map[*podSet]*feasibleOffers{}}
+	var affinityTargets []*podCounter
+	for _, ps := range podSets {
+		if ps.pending == 0 {
 			continue
 		}
-		s := m.supplyFor(p, c)
-		if s == nil {
+		feasible := pr.feasibleFor(p, ps)
+		if feasible == nil {
 			continue
 		}
-		k.seeds, k.supplies[c], c.market = append(k.seeds, c), s, s.market
-		if !slices.Contains(k.markets, s.market) {
-			k.markets = append(k.markets, s.market)
-			clear(s.market.demand)
+		pk.seeds, pk.feasible[ps], ps.lp = append(pk.seeds, ps), feasible, feasible.lp
+		if !slices.Contains(pk.lps, feasible.lp) {
+			pk.lps = append(pk.lps, feasible.lp)
+			clear(feasible.lp.demand)
 		}
-		addDemand(s.market.demand, c.requests, c.pending)
-		if perNode := c.perNode(); perNode > 0 {
-			k.crowded = append(k.crowded, crowdedClass{c, perNode, (c.pending + perNode - 1) / perNode})
+		addDemand(feasible.lp.demand, ps.requests, ps.pending)
+		if perNode := ps.perNode(); perNode > 0 {
+			pk.perNodeLimited = append(pk.perNodeLimited, limitedSet{ps, perNode, (ps.pending + perNode - 1) / perNode})
 		}
-		k.spreadsWide = k.spreadsWide || slices.ContainsFunc(c.spreads, func(r spreadRule) bool { return r.group.key != nil })
-		for _, g := range c.attracts {
-			if g.key == nil {
-				anchors = append(anchors, g)
+		pk.spreadsWide = pk.spreadsWide || slices.ContainsFunc(ps.spreads, func(r spreadRule) bool { return r.counter.key != nil })
+		for _, counter := range ps.affinity {
+			if counter.key == nil {
+				affinityTargets = append(affinityTargets, counter)
 			}
 		}
 	}
-	for _, market := range k.markets {
-		market.reprice()
+	for _, lp := range pk.lps {
+		lp.solve()
 	}
-	k.shelf = newShelf(k.seeds)
-	slices.SortStableFunc(k.crowded, func(a, b crowdedClass) int { return cmp.Compare(b.nodesAtStart, a.nodesAtStart) })
-	slices.SortStableFunc(k.seeds, func(a, b *class) int {
+	pk.index = newPendingIndex(pk.seeds)
+	slices.SortStableFunc(pk.perNodeLimited, func(a, b limitedSet) int { return cmp.Compare(b.nodesAtStart, a.nodesAtStart) })
+	slices.SortStableFunc(pk.seeds, func(a, b *podSet) int {
 		return cmp.Or(
-			falseFirst(slices.ContainsFunc(anchors, b.countsIn), slices.ContainsFunc(anchors, a.countsIn)),
-			cmp.Compare(b.worth(), a.worth()),
+			falseFirst(slices.ContainsFunc(affinityTargets, b.countsIn), slices.ContainsFunc(affinityTargets, a.countsIn)),
+			cmp.Compare(b.value(), a.value()),
 		)
 	})
-	return k
+	return pk
 }
 
-// run opens nodes until no seed can get one. topUp, unless nil, may find a seed a place first.
-func (k *packer) run(topUp func(*class) bool) {
-	for _, seed := range k.seeds {
+// run opens nodes until no seed can get one. useOpenNode, unless nil, may find room for a seed first.
+func (pk *packer) run(useOpenNode func(*podSet) bool) {
+	for _, seed := range pk.seeds {
 		for seed.pending > 0 {
-			if before := seed.pending; topUp != nil && topUp(seed) {
-				addDemand(seed.market.demand, seed.requests, seed.pending-before)
-			} else if !k.openFor(seed) {
+			if before := seed.pending; useOpenNode != nil && useOpenNode(seed) {
+				addDemand(seed.lp.demand, seed.requests, seed.pending-before)
+			} else if !pk.openFor(seed) {
 				break
 			}
 		}
 	}
-	for _, c := range k.seeds {
-		c.market = nil
+	for _, ps := range pk.seeds {
+		ps.lp = nil
 	}
 }
 
-func (k *packer) openFor(seed *class) bool {
-	for _, at := range k.standsFor(seed) {
-		if best := k.bestLoad(seed, at); best != nil {
-			k.commit(best)
+func (pk *packer) openFor(seed *podSet) bool {
+	for _, at := range pk.domainsFor(seed) {
+		if best := pk.bestNode(seed, at); best != nil {
+			pk.commit(best)
 			return true
 		}
 	}
 	return false
 }
 
-// samePrice is the share by which two sites may differ and still be chosen between by load.
+// samePrice is the share by which the prices of two launch domains may differ and still count as equal.
 const samePrice = 0.01
 
-// standsFor orders the sites where the seed may go by price, and equal ones by load. Even zones
+// domainsFor orders the domains where the seed may go by price, and then the least used first. Even zones
 // matter, because kube-scheduler sends the pods that could go anywhere to all nodes alike.
-func (k *packer) standsFor(seed *class) []*stand {
+func (pk *packer) domainsFor(seed *podSet) []*feasibleDomain {
 	type rated struct {
-		*stand
+		*feasibleDomain
 		value float64
 	}
-	sites := make([]rated, 0, 8)
+	choices := make([]rated, 0, 8)
 	var best float64
-	for _, at := range k.supplies[seed].stands {
-		start := k.mark()
-		n := k.trialNode(at.site, at.frontier[0])
-		k.open(n)
+	for _, at := range pk.feasible[seed].byDomain {
+		start := pk.mark()
+		n := pk.scratchNode(at.launchDomain, at.frontier[0])
+		pk.open(n)
 		allowed := seed.topologyRoom(n, 1, allRules) > 0
-		if k.rollback(start); !allowed {
+		pk.rollback(start)
+		if !allowed {
 			continue
 		}
 		var value float64
 		for _, o := range at.frontier {
-			if o.room.holds(seed.requests) && k.pool.hasSlot(o) {
-				value = max(value, k.bound(seed, o))
+			if o.room.holds(seed.requests) && pk.pool.hasReservationLeft(o) {
+				value = max(value, pk.idealRating(seed, o))
 			}
 		}
-		sites, best = append(sites, rated{at, value}), max(best, value)
+		choices, best = append(choices, rated{at, value}), max(best, value)
 	}
-	for i := range sites {
-		if sites[i].value >= best*(1-samePrice) {
-			sites[i].value = best
+	for i := range choices {
+		if choices[i].value >= best*(1-samePrice) {
+			choices[i].value = best
 		}
 	}
-	slices.SortStableFunc(sites, func(a, b rated) int {
-		return cmp.Or(cmp.Compare(b.value, a.value), cmp.Compare(math.Round(a.place.load*1e6), math.Round(b.place.load*1e6)))
+	slices.SortStableFunc(choices, func(a, b rated) int {
+		return cmp.Or(cmp.Compare(b.value, a.value), cmp.Compare(math.Round(a.domainOffers.plannedPrice*1e6), math.Round(b.domainOffers.plannedPrice*1e6)))
 	})
-	stands := make([]*stand, len(sites))
-	for i := range sites {
-		stands[i] = sites[i].stand
+	ordered := make([]*feasibleDomain, len(choices))
+	for i := range choices {
+		ordered[i] = choices[i].feasibleDomain
 	}
-	return stands
+	return ordered
 }
 
-// bound is the score that the offer would have if it could be filled perfectly.
-func (k *packer) bound(seed *class, o *offer) float64 {
+// idealRating is the rating that the offer would have if it could be filled perfectly.
+func (pk *packer) idealRating(seed *podSet, o *offer) float64 {
 	var value float64
 	for dim, room := range o.room {
-		if seed.market.unitPrices[dim] == 0 {
+		if seed.lp.unitPrices[dim] == 0 {
 			continue
 		}
 		var demand float64
-		for _, market := range k.markets {
-			demand += market.demand[dim]
+		for _, lp := range pk.lps {
+			demand += lp.demand[dim]
 		}
-		value += seed.market.unitPrices[dim] * min(float64(max(0, room)), demand)
+		value += seed.lp.unitPrices[dim] * min(float64(max(0, room)), demand)
 	}
-	return k.score(value, o)
+	return pk.rate(value, o)
 }
 
-func (k *packer) score(value float64, o *offer) float64 {
-	if k.fewest {
+func (pk *packer) rate(value float64, o *offer) float64 {
+	if pk.fewestNodes {
 		return value - o.cost()*1e-3
 	}
 	return value / o.cost()
 }
 
-// load is a node that could be opened, with its pods.
-type load struct {
-	node  *node
-	cargo []entry
-	score float64
+// filledNode is a node that could be opened, with its pods.
+type filledNode struct {
+	node     *node
+	assigned []podCount
+	rating   float64
 }
 
-func (k *packer) bestLoad(seed *class, at *stand) *load {
-	short := false
-	if len(k.pool.minValues) > 0 && at.holds(seed) {
-		if _, met := k.newNode(at.site, at.smallestFor(seed)).variety([]entry{{seed, 1}}, seed.requests); !met {
-			if short = k.settings.BestEffortMinValues; !short {
+func (pk *packer) bestNode(seed *podSet, at *feasibleDomain) *filledNode {
+	relaxMinValues := false
+	if len(pk.pool.minValues) > 0 && at.holds(seed) {
+		if _, met := pk.newNode(at.launchDomain, at.smallestFor(seed)).minValuesOffers([]podCount{{seed, 1}}, seed.requests); !met {
+			relaxMinValues = pk.settings.BestEffortMinValues
+			if !relaxMinValues {
 				return nil
 			}
 		}
 	}
-	var loads []*load
+	var filled []*filledNode
 	var best float64
-	rated := k.shortlist(seed, at)
+	rated := pk.shortlist(seed, at)
 	for i := range rated {
 		o := takeBest(rated[i:])
-		if len(loads) > k.detour && (i >= k.trials || k.detour == 0 && len(k.markets) == 1 && o.bound <= best) {
+		if len(filled) > pk.skipBest && (i >= pk.offersTried || pk.skipBest == 0 && len(pk.lps) == 1 && o.idealRating <= best) {
 			break
 		}
-		tried := k.try(seed, at, o.offer, short)
-		if tried != nil && !slices.ContainsFunc(loads, func(l *load) bool { return l.node.offer == tried.node.offer && l.score >= tried.score }) {
-			loads, best = append(loads, tried), max(best, tried.score)
+		tried := pk.try(seed, at, o.offer, relaxMinValues)
+		if tried != nil && !slices.ContainsFunc(filled, func(f *filledNode) bool { return f.node.offer == tried.node.offer && f.rating >= tried.rating }) {
+			filled, best = append(filled, tried), max(best, tried.rating)
 		}
 	}
-	if len(loads) == 0 {
+	if len(filled) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(loads, func(a, b *load) int { return cmp.Compare(b.score, a.score) })
-	chosen := loads[min(k.detour, len(loads)-1)]
-	k.detour = 0
+	slices.SortStableFunc(filled, func(a, b *filledNode) int { return cmp.Compare(b.rating, a.rating) })
+	chosen := filled[min(pk.skipBest, len(filled)-1)]
+	pk.skipBest = 0
 	return chosen
 }
 
 type ratedOffer struct {
 	*offer
-	bound float64
+	idealRating float64
 }
 
 // shortlist returns the offers that can take the seed, in a list that the next call overwrites.
-func (k *packer) shortlist(seed *class, at *stand) []ratedOffer {
+func (pk *packer) shortlist(seed *podSet, at *feasibleDomain) []ratedOffer {
 	frontier := at.frontier
-	if slices.ContainsFunc(frontier, func(o *offer) bool { return !affords(k.pool.headroom, o.charge) }) {
-		frontier = k.pool.undominated(at.offers, k.pool.launchable)
+	if slices.ContainsFunc(frontier, func(o *offer) bool { return !affords(pk.pool.limitsLeft, o.charge) }) {
+		frontier = pk.pool.undominated(at.offers, pk.pool.launchable)
 	}
 	together := 1
 	if seed.indivisible() {
@@ -234,17 +238,17 @@ func (k *packer) shortlist(seed *class, at *stand) []ratedOffer {
 			together = max(together, o.room.times(seed.requests, seed.pending))
 		}
 	}
-	priceCap := k.priceCap(seed)
-	rated := k.scratch.rated[:0]
+	priceCap := pk.priceCap(seed)
+	rated := pk.scratch.rated[:0]
 	for _, o := range frontier {
 		if len(rated) > 0 && o.Price > priceCap {
 			break
 		}
-		if k.pool.launchable(o) && o.room.times(seed.requests, together) == together {
-			rated = append(rated, ratedOffer{o, k.bound(seed, o)})
+		if pk.pool.launchable(o) && o.room.times(seed.requests, together) == together {
+			rated = append(rated, ratedOffer{o, pk.idealRating(seed, o)})
 		}
 	}
-	k.scratch.rated = rated
+	pk.scratch.rated = rated
 	return rated
 }
 
@@ -253,7 +257,7 @@ func (k *packer) shortlist(seed *class, at *stand) []ratedOffer {
 func takeBest(rated []ratedOffer) ratedOffer {
 	best := 0
 	for i, o := range rated {
-		if o.bound > rated[best].bound || o.bound == rated[best].bound && o.id < rated[best].id {
+		if o.idealRating > rated[best].idealRating || o.idealRating == rated[best].idealRating && o.id < rated[best].id {
 			best = i
 		}
 	}
@@ -261,133 +265,150 @@ func takeBest(rated []ratedOffer) ratedOffer {
 	return rated[0]
 }
 
-func (k *packer) remainingCost() float64 {
+func (pk *packer) remainingCost() float64 {
 	var cost float64
-	for _, market := range k.markets {
-		cost += market.cost
+	for _, lp := range pk.lps {
+		cost += lp.cost
 	}
 	return cost
 }
 
 // priceCap keeps the first nodes from using up the pods that later nodes, which must exist
 // anyway, need to fill their gaps.
-func (k *packer) priceCap(seed *class) float64 {
-	if k.evenness == 0 {
+func (pk *packer) priceCap(seed *podSet) float64 {
+	if pk.priceCapFactor == 0 {
 		return math.Inf(1)
 	}
 	nodes := 0
-	if k.spreadsWide {
-		for _, at := range k.supplies[seed].stands {
-			if at.place.load < minPrice {
+	if pk.spreadsWide {
+		for _, at := range pk.feasible[seed].byDomain {
+			if at.domainOffers.plannedPrice < minPrice {
 				nodes++
 			}
 		}
 	}
-	for _, c := range k.crowded {
-		if c.nodesAtStart <= nodes {
+	for _, limited := range pk.perNodeLimited {
+		if limited.nodesAtStart <= nodes {
 			break
 		}
-		nodes = max(nodes, c.nodesNeeded())
+		nodes = max(nodes, limited.nodesNeeded())
 	}
 	if nodes <= 1 {
 		return math.Inf(1)
 	}
-	return k.evenness * k.remainingCost() / float64(nodes)
+	return pk.priceCapFactor * pk.remainingCost() / float64(nodes)
 }
 
 // try fills a node of the offer, rates it at the cheapest offer that holds the result, and undoes it.
-func (k *packer) try(seed *class, at *stand, o *offer, short bool) *load {
-	start := k.mark()
-	defer k.rollback(start)
-	n := k.trialNode(at.site, o)
-	n.shortOfValues = short
-	k.open(n)
-	fit := k.room(seed, n, seed.pending)
+func (pk *packer) try(seed *podSet, at *feasibleDomain, o *offer, relaxMinValues bool) *filledNode {
+	start := pk.mark()
+	defer pk.rollback(start)
+	n := pk.scratchNode(at.launchDomain, o)
+	n.minValuesRelaxed = relaxMinValues
+	pk.open(n)
+	fit := pk.room(seed, n, seed.pending)
 	if fit == 0 {
 		return nil
 	}
 	if !seed.indivisible() {
 		fit = 1
 	}
-	k.place(seed, n, fit)
-	k.seatCrowded(n)
-	k.shelf.fill(k.problem, n, seed.market.unitPrices, k.sharpness)
+	pk.place(seed, n, fit)
+	pk.placePerNodeLimited(n)
+	pk.index.fill(pk.problem, n, seed.lp.unitPrices, pk.alignment)
 
 	for {
-		cargo := n.cargo()
-		if sized := k.cheapest(n, cargo, n.used(), at.offers, n); sized != nil {
-			return &load{sized, cargo, k.score(k.relief(cargo), sized.offer)}
+		assigned := n.assignedBySet()
+		if sized := pk.cheapest(n, assigned, n.used(), at.offers, n); sized != nil {
+			return &filledNode{sized, assigned, pk.rate(pk.boundReduction(assigned), sized.offer)}
 		}
 		// So full a node would leave too few types for minValues.
-		last := n.entries[len(n.entries)-1]
-		if k.rollback(k.mark() - 1); last.count > 1 {
-			k.place(last.class, n, last.count*3/4)
-		} else if len(n.entries) == 0 {
+		last := n.assigned[len(n.assigned)-1]
+		pk.rollback(pk.mark() - 1)
+		if last.count > 1 {
+			pk.place(last.podSet, n, last.count*3/4)
+		} else if len(n.assigned) == 0 {
 			return nil
 		}
 	}
 }
 
-// seatCrowded gives a turn to the classes that need about every node still to come.
-func (k *packer) seatCrowded(n *node) {
-	urgent := k.remainingCost() / n.offer.cost() / 2
-	for _, c := range k.crowded {
-		if float64(c.nodesAtStart) < urgent {
+// placePerNodeLimited gives a turn to the pod sets that need about every node still to come.
+func (pk *packer) placePerNodeLimited(n *node) {
+	urgent := pk.remainingCost() / n.offer.cost() / 2
+	for _, limited := range pk.perNodeLimited {
+		if float64(limited.nodesAtStart) < urgent {
 			return
 		}
-		if c.pending > 0 && float64(c.nodesNeeded()) >= urgent && !c.indivisible() {
-			if fit := k.room(c.class, n, c.pending); fit > 0 {
-				k.place(c.class, n, fit)
+		if limited.pending > 0 && float64(limited.nodesNeeded()) >= urgent && !limited.indivisible() {
+			if fit := pk.room(limited.podSet, n, limited.pending); fit > 0 {
+				pk.place(limited.podSet, n, fit)
 			}
 		}
 	}
 }
 
-// relief is how much placing the cargo lowers the cost bound.
-func (k *packer) relief(cargo []entry) float64 {
-	var relief float64
-	for _, market := range k.markets {
-		k.demandBuffer = append(k.demandBuffer[:0], market.demand...)
+// boundReduction is how much placing the pods lowers the cost bound.
+func (pk *packer) boundReduction(assigned []podCount) float64 {
+	var reduction float64
+	for _, lp := range pk.lps {
+		pk.demandBuffer = append(pk.demandBuffer[:0], lp.demand...)
 		touched := false
-		for _, e := range cargo {
-			if e.class.market == market {
-				addDemand(k.demandBuffer, e.class.requests, -e.count)
+		for _, a := range assigned {
+			if a.podSet.lp == lp {
+				addDemand(pk.demandBuffer, a.podSet.requests, -a.count)
 				touched = true
-				// Among loads that do nothing for the bound, the one that carries more is better.
-				relief += e.class.bulk * float64(e.count) * 1e-5
+				// Among nodes that do nothing for the bound, the one that carries more is better.
+				reduction += a.podSet.magnitude * float64(a.count) * 1e-5
 			}
 		}
 		if touched {
-			relief += market.cost - market.program.solve(market.offers, k.demandBuffer, nil)
-			k.work += len(market.offers) / 4
+			reduction += lp.cost - lp.simplex.solve(lp.offers, pk.demandBuffer, nil)
+			pk.work += len(lp.offers) / 4
 		}
 	}
-	return relief
+	return reduction
 }
 
 // commit opens the node. While no topology rule is involved it opens copies too, for up to half of
 // the pods that are left, since the choice would come out the same.
-func (k *packer) commit(best *load) {
+func (pk *packer) commit(best *filledNode) {
 	copies := math.MaxInt32
-	for _, e := range best.cargo {
-		if copies = min(copies, e.class.pending/e.count/2); e.class.hasTopology() {
+	for _, a := range best.assigned {
+		copies = min(copies, a.podSet.pending/a.count/2)
+		if a.podSet.hasTopology() {
 			copies = 0
 		}
 	}
-	for n := best.node; ; n = k.twin(n) {
-		k.open(n)
-		for _, e := range best.cargo {
-			k.place(e.class, n, e.count)
-			addDemand(e.class.market.demand, e.class.requests, -e.count)
+	for n := best.node; ; n = pk.emptyCopy(n) {
+		pk.open(n)
+		for _, a := range best.assigned {
+			pk.place(a.podSet, n, a.count)
+			addDemand(a.podSet.lp.demand, a.podSet.requests, -a.count)
 		}
-		if copies--; copies <= 0 || !k.pool.launchable(n.offer) || !affords(k.pool.headroom, n.charge) {
+		copies--
+		if copies <= 0 || !pk.pool.launchable(n.offer) || !affords(pk.pool.limitsLeft, n.charge) {
 			break
 		}
 	}
-	for _, market := range k.markets {
-		if slices.ContainsFunc(best.cargo, func(e entry) bool { return e.class.market == market }) {
-			market.reprice()
+	for _, lp := range pk.lps {
+		if slices.ContainsFunc(best.assigned, func(a podCount) bool { return a.podSet.lp == lp }) {
+			lp.solve()
 		}
 	}
-	k.shelf.tidy()
+	pk.index.dropExhausted()
+}
+
+// perNode is the most pods of the set that its own rules allow on one node, or 0 for no limit.
+func (ps *podSet) perNode() int {
+	if len(ps.ports) > 0 || slices.ContainsFunc(ps.antiAffinity, func(counter *podCounter) bool { return counter.key == nil && ps.countsIn(counter) }) {
+		return 1
+	}
+	most := 0
+	for _, rule := range ps.spreads {
+		if rule.counter.key == nil && ps.countsIn(rule.counter) && (most == 0 || rule.maxSkew < most) {
+			most = rule.maxSkew
+		}
+	}
+	return most
 }

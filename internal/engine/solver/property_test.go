@@ -34,24 +34,24 @@ func forSeeds(t *testing.T, count uint64, property func(t *testing.T, random *ra
 func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(from))] }
 
 func randomMachines(random *rand.Rand) []*model.InstanceType {
-	kinds := slices.DeleteFunc(machines(), func(*model.InstanceType) bool { return random.IntN(3) == 0 })
+	instanceTypes := slices.DeleteFunc(machines(), func(*model.InstanceType) bool { return random.IntN(3) == 0 })
 	arm, accelerated := machine("a", 8, 32, 0.3), machine("g", 8, 32, 1)
 	arm.Labels[archKey] = "arm64"
 	accelerated.Labels[v1.LabelInstanceGPUCount], accelerated.Allocatable[gpu] = "2", resources("n", "2")["n"]
-	if kinds = append(kinds, arm, accelerated); random.IntN(2) == 0 {
-		withSpot(kinds)
+	if instanceTypes = append(instanceTypes, arm, accelerated); random.IntN(2) == 0 {
+		withSpot(instanceTypes)
 	}
-	for _, kind := range kinds {
-		kind.VolumeLimits = map[string]int{ebs: 2 + random.IntN(4)}
-		for i := range kind.Offerings {
-			kind.Offerings[i].Available = random.IntN(10) > 0
-			kind.Offerings[i].Price *= 1 + random.Float64()/20
+	for _, instanceType := range instanceTypes {
+		instanceType.VolumeLimits = map[string]int{ebs: 2 + random.IntN(4)}
+		for i := range instanceType.Offerings {
+			instanceType.Offerings[i].Available = random.IntN(10) > 0
+			instanceType.Offerings[i].Price *= 1 + random.Float64()/20
 		}
 	}
-	return kinds
+	return instanceTypes
 }
 
-func randomPool(random *rand.Rand, name string, kinds []*model.InstanceType) model.Pool {
+func randomPool(random *rand.Rand, name string, instanceTypes []*model.InstanceType) model.Pool {
 	var requirements []v1.Requirement
 	varied := need(v1.LabelInstanceFamily, "Exists")
 	varied.MinValues = new(2)
@@ -63,7 +63,7 @@ func randomPool(random *rand.Rand, name string, kinds []*model.InstanceType) mod
 			requirements = append(requirements, r)
 		}
 	}
-	pool := newPool(name, kinds, requirements...)
+	pool := newPool(name, instanceTypes, requirements...)
 	pool.NodePool.Spec.Weight = new(int32(1 + random.IntN(3)))
 	if random.IntN(5) == 0 {
 		pool.NodePool.Spec.Template.Spec.Taints = []corev1.Taint{{Key: "special", Effect: pick(random, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule)}}
@@ -99,16 +99,16 @@ func randomWorkload(random *rand.Rand, app string, apps int, storage model.Stora
 // randomCluster has some of each workload's pods running, wherever chance put them.
 func randomCluster(random *rand.Rand) *model.Snapshot {
 	s := &model.Snapshot{Storage: newStorage()}
-	kinds := randomMachines(random)
+	instanceTypes := randomMachines(random)
 	for i := range 1 + random.IntN(3) {
-		s.Pools = append(s.Pools, randomPool(random, fmt.Sprint("pool", i), kinds))
+		s.Pools = append(s.Pools, randomPool(random, fmt.Sprint("pool", i), instanceTypes))
 	}
 	s.Daemons = []*corev1.Pod{
 		daemonPod("agent", "100m", "100Mi", tolerating("special")),
 		daemonPod("exporter", "500m", "1Gi", onPort(9100), pick(random, selecting(archKey, "amd64"), selecting(zoneKey, "b"))),
 	}[:random.IntN(3)]
 	for i := range random.IntN(5) {
-		s.Nodes = append(s.Nodes, running(fmt.Sprint("node", i), pick(random, s.Pools...), pick(random, kinds...).Name, pick(random, zones...)))
+		s.Nodes = append(s.Nodes, running(fmt.Sprint("node", i), pick(random, s.Pools...), pick(random, instanceTypes...).Name, pick(random, zones...)))
 	}
 	apps := 1 + random.IntN(7)
 	for i := range apps {
@@ -301,7 +301,7 @@ func TestRandomReplacementsKeepEveryRule(t *testing.T) {
 }
 
 // optimum is the least cost of any partition of the pods, each part on its cheapest type.
-func optimum(pods []*corev1.Pod, kinds []*model.InstanceType) float64 {
+func optimum(pods []*corev1.Pod, instanceTypes []*model.InstanceType) float64 {
 	best := make([]float64, 1<<len(pods))
 	for set := 1; set < len(best); set++ {
 		var cpu, memory int64
@@ -311,9 +311,9 @@ func optimum(pods []*corev1.Pod, kinds []*model.InstanceType) float64 {
 			}
 		}
 		best[set] = math.Inf(1)
-		for _, kind := range kinds {
-			if cpu <= kind.Allocatable.Cpu().MilliValue() && memory <= kind.Allocatable.Memory().Value() {
-				best[set] = min(best[set], kind.Offerings[0].Price)
+		for _, instanceType := range instanceTypes {
+			if cpu <= instanceType.Allocatable.Cpu().MilliValue() && memory <= instanceType.Allocatable.Memory().Value() {
+				best[set] = min(best[set], instanceType.Offerings[0].Price)
 			}
 		}
 		for part := (set - 1) & set; part > 0; part = (part - 1) & set {

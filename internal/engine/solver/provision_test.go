@@ -188,14 +188,14 @@ func TestABurstOfMixedPodsGetsSpareMemoryAndAUniformOneDoesNot(t *testing.T) {
 }
 
 func TestANodeLimitIsSpentOnLargeNodes(t *testing.T) {
-	kinds := []*model.InstanceType{machine("c", 2, 4, 0.05), machine("c", 16, 32, 1)}
-	expect(t, snapshot(limited(newPool("default", kinds), "nodes", "1"), replicas("web", 16, "1", "1Gi")), model.Settings{}, "default c.16: 16")
+	instanceTypes := []*model.InstanceType{machine("c", 2, 4, 0.05), machine("c", 16, 32, 1)}
+	expect(t, snapshot(limited(newPool("default", instanceTypes), "nodes", "1"), replicas("web", 16, "1", "1Gi")), model.Settings{}, "default c.16: 16")
 }
 
 func TestAMemoryLimitCountsWhatANodeMayTurnOutToHave(t *testing.T) {
-	kind := machine("c", 2, 15, 0.1)
-	kind.Labels[v1.LabelInstanceMemory] = "16384"
-	s := snapshot(limited(newPool("default", []*model.InstanceType{kind}), "memory", "31Gi"), replicas("web", 2, "2", "1Gi"))
+	instanceType := machine("c", 2, 15, 0.1)
+	instanceType.Labels[v1.LabelInstanceMemory] = "16384"
+	s := snapshot(limited(newPool("default", []*model.InstanceType{instanceType}), "memory", "31Gi"), replicas("web", 2, "2", "1Gi"))
 	expect(t, s, model.Settings{}, "LimitReached: 1", "default c.2: 1")
 }
 
@@ -259,8 +259,8 @@ func TestADaemonWithOnlyPodLevelLimitsTakesRoom(t *testing.T) {
 
 func TestVolumes(t *testing.T) {
 	pool := defaultPool()
-	for _, kind := range pool.InstanceTypes {
-		kind.VolumeLimits = map[string]int{ebs: 3}
+	for _, instanceType := range pool.InstanceTypes {
+		instanceType.VolumeLimits = map[string]int{ebs: 3}
 	}
 	s := snapshot(pool)
 	s.Pending = one(mounting(s.Storage, "", "c"))
@@ -296,11 +296,11 @@ func TestMinValues(t *testing.T) {
 }
 
 func TestPoolsShareAReservationsSlots(t *testing.T) {
-	kinds := machines()
-	reserved := typeNamed(model.Pool{InstanceTypes: kinds}, "r.4")
+	instanceTypes := machines()
+	reserved := typeNamed(model.Pool{InstanceTypes: instanceTypes}, "r.4")
 	reserved.Offerings = append(reserved.Offerings, model.Offering{Zone: "b", CapacityType: v1.CapacityTypeReserved, Price: 1e-8, Available: true, ReservationID: "cr-1", ReservationFree: 1})
-	s := snapshot(newPool("default", kinds), replicas("web", 1, "4", "1Gi", selecting(v1.LabelNodePool, "default")), replicas("job", 1, "4", "1Gi"))
-	s.Pools = append(s.Pools, newPool("other", kinds))
+	s := snapshot(newPool("default", instanceTypes), replicas("web", 1, "4", "1Gi", selecting(v1.LabelNodePool, "default")), replicas("job", 1, "4", "1Gi"))
+	s.Pools = append(s.Pools, newPool("other", instanceTypes))
 	plan := expect(t, s, model.Settings{}, "default c.4: 1", "other r.4: 1")
 	got := [][]string{listed(plan.NewNodes[0], v1.LabelCapacityType), listed(plan.NewNodes[0], v1.LabelCapacityReservationID), listed(plan.NewNodes[1], v1.LabelCapacityType)}
 	if diff := cmp.Diff([][]string{{"reserved"}, {"cr-1"}, {"on-demand"}}, got); diff != "" {
@@ -364,9 +364,9 @@ func TestEachRefusalNamesItsCause(t *testing.T) {
 		}
 	}
 	soldOut := defaultPool()
-	for _, kind := range soldOut.InstanceTypes {
-		for i := range kind.Offerings {
-			kind.Offerings[i].Available = false
+	for _, instanceType := range soldOut.InstanceTypes {
+		for i := range instanceType.Offerings {
+			instanceType.Offerings[i].Available = false
 		}
 	}
 	cases := map[string]struct {

@@ -15,35 +15,35 @@ import (
 // Replace plans the removal of nodes that must go at any price, packing their pods together. It
 // counts on no node that is itself due to go.
 func Replace(s *model.Snapshot, settings model.Settings, names []string) (model.Move, *model.Reason) {
-	m, group, reason := problemWithout(s, settings, names)
+	pr, subset, reason := problemWithout(s, settings, names)
 	if reason != nil {
 		return model.Move{}, reason
 	}
-	m.seatPending()
-	destinations := slices.DeleteFunc(slices.Clone(m.existing), func(n *node) bool {
+	pr.reserveForPending()
+	destinations := slices.DeleteFunc(slices.Clone(pr.existing), func(n *node) bool {
 		claim := n.source.Claim
-		doomed := n.pool != nil && v1.IsLeaving(n.pool.NodePool)
-		return !n.source.Initialized() || n.retiring() || doomed || claim != nil && meta.IsStatusConditionTrue(claim.Status.Conditions, v1.ConditionDrifted)
+		poolLeaving := n.pool != nil && v1.IsLeaving(n.pool.NodePool)
+		return !n.source.Initialized() || n.retiring() || poolLeaving || claim != nil && meta.IsStatusConditionTrue(claim.Status.Conditions, v1.ConditionDrifted)
 	})
-	result, reason := (&mover{problem: m, scheduler: m.newScheduler(destinations)}).try(group, true)
+	result, reason := (&mover{problem: pr, scheduler: pr.newScheduler(destinations)}).try(subset, true)
 	if reason != nil {
 		return model.Move{}, reason
 	}
-	return m.move(result), nil
+	return pr.move(result), nil
 }
 
 func problemWithout(s *model.Snapshot, settings model.Settings, names []string) (*problem, []*candidate, *model.Reason) {
-	m := newProblem(s, settings, nameSet(names))
-	var group []*candidate
+	pr := newProblem(s, settings, nameSet(names))
+	var subset []*candidate
 	for _, name := range names {
-		i := slices.IndexFunc(m.existing, func(n *node) bool { return n.source.Name == name })
+		i := slices.IndexFunc(pr.existing, func(n *node) bool { return n.source.Name == name })
 		if i < 0 {
 			return nil, nil, &model.Reason{model.ReasonPodsDoNotFit, fmt.Sprintf("node %s is gone or already being removed", name)}
 		}
-		c, _ := m.newCandidate(m.existing[i])
-		group = append(group, c)
+		c, _ := pr.newCandidate(pr.existing[i])
+		subset = append(subset, c)
 	}
-	return m, group, nil
+	return pr, subset, nil
 }
 
 // Recheck returns nil if the pods now on the move's nodes still fit on the snapshot's other nodes
@@ -85,15 +85,15 @@ func Recheck(s *model.Snapshot, settings model.Settings, move model.Move) *model
 	var stranded *corev1.Pod
 	for _, hints := range []map[types.NamespacedName]model.Hint{view.Hints, nil} {
 		view.Hints = hints
-		m := newProblem(&view, settings, nil)
-		m.seatPending()
-		seated := map[*corev1.Pod]bool{}
-		for _, n := range m.existing {
-			for _, r := range n.riders {
-				seated[r.pod] = true
+		pr := newProblem(&view, settings, nil)
+		pr.reserveForPending()
+		hasNode := map[*corev1.Pod]bool{}
+		for _, n := range pr.existing {
+			for _, named := range n.pods {
+				hasNode[named.pod] = true
 			}
 		}
-		i := slices.IndexFunc(view.Pending, func(pod *corev1.Pod) bool { return leaving[model.PodName(pod)] && !seated[pod] })
+		i := slices.IndexFunc(view.Pending, func(pod *corev1.Pod) bool { return leaving[model.PodName(pod)] && !hasNode[pod] })
 		if i < 0 {
 			return nil
 		}

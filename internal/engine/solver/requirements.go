@@ -122,3 +122,30 @@ func (c condition) String() string {
 	}
 	return strings.Join(parts, ", ")
 }
+
+// crossAlternatives is the conjunction of two disjunctions, either of which is nil for "anywhere".
+// Contradictions are dropped, unless nothing else is left to give as the reason.
+func crossAlternatives(a, b []Requirements) []Requirements {
+	if len(a) == 0 {
+		return b
+	}
+	if len(b) == 0 {
+		return a
+	}
+	var both []Requirements
+	seen := map[string]bool{}
+	for _, x := range a {
+		for _, y := range b {
+			joint := x.and(y)
+			contradictory := slices.ContainsFunc(joint.conditions, func(c condition) bool { return c.set.impossible() })
+			if key := joint.String(); !contradictory && !seen[key] {
+				seen[key] = true
+				both = append(both, joint)
+			}
+		}
+	}
+	if both == nil {
+		return []Requirements{a[0].and(b[0])}
+	}
+	return both
+}

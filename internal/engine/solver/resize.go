@@ -5,16 +5,16 @@ import (
 	"slices"
 )
 
-// twin is an empty, unopened copy of a planned node.
-func (m *problem) twin(n *node) *node {
-	twin := m.newNode(n.site(), n.offer)
-	twin.charge, twin.shortOfValues = n.charge, n.shortOfValues
-	return twin
+// emptyCopy is an empty, unopened copy of a planned node.
+func (pr *problem) emptyCopy(n *node) *node {
+	empty := pr.newNode(n.launchDomain(), n.offer)
+	empty.charge, empty.minValuesRelaxed = n.charge, n.minValuesRelaxed
+	return empty
 }
 
-// cheapest returns an unopened node at like's site, of the cheapest offer within the set that can
-// carry the cargo, or nil. The limits and reservations that the replaced nodes hold count as free.
-func (m *problem) cheapest(like *node, cargo []entry, used vector, within bitset, replaced ...*node) *node {
+// cheapest returns an unopened node at like's launch domain, of the cheapest offer within the set that can
+// hold the pods, or nil. The limits and reservations that the replaced nodes hold count as free.
+func (pr *problem) cheapest(like *node, assigned []podCount, used vector, within bitset, replaced ...*node) *node {
 	for _, n := range replaced {
 		n.release(1)
 	}
@@ -23,24 +23,25 @@ func (m *problem) cheapest(like *node, cargo []entry, used vector, within bitset
 			n.release(-1)
 		}
 	}()
-	m.scratch.offers = append(m.scratch.offers[:0], within...)
+	pr.scratch.offers = append(pr.scratch.offers[:0], within...)
 	var last *filter
-	for _, e := range cargo {
-		if f := e.class.onNew; f != last {
-			m.scratch.offers.keep(f.offersIn(like.variant))
+	for _, a := range assigned {
+		if f := a.podSet.onNew; f != last {
+			pr.scratch.offers.keep(f.offersIn(like.variant))
 			last = f
 		}
 	}
-	for id := range m.scratch.offers.membersFrom(like.pool.firstHolding(used)) {
+	for id := range pr.scratch.offers.membersFrom(like.pool.firstHolding(used)) {
 		o := like.pool.offers[id]
 		if !o.room.holds(used) || !like.pool.launchable(o) {
 			continue
 		}
-		n := m.newNode(like.site(), o)
-		if n.shortOfValues = like.shortOfValues; !n.keepsVariety() {
+		n := pr.newNode(like.launchDomain(), o)
+		n.minValuesRelaxed = like.minValuesRelaxed
+		if !n.mustMeetMinValues() {
 			return n
 		}
-		needed, met := n.variety(cargo, used)
+		needed, met := n.minValuesOffers(assigned, used)
 		if !met {
 			return nil
 		}
@@ -50,46 +51,28 @@ func (m *problem) cheapest(like *node, cargo []entry, used vector, within bitset
 	return nil
 }
 
-// release lends back what the node holds of limits and reservations, or with -1 takes it again.
-func (n *node) release(sign int) {
-	n.pool.headroom.add(n.charge, sign)
-	if n.offer.reserved() {
-		n.pool.slots[n.offer.ReservationID] += sign
-	}
-}
-
-func largestCharge(offers []*offer) vector {
-	largest := slices.Clone(offers[0].charge)
-	for _, o := range offers[1:] {
-		for dim, amount := range o.charge {
-			largest[dim] = max(largest[dim], amount)
-		}
-	}
-	return largest
-}
-
-// refitting is what a node must offer besides room for the pods that it takes over.
-type refitting struct {
+// resizing is what a node must offer besides room for the pods that it takes over.
+type resizing struct {
 	maxPrice float64
-	// newcomer, unless nil, has one pending pod to add.
-	newcomer *class
+	// extraPod, unless nil, has one pending pod to add.
+	extraPod *podSet
 	// atLeast, unless nil, is room that it must have in any case.
 	atLeast vector
 }
 
-// refit replaces planned nodes with one at like's site that carries all their pods. It changes
+// resize replaces planned nodes with one at like's launch domain that holds all their pods. It changes
 // nothing and returns nil if there is no such node.
-func (m *problem) refit(like *node, replaced []*node, r refitting) *node {
-	var cargo []entry
-	used, within := m.zero(), like.place.offers
+func (pr *problem) resize(like *node, replaced []*node, r resizing) *node {
+	var assigned []podCount
+	used, within := pr.zero(), like.domainOffers.offers
 	for _, n := range replaced {
-		cargo = append(cargo, n.cargo()...)
+		assigned = append(assigned, n.assignedBySet()...)
 		used.add(n.used(), 1)
 	}
-	carried := len(cargo)
-	if r.newcomer != nil {
-		cargo = append(cargo, entry{r.newcomer, 1})
-		used.add(r.newcomer.requests, 1)
+	moved := len(assigned)
+	if r.extraPod != nil {
+		assigned = append(assigned, podCount{r.extraPod, 1})
+		used.add(r.extraPod.requests, 1)
 	}
 	for dim, amount := range r.atLeast {
 		used[dim] = max(used[dim], amount)
@@ -97,26 +80,26 @@ func (m *problem) refit(like *node, replaced []*node, r refitting) *node {
 	if !slices.ContainsFunc(replaced, func(n *node) bool { return !n.pool.ordinary.has(n.offer.id) }) {
 		within = within.and(like.pool.ordinary)
 	}
-	with := m.cheapest(like, cargo, used, within, replaced...)
+	with := pr.cheapest(like, assigned, used, within, replaced...)
 	if with == nil || with.offer.Price > r.maxPrice {
 		return nil
 	}
-	start := m.mark()
+	start := pr.mark()
 	for _, n := range replaced {
-		m.close(n)
+		pr.close(n)
 	}
-	m.open(with)
-	for i, e := range cargo {
-		covering := allRules
-		if i < carried {
-			covering = hostRules
-			m.want(e.class, e.count)
+	pr.open(with)
+	for i, a := range assigned {
+		rules := allRules
+		if i < moved {
+			rules = hostRules
+			pr.addPending(a.podSet, a.count)
 		}
-		if m.roomUnder(covering, e.class, with, e.count) < e.count {
-			m.rollback(start)
+		if pr.roomUnder(rules, a.podSet, with, a.count) < a.count {
+			pr.rollback(start)
 			return nil
 		}
-		m.place(e.class, with, e.count)
+		pr.place(a.podSet, with, a.count)
 	}
 	return with
 }
@@ -126,14 +109,14 @@ func (m *problem) refit(like *node, replaced []*node, r refitting) *node {
 const mergeCandidates = 16
 
 // merge joins pairs of the nodes opened since the mark wherever one node costs no more than two.
-func (m *problem) merge(from mark) {
-	nodes := m.openedSince(from)
+func (pr *problem) merge(from mark) {
+	nodes := pr.openedSince(from)
 	for before := 0; before != len(nodes); {
 		before = len(nodes)
 		slices.SortStableFunc(nodes, func(a, b *node) int { return cmp.Compare(a.offer.Price, b.offer.Price) })
 		for i := 0; i < min(len(nodes), mergeCandidates); i++ {
 			for j := i + 1; j < min(len(nodes), mergeCandidates); j++ {
-				if joined := m.join(nodes[i], nodes[j]); joined != nil {
+				if joined := pr.join(nodes[i], nodes[j]); joined != nil {
 					nodes[i], nodes = joined, slices.Delete(nodes, j, j+1)
 					j--
 				}
@@ -142,16 +125,16 @@ func (m *problem) merge(from mark) {
 	}
 }
 
-func (m *problem) join(a, b *node) *node {
-	if a.pool != b.pool || a.shortOfValues != b.shortOfValues {
+func (pr *problem) join(a, b *node) *node {
+	if a.pool != b.pool || a.minValuesRelaxed != b.minValuesRelaxed {
 		return nil
 	}
 	for _, pair := range [][]*node{{a, b}, {b, a}} {
 		stays, moves := pair[0], pair[1]
-		sameSite := stays.place == moves.place && stays.variant == moves.variant
-		if sameSite || len(pinnedKeys(moves, moves.entries, nil)) == 0 {
-			m.work += 20
-			if joined := m.refit(stays, pair, refitting{maxPrice: (a.offer.Price + b.offer.Price) * (1 + tolerance)}); joined != nil || sameSite {
+		sameDomain := stays.domainOffers == moves.domainOffers && stays.variant == moves.variant
+		if sameDomain || len(pinnedKeys(moves, moves.assigned, nil)) == 0 {
+			pr.work += 20
+			if joined := pr.resize(stays, pair, resizing{maxPrice: (a.offer.Price + b.offer.Price) * (1 + tolerance)}); joined != nil || sameDomain {
 				return joined
 			}
 		}

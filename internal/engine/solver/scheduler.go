@@ -13,8 +13,8 @@ import (
 type scheduler struct {
 	*problem
 	destinations []*node
-	// fresh are planned nodes, which are always scored.
-	fresh []*node
+	// newNodes are planned nodes, which are always scored.
+	newNodes []*node
 	// settled is the mark before which nothing will be undone.
 	settled mark
 	lists   map[fitKey]*fitList
@@ -23,8 +23,8 @@ type scheduler struct {
 const (
 	// sampleSize is how many suitable nodes are scored for a pod.
 	sampleSize = 24
-	// maxRefusals is how many nodes with room may be ruled out by topology before a search ends.
-	maxRefusals = 256
+	// maxRejected is how many nodes with room may be ruled out by topology before pick gives up.
+	maxRejected = 256
 )
 
 type fitKey struct {
@@ -32,49 +32,49 @@ type fitKey struct {
 	size   *size
 }
 
-// fitList remembers which destinations have room for one kind of pod. It grows on demand.
+// fitList remembers which destinations have room for one filter and size. It grows on demand.
 type fitList struct {
 	nodes []*node
 	// examined counts the destinations that were considered for the list.
 	examined int
 }
 
-func (m *problem) newScheduler(destinations []*node) *scheduler {
-	return &scheduler{problem: m, destinations: destinations, settled: m.mark(), lists: map[fitKey]*fitList{}}
+func (pr *problem) newScheduler(destinations []*node) *scheduler {
+	return &scheduler{problem: pr, destinations: destinations, settled: pr.mark(), lists: map[fitKey]*fitList{}}
 }
 
-// pick returns the node that the next pod of the class would get, or nil.
-func (s *scheduler) pick(c *class) *node {
+// pick returns the node that the next pod of the set would get, or nil.
+func (s *scheduler) pick(ps *podSet) *node {
 	var best *node
 	var bestScore float64
-	suitable, refused := 0, 0
+	suitable, rejected := 0, 0
 	consider := func(n *node) {
-		if n.closed || !n.free.holds(c.requests) {
+		if n.closed || !n.free.holds(ps.requests) {
 			return
 		}
-		if s.room(c, n, 1) == 0 {
-			refused++
+		if s.room(ps, n, 1) == 0 {
+			rejected++
 			return
 		}
 		suitable++
-		if score := n.appeal(c); best == nil || score > bestScore {
+		if score := n.score(ps); best == nil || score > bestScore {
 			best, bestScore = n, score
 		}
 	}
-	for _, n := range s.fresh {
+	for _, n := range s.newNodes {
 		consider(n)
 	}
 
-	key := fitKey{c.onExisting, c.size}
+	key := fitKey{ps.onExisting, ps.size}
 	list := s.lists[key]
 	if list == nil {
 		list = &fitList{}
 		s.lists[key] = list
 	}
 	// A node that is full for good leaves the list; one that a rollback could free stays.
-	gone := func(n *node) bool { return (n.closed || !n.free.holds(c.requests)) && n.touchedAt < s.settled }
+	gone := func(n *node) bool { return (n.closed || !n.free.holds(ps.requests)) && n.touchedAt < s.settled }
 	seen, stale := 0, false
-	for ; suitable < sampleSize && refused < maxRefusals; seen++ {
+	for ; suitable < sampleSize && rejected < maxRejected; seen++ {
 		for seen == len(list.nodes) && list.examined < len(s.destinations) {
 			if n := s.destinations[list.examined]; !gone(n) && key.filter.matches(n) {
 				list.nodes = append(list.nodes, n)
@@ -97,74 +97,75 @@ func (s *scheduler) pick(c *class) *node {
 	return best
 }
 
-// appeal adds kube-scheduler's two resource scores: least allocated, and balanced allocation.
-func (n *node) appeal(c *class) float64 {
+// score adds kube-scheduler's two resource scores: least allocated, and balanced allocation.
+func (n *node) score(ps *podSet) float64 {
 	left := func(dim int) float64 {
-		return float64(n.free[dim]-c.requests[dim]) / float64(max(1, n.allocatable[dim]))
+		return float64(n.free[dim]-ps.requests[dim]) / float64(max(1, n.allocatable[dim]))
 	}
 	cpu, memory := left(dimCPU), left(dimMemory)
 	score := (cpu+memory)/2 - math.Abs(cpu-memory)/2
-	if n.shunned {
+	if n.lastResort {
 		score -= 3
 	}
 	return score
 }
 
-// largestFirst lists one class for each pending pod, in the order in which a drain evicts them.
-func largestFirst(classes []*class) []*class {
-	classes = slices.Clone(classes)
-	slices.SortStableFunc(classes, func(a, b *class) int { return cmp.Compare(b.bulk, a.bulk) })
-	queue := make([]*class, 0, countPending(classes))
-	for _, c := range classes {
-		for range c.pending {
-			queue = append(queue, c)
+// largestFirst lists one pod set for each pending pod, in the order in which a drain evicts them.
+func largestFirst(podSets []*podSet) []*podSet {
+	podSets = slices.Clone(podSets)
+	slices.SortStableFunc(podSets, func(a, b *podSet) int { return cmp.Compare(b.magnitude, a.magnitude) })
+	queue := make([]*podSet, 0, countPending(podSets))
+	for _, ps := range podSets {
+		for range ps.pending {
+			queue = append(queue, ps)
 		}
 	}
 	return queue
 }
 
-// seat schedules the pods that it can, up to the given bulk, and returns the bulk placed.
-func (s *scheduler) seat(classes []*class, most float64) float64 {
-	bulk, _ := s.run(largestFirst(classes), most, false)
-	return bulk
+// scheduleUpTo schedules the pods that it can, up to the given magnitude, and returns the magnitude placed.
+func (s *scheduler) scheduleUpTo(podSets []*podSet, most float64) float64 {
+	magnitude, _ := s.run(largestFirst(podSets), most, false)
+	return magnitude
 }
 
 // run works through the queue, and retries pods that others' placement may unblock. When all must
 // be placed it stops at the first that cannot be.
-func (s *scheduler) run(queue []*class, most float64, all bool) (bulk float64, done bool) {
+func (s *scheduler) run(queue []*podSet, most float64, all bool) (magnitude float64, done bool) {
 	for len(queue) > 0 {
-		var waiting []*class
-		var stuck *class
+		var waiting []*podSet
+		var stuck *podSet
 		progress := false
-		for _, c := range queue {
+		for _, ps := range queue {
 			var n *node
-			if c != stuck && bulk+c.bulk <= most {
-				n = s.pick(c)
+			if ps != stuck && magnitude+ps.magnitude <= most {
+				n = s.pick(ps)
 			}
 			switch {
 			case n != nil:
-				s.place(c, n, 1)
-				bulk, progress, stuck = bulk+c.bulk, true, nil
-			case len(c.spreads)+len(c.attracts) > 0:
-				waiting, stuck = append(waiting, c), c
+				s.place(ps, n, 1)
+				magnitude, progress, stuck = magnitude+ps.magnitude, true, nil
+			case len(ps.spreads)+len(ps.affinity) > 0:
+				waiting, stuck = append(waiting, ps), ps
 			case all:
-				return bulk, false
+				return magnitude, false
 			default:
-				stuck = c
+				stuck = ps
 			}
 		}
-		if queue = waiting; !progress {
+		queue = waiting
+		if !progress {
 			break
 		}
 	}
-	return bulk, len(queue) == 0
+	return magnitude, len(queue) == 0
 }
 
-// absorbs reports whether every pending pod finds a node both in the order of eviction and in a
+// schedulesAll reports whether every pending pod finds a node both in the order of eviction and in a
 // disturbed one, since controllers recreate pods at their own pace. If so, they stay placed.
-func (s *scheduler) absorbs(classes []*class) bool {
+func (s *scheduler) schedulesAll(podSets []*podSet) bool {
 	start := s.mark()
-	queue := largestFirst(classes)
+	queue := largestFirst(podSets)
 	if _, done := s.run(queue, unlimited, true); done {
 		ordered := slices.Clone(s.since(start))
 		s.rollback(start)
@@ -174,7 +175,8 @@ func (s *scheduler) absorbs(classes []*class) bool {
 			queue[i], queue[j] = queue[j], queue[i]
 		}
 		_, done = s.run(queue, unlimited, true)
-		if s.rollback(start); done {
+		s.rollback(start)
+		if done {
 			s.redo(ordered)
 			return true
 		}

@@ -16,15 +16,15 @@ import (
 func (c *consolidator) firstStage() (model.Move, bool) {
 	stageable := nameSet(c.request.Stageable)
 	candidates := slices.DeleteFunc(slices.Clone(c.candidates), func(n *candidate) bool {
-		return !stageable[n.source.Name] || n.shunned || c.allowed(n.pool) == 0
+		return !stageable[n.source.Name] || n.lastResort || c.allowed(n.pool) == 0
 	})
 	var best []*candidate
 	var bestGain float64
-	for group := range c.groupings(candidates, func(group []*candidate) bool { return overAllowance(group, c.allowed) != nil }) {
+	for subset := range c.subsets(candidates, func(subset []*candidate) bool { return overAllowance(subset, c.allowed) != nil }) {
 		start := c.mark()
-		if outcome := c.tryInStages(group); outcome != nil {
-			if gain := outcome.saving - c.requiredSaving(group); best == nil || gain > bestGain {
-				best, bestGain = group, gain
+		if tried := c.tryInStages(subset); tried != nil {
+			if gain := tried.saving - c.requiredSaving(subset); best == nil || gain > bestGain {
+				best, bestGain = subset, gain
 			}
 		}
 		c.rollback(start)
@@ -32,15 +32,15 @@ func (c *consolidator) firstStage() (model.Move, bool) {
 	if best == nil {
 		return model.Move{}, false
 	}
-	outcome := c.tryInStages(best)
-	if outcome == nil {
+	tried := c.tryInStages(best)
+	if tried == nil {
 		return model.Move{}, false
 	}
-	first, later := outcome.group[0], outcome.group[1:]
-	move := c.move(outcome)
+	first, later := tried.subset[0], tried.subset[1:]
+	move := c.move(tried)
 	leaving := map[*corev1.Pod]bool{}
-	for _, r := range first.riders {
-		leaving[r.pod] = true
+	for _, named := range first.pods {
+		leaving[named.pod] = true
 	}
 	move.Plan.Placements = slices.DeleteFunc(move.Plan.Placements, func(p model.Placement) bool { return !leaving[p.Pod] })
 	merged := move.Plan.NewNodes[0]
@@ -59,22 +59,22 @@ func (c *consolidator) firstStage() (model.Move, bool) {
 	return move, true
 }
 
-// tryInStages returns an outcome that lists the nodes in the order of their removal, or nil. The
+// tryInStages returns a trial that lists the nodes in the order of their removal, or nil. The
 // caller rolls back either way.
-func (c *consolidator) tryInStages(group []*candidate) *outcome {
+func (c *consolidator) tryInStages(subset []*candidate) *trial {
 	margin := func(n *candidate) float64 { return n.price - c.requiredSaving([]*candidate{n}) }
-	group = slices.Clone(group)
-	slices.SortStableFunc(group, func(a, b *candidate) int { return cmp.Compare(margin(a), margin(b)) })
-	for _, n := range group[1:] {
-		if c.worthIt([]*candidate{n}, n.price) != nil {
+	subset = slices.Clone(subset)
+	slices.SortStableFunc(subset, func(a, b *candidate) int { return cmp.Compare(margin(a), margin(b)) })
+	for _, n := range subset[1:] {
+		if c.checkWorthwhile([]*candidate{n}, n.price) != nil {
 			return nil // no later search would remove it
 		}
 		// It still counts against limits when the new node launches.
 		c.charge(n.pool, n.charge)
 	}
-	outcome, _ := c.try(group, true)
-	if outcome == nil || len(c.openedSince(outcome.from)) != 1 {
+	tried, _ := c.try(subset, true)
+	if tried == nil || len(c.openedSince(tried.from)) != 1 {
 		return nil
 	}
-	return outcome
+	return tried
 }

@@ -8,8 +8,8 @@ import (
 	v1 "joiner.dev/joiner/internal/api/v1"
 )
 
-// freeLabel is a label whose value a launch picks: one of the user's own, or one of the pool's Choices.
-type freeLabel struct {
+// launchLabel is a label whose value a launch picks: one of the user's own, or one of the pool's Choices.
+type launchLabel struct {
 	key     string
 	allowed valueSet
 	// choices is nil for a label of the user's own.
@@ -18,7 +18,7 @@ type freeLabel struct {
 	spreadOver bool
 }
 
-// variant gives each of a pool's free labels a value. An empty value stands for a missing label
+// variant gives each of a pool's launch labels a value. An empty value stands for a missing label
 // only where present is false.
 type variant struct {
 	pool   *pool
@@ -33,28 +33,28 @@ type labelValue struct {
 // maxVariants bounds the combinations tried for one alternative of one pod.
 const maxVariants = 64
 
-func freeLabels(p *pool, t *topology) []freeLabel {
-	var free []freeLabel
+func launchLabelsOf(p *pool, t *topology) []launchLabel {
+	var labels []launchLabel
 	for _, key := range slices.Sorted(maps.Keys(p.Choices)) {
 		allowed := p.requirements.get(key).intersect(oneOf(p.Choices[key]...))
-		free = append(free, freeLabel{key, allowed, p.Choices[key], t.keyNamed(key) != nil})
+		labels = append(labels, launchLabel{key, allowed, p.Choices[key], t.keyNamed(key) != nil})
 	}
 	for _, c := range p.requirements.conditions {
 		if !v1.IsWellKnownLabel(c.key) && !v1.IsRestrictedLabel(c.key) && p.Choices[c.key] == nil {
-			free = append(free, freeLabel{c.key, c.set, nil, t.keyNamed(c.key) != nil})
+			labels = append(labels, launchLabel{c.key, c.set, nil, t.keyNamed(c.key) != nil})
 		}
 	}
-	return free
+	return labels
 }
 
-func (p *pool) freeIndex(key string) int {
-	return slices.IndexFunc(p.free, func(f freeLabel) bool { return f.key == key })
+func (p *pool) launchLabelIndex(key string) int {
+	return slices.IndexFunc(p.launchLabels, func(f launchLabel) bool { return f.key == key })
 }
 
-func (p *pool) isFree(key string) bool { return p.freeIndex(key) >= 0 }
+func (p *pool) picksAtLaunch(key string) bool { return p.launchLabelIndex(key) >= 0 }
 
-// candidates lists the values worth trying for a pod that wants the given ones, best first.
-func (f freeLabel) candidates(wanted valueSet) []labelValue {
+// valuesFor lists the values worth trying for a pod that wants the given ones, best first.
+func (f launchLabel) valuesFor(wanted valueSet) []labelValue {
 	allowed := f.allowed.intersect(wanted)
 	values := allowed.sample(maxVariants)
 	if f.choices != nil {
@@ -63,14 +63,14 @@ func (f freeLabel) candidates(wanted valueSet) []labelValue {
 	if !f.spreadOver || allowed.open {
 		values = values[:min(1, len(values))]
 	}
-	var candidates []labelValue
+	var choices []labelValue
 	for _, value := range values {
-		candidates = append(candidates, labelValue{value, true})
+		choices = append(choices, labelValue{value, true})
 	}
-	if candidates == nil && allowed.absent {
+	if choices == nil && allowed.absent {
 		return []labelValue{{}}
 	}
-	return candidates
+	return choices
 }
 
 // variantsIn lists the pool's variants under which some alternative of the filter can hold.
@@ -81,9 +81,9 @@ func (f *filter) variantsIn(p *pool) []*variant {
 	}
 	for _, term := range f.terms {
 		combinations := [][]labelValue{nil}
-		for _, label := range p.free {
+		for _, label := range p.launchLabels {
 			var longer [][]labelValue
-			for _, value := range label.candidates(term.get(label.key)) {
+			for _, value := range label.valuesFor(term.get(label.key)) {
 				for _, combination := range combinations {
 					longer = append(longer, append(slices.Clip(combination), value))
 				}
@@ -114,9 +114,9 @@ func (p *pool) variant(values []labelValue) *variant {
 	return p.variants[key.String()]
 }
 
-// satisfies checks the conditions on free labels.
+// satisfies checks the conditions on launch labels.
 func (v *variant) satisfies(term Requirements) bool {
-	for i, label := range v.pool.free {
+	for i, label := range v.pool.launchLabels {
 		if !term.get(label.key).admits(v.values[i].value, v.values[i].present) {
 			return false
 		}
@@ -126,7 +126,7 @@ func (v *variant) satisfies(term Requirements) bool {
 
 // label looks up any label of a node launched from the offer.
 func (v *variant) label(o *offer, key string) (string, bool) {
-	if i := v.pool.freeIndex(key); i >= 0 {
+	if i := v.pool.launchLabelIndex(key); i >= 0 {
 		return v.values[i].value, v.values[i].present
 	}
 	return o.label(key)

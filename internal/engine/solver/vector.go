@@ -13,7 +13,7 @@ import (
 // vector holds one amount for each dimension: millicores for CPU, whole units for the rest.
 type vector []int64
 
-// The dimensions that every model has. The others are whatever its pods ask for.
+// The dimensions that every problem has. The others are whatever its pods ask for.
 const (
 	dimCPU = iota
 	dimMemory
@@ -23,9 +23,6 @@ const (
 
 // unlimited is above any real amount, and small enough that sums of it do not overflow.
 const unlimited = 1 << 50
-
-// attachPrefix makes a resource name of a CSI driver's attachment slots. No real name has a space.
-const attachPrefix = "volume attachments of "
 
 func (v vector) add(other vector, times int) {
 	for i, amount := range other {
@@ -97,8 +94,8 @@ func (d *dimensions) vector(list corev1.ResourceList) vector {
 	return v
 }
 
-// supply is a node's allocatable. A driver with no known limit is unlimited.
-func (d *dimensions) supply(allocatable corev1.ResourceList, volumeLimits map[string]int) vector {
+// allocatable is a node's allocatable. A driver with no known limit is unlimited.
+func (d *dimensions) allocatable(allocatable corev1.ResourceList, volumeLimits map[string]int) vector {
 	v := d.vector(allocatable)
 	for i, name := range d.names {
 		if driver, isAttach := strings.CutPrefix(string(name), attachPrefix); isAttach {
@@ -111,8 +108,8 @@ func (d *dimensions) supply(allocatable corev1.ResourceList, volumeLimits map[st
 	return v
 }
 
-// bulkWeights rank sizes without prices, in units of one core: 4 GiB or an eighth of a device.
-func (d *dimensions) bulkWeights() []float64 {
+// magnitudeWeights rank sizes without prices, in units of one core: 4 GiB or an eighth of a device.
+func (d *dimensions) magnitudeWeights() []float64 {
 	weights := make([]float64, len(d.names))
 	weights[dimCPU], weights[dimMemory], weights[dimPods] = 1.0/1000, 1.0/(4<<30), 1.0/1000
 	for i := standardDims; i < len(weights); i++ {

@@ -6,18 +6,19 @@ import (
 	"slices"
 )
 
-// market prices resources for the pods that can choose among the same offers.
-type market struct {
+// lpRelaxation prices resources for the pods that can choose among the same offers, as if fractions
+// of those offers could be bought.
+type lpRelaxation struct {
 	offers []*offer
 	// demand is what those pods still need. cost is a lower bound on the price of meeting it, and
 	// unitPrices, the duals of that bound, say what each resource is worth.
 	demand     []float64
 	cost       float64
 	unitPrices []float64
-	program    program
+	simplex    simplex
 }
 
-func (m *problem) marketOf(frontier []*offer) *market {
+func (pr *problem) lpOf(frontier []*offer) *lpRelaxation {
 	// A reservation costs next to nothing, which would make every pod worthless.
 	offers := slices.DeleteFunc(slices.Clone(frontier), func(o *offer) bool { return o.reserved() })
 	if len(offers) == 0 {
@@ -30,14 +31,14 @@ func (m *problem) marketOf(frontier []*offer) *market {
 			key = binary.AppendVarint(key, amount)
 		}
 	}
-	if m.markets[string(key)] == nil {
-		dims := len(m.dims.names)
-		m.markets[string(key)] = &market{offers: offers, demand: make([]float64, dims), unitPrices: make([]float64, dims)}
+	if pr.lps[string(key)] == nil {
+		dims := len(pr.dims.names)
+		pr.lps[string(key)] = &lpRelaxation{offers: offers, demand: make([]float64, dims), unitPrices: make([]float64, dims)}
 	}
-	return m.markets[string(key)]
+	return pr.lps[string(key)]
 }
 
-func (k *market) reprice() { k.cost = k.program.solve(k.offers, k.demand, k.unitPrices) }
+func (lp *lpRelaxation) solve() { lp.cost = lp.simplex.solve(lp.offers, lp.demand, lp.unitPrices) }
 
 func addDemand(demand []float64, requests vector, count int) {
 	for dim, amount := range requests {

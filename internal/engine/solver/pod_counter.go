@@ -12,8 +12,8 @@ import (
 	v1 "joiner.dev/joiner/internal/api/v1"
 )
 
-// group counts, in each domain of one topology key, the pods that some rule selects.
-type group struct {
+// podCounter counts, in each domain of one topology key, the pods that some rule selects.
+type podCounter struct {
 	id int
 	// key is nil for the hostname, whose domains are the nodes themselves.
 	key *topologyKey
@@ -25,13 +25,13 @@ type group struct {
 	// domains are those that a spread rule balances over.
 	domains []int32
 
-	members tally
-	total   int
-	// repellers are the pods whose required anti-affinity keeps members out of their domain.
-	repellers tally
+	selected tally
+	total    int
+	// antiAffine are the pods whose required anti-affinity keeps the selected ones out of their domain.
+	antiAffine tally
 	// pending counts the waiting pods that both obey and count in this spread.
-	pending int
-	credit  *credit
+	pending      int
+	deferredSkew *deferredSkew
 }
 
 // topologyKey numbers the values of a label.
@@ -55,18 +55,18 @@ func (k *topologyKey) domain(value string, present bool) int32 {
 	return id
 }
 
-func (g *group) keyName() string {
-	if g.key == nil {
+func (counter *podCounter) keyName() string {
+	if counter.key == nil {
 		return corev1.LabelHostname
 	}
-	return g.key.name
+	return counter.key.name
 }
 
-func (g *group) domainOf(n *node) int32 {
-	if g.key == nil {
+func (counter *podCounter) domainOf(n *node) int32 {
+	if counter.key == nil {
 		return n.id
 	}
-	return n.domains[g.key.index]
+	return n.domains[counter.key.index]
 }
 
 // tally is a count for each domain: a slice for the first few, such as zones, and a map for the rest.
@@ -81,6 +81,8 @@ func (t *tally) get(domain int32) int {
 	}
 	return int(t.many[domain])
 }
+
+func (t *tally) has(domain int32) bool { return domain != noDomain && t.get(domain) > 0 }
 
 func (t *tally) add(domain int32, count int) {
 	if int(domain) < len(t.few) {
@@ -97,13 +99,13 @@ func (t *tally) add(domain int32, count int) {
 	}
 }
 
-// topology holds every group, indexed so that a pod is tested against few of them.
+// topology holds every counter, indexed so that a pod is tested against few of them.
 type topology struct {
 	keys            []*topologyKey
-	groups          []*group
-	byKey           map[string]*group
-	byLabel         map[labelInNamespace][]*group
-	unindexed       []*group
+	counters        []*podCounter
+	byKey           map[string]*podCounter
+	byLabel         map[labelInNamespace][]*podCounter
+	unindexed       []*podCounter
 	namespaceLabels map[string]map[string]string
 }
 
@@ -117,31 +119,31 @@ func (t *topology) keyNamed(name string) *topologyKey {
 	return nil
 }
 
-func (t *topology) group(keyName string, scope *filter, queries ...podQuery) *group {
+func (t *topology) counterFor(keyName string, scope *filter, queries ...podQuery) *podCounter {
 	keyName = v1.NormalizeLabel(keyName)
 	identity := fmt.Appendf(appendText(nil, keyName), "%p", scope)
 	for _, query := range queries {
 		identity = query.appendKey(identity)
 	}
-	if g := t.byKey[string(identity)]; g != nil {
-		return g
+	if counter := t.byKey[string(identity)]; counter != nil {
+		return counter
 	}
-	g := &group{id: len(t.groups), key: t.keyNamed(keyName), scope: scope}
-	if g.key == nil && keyName != corev1.LabelHostname {
-		g.key = &topologyKey{name: keyName, index: len(t.keys), ids: map[string]int32{}}
-		t.keys = append(t.keys, g.key)
+	counter := &podCounter{id: len(t.counters), key: t.keyNamed(keyName), scope: scope}
+	if counter.key == nil && keyName != corev1.LabelHostname {
+		counter.key = &topologyKey{name: keyName, index: len(t.keys), ids: map[string]int32{}}
+		t.keys = append(t.keys, counter.key)
 	}
 	for _, query := range queries {
-		g.selectors = append(g.selectors, query.compile())
+		counter.selectors = append(counter.selectors, query.compile())
 	}
-	t.groups, t.byKey[string(identity)] = append(t.groups, g), g
-	t.index(g)
-	return g
+	t.counters, t.byKey[string(identity)] = append(t.counters, counter), counter
+	t.index(counter)
+	return counter
 }
 
-// index files the group under the least used label that its members must carry.
-func (t *topology) index(g *group) {
-	first := g.selectors[0]
+// index files the counter under the least used label that its pods must carry.
+func (t *topology) index(counter *podCounter) {
+	first := counter.selectors[0]
 	requirements, selectable := first.selector.Requirements()
 	if !selectable {
 		return
@@ -155,41 +157,41 @@ func (t *topology) index(g *group) {
 		if requirement.Operator() != selection.Equals && requirement.Operator() != selection.In {
 			continue
 		}
-		var slots []labelInNamespace
+		var indexKeys []labelInNamespace
 		for _, namespace := range namespaces {
 			for value := range requirement.Values() {
-				slots = append(slots, labelInNamespace{namespace, requirement.Key(), value})
+				indexKeys = append(indexKeys, labelInNamespace{namespace, requirement.Key(), value})
 			}
 		}
-		if best == nil || t.load(slots) < t.load(best) {
-			best = slots
+		if best == nil || t.countersUnder(indexKeys) < t.countersUnder(best) {
+			best = indexKeys
 		}
 	}
 	if best == nil {
-		t.unindexed = append(t.unindexed, g)
+		t.unindexed = append(t.unindexed, counter)
 	}
-	for _, slot := range best {
-		t.byLabel[slot] = append(t.byLabel[slot], g)
+	for _, indexKey := range best {
+		t.byLabel[indexKey] = append(t.byLabel[indexKey], counter)
 	}
 }
 
-func (t *topology) load(slots []labelInNamespace) int {
+func (t *topology) countersUnder(indexKeys []labelInNamespace) int {
 	var n int
-	for _, slot := range slots {
-		n += len(t.byLabel[slot])
+	for _, indexKey := range indexKeys {
+		n += len(t.byLabel[indexKey])
 	}
 	return n
 }
 
-// memberships appends the groups that count the pod, in order of id.
-func (t *topology) memberships(found []*group, pod *corev1.Pod) []*group {
-	if len(t.groups) == 0 {
+// countersSelecting appends the counters that select the pod, in order of id.
+func (t *topology) countersSelecting(found []*podCounter, pod *corev1.Pod) []*podCounter {
+	if len(t.counters) == 0 {
 		return found
 	}
-	try := func(candidates []*group) {
-		for _, g := range candidates {
-			if !slices.ContainsFunc(g.selectors, func(s podSelector) bool { return !t.selects(s, pod) }) {
-				found = append(found, g)
+	try := func(counters []*podCounter) {
+		for _, counter := range counters {
+			if !slices.ContainsFunc(counter.selectors, func(s podSelector) bool { return !t.selects(s, pod) }) {
+				found = append(found, counter)
 			}
 		}
 	}
@@ -200,7 +202,7 @@ func (t *topology) memberships(found []*group, pod *corev1.Pod) []*group {
 			try(t.byLabel[labelInNamespace{pod.Namespace, key, value}])
 		}
 	}
-	slices.SortFunc(found, func(a, b *group) int { return cmp.Compare(a.id, b.id) })
+	slices.SortFunc(found, func(a, b *podCounter) int { return cmp.Compare(a.id, b.id) })
 	return found
 }
 
@@ -215,37 +217,24 @@ func (t *topology) selects(s podSelector, pod *corev1.Pod) bool {
 		s.namespaceSelector.Matches(labels.Merge(t.namespaceLabels[pod.Namespace], labels.Set{corev1.LabelMetadataName: pod.Namespace}))
 }
 
-// repelled returns the groups that the pod's required anti-affinity keeps away.
-func (t *topology) repelled(pod *corev1.Pod) []*group {
-	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAntiAffinity == nil {
-		return nil
-	}
-	var groups []*group
-	terms := pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-	for i := range terms {
-		groups = append(groups, t.group(terms[i].TopologyKey, nil, affinityQuery(pod, &terms[i])))
-	}
-	return groups
-}
-
 // footprint is how a pod shows in topology once it is on a node.
 type footprint struct {
-	memberOf []*group
-	repels   []*group
+	countedBy           []*podCounter
+	inverseAntiAffinity []*podCounter
 }
 
-func (f *footprint) empty() bool { return len(f.memberOf)+len(f.repels) == 0 }
+func (f *footprint) empty() bool { return len(f.countedBy)+len(f.inverseAntiAffinity) == 0 }
 
 func (f *footprint) count(n *node, pods int) {
-	for _, g := range f.memberOf {
-		if domain := g.domainOf(n); domain != noDomain && (g.scope == nil || g.scope.matches(n)) {
-			g.members.add(domain, pods)
-			g.total += pods
+	for _, counter := range f.countedBy {
+		if domain := counter.domainOf(n); domain != noDomain && (counter.scope == nil || counter.scope.matches(n)) {
+			counter.selected.add(domain, pods)
+			counter.total += pods
 		}
 	}
-	for _, g := range f.repels {
-		if domain := g.domainOf(n); domain != noDomain {
-			g.repellers.add(domain, pods)
+	for _, counter := range f.inverseAntiAffinity {
+		if domain := counter.domainOf(n); domain != noDomain {
+			counter.antiAffine.add(domain, pods)
 		}
 	}
 }

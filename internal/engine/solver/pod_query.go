@@ -13,24 +13,6 @@ type podQuery struct {
 	selector          *metav1.LabelSelector
 }
 
-func affinityQuery(pod *corev1.Pod, term *corev1.PodAffinityTerm) podQuery {
-	query := podQuery{namespaces: term.Namespaces, namespaceSelector: term.NamespaceSelector}
-	if len(term.Namespaces) == 0 && term.NamespaceSelector == nil {
-		query.namespaces = []string{pod.Namespace}
-	}
-	query.selector = withLabelKeys(term.LabelSelector, pod, term.MatchLabelKeys, metav1.LabelSelectorOpIn)
-	query.selector = withLabelKeys(query.selector, pod, term.MismatchLabelKeys, metav1.LabelSelectorOpNotIn)
-	return query
-}
-
-func spreadQuery(pod *corev1.Pod, rule *corev1.TopologySpreadConstraint) podQuery {
-	selector := withLabelKeys(rule.LabelSelector, pod, rule.MatchLabelKeys, metav1.LabelSelectorOpIn)
-	if selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
-		selector = nil // For kube-scheduler, a spread rule with an empty selector counts no pod.
-	}
-	return podQuery{namespaces: []string{pod.Namespace}, selector: selector}
-}
-
 func withLabelKeys(selector *metav1.LabelSelector, pod *corev1.Pod, keys []string, operator metav1.LabelSelectorOperator) *metav1.LabelSelector {
 	if selector == nil || len(keys) == 0 {
 		return selector
@@ -49,7 +31,8 @@ func (q podQuery) appendKey(key []byte) []byte {
 		key = appendText(key, namespace)
 	}
 	for _, selector := range []*metav1.LabelSelector{q.namespaceSelector, q.selector} {
-		if key = append(key, '|'); selector != nil {
+		key = append(key, '|')
+		if selector != nil {
 			key = appendMessage(key, selector)
 		}
 	}

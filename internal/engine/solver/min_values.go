@@ -1,19 +1,24 @@
 package solver
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
 
-// keepsVariety reports whether the node's spare room is what lets smaller types meet minValues.
-func (n *node) keepsVariety() bool {
-	return len(n.pool.minValues) > 0 && !n.shortOfValues && !n.offer.reserved()
+// mustMeetMinValues reports whether the node's spare room is what lets smaller types meet minValues.
+func (n *node) mustMeetMinValues() bool {
+	return len(n.pool.minValues) > 0 && !n.minValuesRelaxed && !n.offer.reserved()
 }
 
-// variety returns the cheapest offers that could carry the cargo and together meet the pool's minValues.
-func (n *node) variety(cargo []entry, used vector) (needed []*offer, met bool) {
+// minValuesOffers returns the cheapest offers that could hold the pods and together meet the pool's minValues.
+func (n *node) minValuesOffers(assigned []podCount, used vector) (needed []*offer, met bool) {
 	seen := newValueCount(n.pool)
-	offers, _ := n.alternatives(cargo, n.binding(cargo, nil), func(o *offer) bool { return o.room.holds(used) && n.pool.launchable(o) })
+	offers, _ := n.alternatives(assigned, n.podRequirements(assigned, nil), func(o *offer) bool { return o.room.holds(used) && n.pool.launchable(o) })
 	for _, o := range offers {
 		if seen.add(o) {
-			if needed = append(needed, o); seen.met() {
+			needed = append(needed, o)
+			if seen.met() {
 				break
 			}
 		}
@@ -33,8 +38,8 @@ func newValueCount(p *pool) valueCount { return valueCount{p, make([][]string, l
 func (c valueCount) add(o *offer) (useful bool) {
 	for i, rule := range c.pool.minValues {
 		values := []string{}
-		if free := c.pool.freeIndex(rule.key); free >= 0 {
-			values = c.pool.free[free].allowed.sample(rule.least)
+		if at := c.pool.launchLabelIndex(rule.key); at >= 0 {
+			values = c.pool.launchLabels[at].allowed.sample(rule.least)
 		} else if value, present := o.label(rule.key); present {
 			values = append(values, value)
 		}
@@ -54,4 +59,12 @@ func (c valueCount) met() bool {
 		}
 	}
 	return true
+}
+
+func (p *pool) minValuesKeys() string {
+	var keys []string
+	for _, rule := range p.minValues {
+		keys = append(keys, fmt.Sprintf("%s (%d)", rule.key, rule.least))
+	}
+	return strings.Join(keys, " and ")
 }

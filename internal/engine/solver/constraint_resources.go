@@ -1,0 +1,123 @@
+package solver
+
+import (
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"joiner.dev/joiner/internal/engine/model"
+)
+
+// A pod's requests, and its pod slot, must fit in what the node has free. Both are vectors.
+
+func (pr *problem) appendResourcesKey(key []byte, pod *corev1.Pod) []byte {
+	requests := pr.requestsOf(pod)
+	pr.scratch.names = slices.AppendSeq(pr.scratch.names[:0], maps.Keys(requests))
+	slices.Sort(pr.scratch.names)
+	for _, name := range pr.scratch.names {
+		if name != corev1.ResourcePods {
+			key = binary.AppendVarint(appendText(key, string(name)), amountOf(name, requests[name]))
+		}
+	}
+	return strconv.AppendBool(key, usesDynamicResources(pod))
+}
+
+// requestsOf returns the pod's requests in a list that must not be kept or changed, and may lack the pod slot.
+// It copies nothing for a pod whose one container is all there is to add up.
+func (pr *problem) requestsOf(pod *corev1.Pod) corev1.ResourceList {
+	if spec := &pod.Spec; len(spec.Containers) == 1 && len(spec.InitContainers)+len(spec.Overhead)+len(pod.Status.ContainerStatuses) == 0 && spec.Resources == nil {
+		return spec.Containers[0].Resources.Requests
+	}
+	pr.scratch.requests = model.PodRequestsInto(pod, pr.scratch.requests)
+	return pr.scratch.requests
+}
+
+// size is a request vector. Equal ones are one object.
+type size struct {
+	requests vector
+	// magnitude orders sizes; see dimensions.magnitudeWeights.
+	magnitude float64
+	// extended has a bit for each requested dimension beyond the standard ones.
+	extended uint64
+	// shape is the rounded logarithm of memory to CPU, and of CPU to devices.
+	shape [2]int8
+}
+
+func (pr *problem) sizeOf(requests vector) *size {
+	var key []byte
+	for _, amount := range requests {
+		key = binary.AppendVarint(key, amount)
+	}
+	if s := pr.sizes[string(key)]; s != nil {
+		return s
+	}
+	s := &size{requests: requests, magnitude: requests.dot(pr.magnitudeWeights)}
+	var devices float64
+	for dim := standardDims; dim < len(requests); dim++ {
+		if requests[dim] > 0 {
+			s.extended |= 1 << min(dim, 63)
+			devices += float64(requests[dim]) * pr.magnitudeWeights[dim]
+		}
+	}
+	octave := func(a, b float64) int8 { return int8(math.Round(max(-4, min(4, math.Log2((a+1e-6)/(b+1e-6)))))) }
+	cores := float64(requests[dimCPU]) * pr.magnitudeWeights[dimCPU]
+	s.shape = [2]int8{octave(float64(requests[dimMemory])*pr.magnitudeWeights[dimMemory], cores), octave(cores, devices)}
+	pr.sizes[string(key)] = s
+	return s
+}
+
+// takeRequests subtracts the requests of a pod that never moves from what its node has free.
+func (pr *problem) takeRequests(n *node, pod *corev1.Pod) {
+	requests := pr.requestsOf(pod)
+	for dim, name := range pr.dims.names {
+		if dim == dimPods {
+			n.free[dim]--
+		} else if quantity, requested := requests[name]; requested {
+			n.free[dim] -= amountOf(name, quantity)
+		}
+	}
+}
+
+func (ps *podSet) resourcesRoom(n *node, want int) int { return n.free.times(ps.requests, want) }
+
+func usesDynamicResources(pod *corev1.Pod) bool { return len(pod.Spec.ResourceClaims) > 0 }
+
+func resourcesBlocker(pod *corev1.Pod) *model.Reason {
+	if usesDynamicResources(pod) {
+		return &model.Reason{model.ReasonUnsupported, "the pod has resourceClaims, and Joiner does not plan for dynamic resource allocation; request the device as an extended resource, or provide nodes from a static pool"}
+	}
+	return nil
+}
+
+func (d *diagnosis) resourcesReason() *model.Reason {
+	requests := d.podSet.requests
+	if d.narrow(func(o *offer) bool { return o.room.holds(requests) }) {
+		return nil
+	}
+	var all []string
+	for dim, name := range d.dims.names {
+		if requests[dim] == 0 {
+			continue
+		}
+		var most int64
+		for id := range d.offers.members() {
+			most = max(most, d.pool.offers[id].room[dim])
+		}
+		requested, available := quantityOf(name, requests[dim]), quantityOf(name, most)
+		switch {
+		case most == 0 && dim >= standardDims:
+			return d.because(model.ReasonResources, "has no instance type with %s; allow one that has it", name)
+		case most < requests[dim]:
+			return d.because(model.ReasonResources, "has at most %s %s free on a new node, but the pod requests %s; lower the request or allow larger nodes", &available, name, &requested)
+		case dim != dimPods:
+			all = append(all, fmt.Sprintf("%s %s", &requested, name))
+		}
+	}
+	return d.because(model.ReasonResources, "has no instance type with %s together; lower a request or allow larger nodes", strings.Join(all, " and "))
+}

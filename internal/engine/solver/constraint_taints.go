@@ -1,0 +1,62 @@
+package solver
+
+import (
+	"slices"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+
+	"joiner.dev/joiner/internal/engine/model"
+)
+
+// A pod must tolerate the taints of its node. PreferNoSchedule counts until the pod has no other
+// preference to give up.
+
+func appendTaintsKey(key []byte, tolerations []corev1.Toleration) []byte {
+	for i := range tolerations {
+		t := &tolerations[i]
+		key = appendText(appendText(appendText(appendText(key, t.Key), string(t.Operator)), t.Value), string(t.Effect))
+	}
+	return key
+}
+
+var tolerateEverything = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+
+// untolerated returns the first taint that keeps the pod away.
+func (f *filterRules) untolerated(taints []corev1.Taint) *corev1.Taint {
+	for i := range taints {
+		taint := &taints[i]
+		if taint.Effect == corev1.TaintEffectPreferNoSchedule && (!f.heedSoftTaints || taint.Key == model.RetiringTaintKey) {
+			continue
+		}
+		if !slices.ContainsFunc(f.tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), taint, true) }) {
+			return taint
+		}
+	}
+	return nil
+}
+
+func (d *diagnosis) taintsReason() *model.Reason {
+	if taint := d.podSet.onNew.untolerated(d.pool.taints()); taint != nil {
+		return d.because(model.ReasonTaint, "has the taint %s; add a toleration for it to the pod", taint.ToString())
+	}
+	return nil
+}
+
+// nodeTaints counts a cordon as the taint that it becomes.
+func nodeTaints(node *corev1.Node) []corev1.Taint {
+	if !node.Spec.Unschedulable {
+		return node.Spec.Taints
+	}
+	return append(slices.Clip(node.Spec.Taints), corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule})
+}
+
+func anySoftTaint(s *model.Snapshot) bool {
+	soft := func(taints []corev1.Taint) bool {
+		return slices.ContainsFunc(taints, func(t corev1.Taint) bool {
+			return t.Effect == corev1.TaintEffectPreferNoSchedule && t.Key != model.RetiringTaintKey
+		})
+	}
+	return slices.ContainsFunc(s.Pools, func(p model.Pool) bool { return soft(p.NodePool.Spec.Template.Spec.Taints) }) ||
+		slices.ContainsFunc(s.Nodes, func(n model.Node) bool { return n.Node != nil && soft(n.Node.Spec.Taints) })
+}

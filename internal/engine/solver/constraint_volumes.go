@@ -1,0 +1,294 @@
+package solver
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	"joiner.dev/joiner/internal/engine/model"
+)
+
+// A pod's volumes must be usable from its node, and within the node's attach limits. The first
+// becomes further node affinity terms, and the second a resource for each CSI driver, so those two
+// constraints filter and explain most of it. Only shared claims need a filter of their own.
+
+const ebsInTreeProvisioner = "kubernetes.io/aws-ebs"
+
+// podVolumes is what a pod's volumes ask of its node.
+type podVolumes struct {
+	// alternatives are the terms, of which a node must meet one to use all the volumes. Nil means anywhere.
+	alternatives []Requirements
+	// drivers has one entry for each attachment that only this pod uses.
+	drivers []string
+	// shared are claims that other pods use too; a node attaches each once.
+	shared []sharedVolume
+	// fault is why the pod cannot start on any node.
+	fault string
+}
+
+type sharedVolume struct {
+	claim  types.NamespacedName
+	driver string
+}
+
+func appendVolumesKey(key []byte, volumes podVolumes) []byte {
+	if len(volumes.alternatives)+len(volumes.drivers)+len(volumes.shared) == 0 && volumes.fault == "" {
+		return key
+	}
+	return fmt.Append(key, volumes.alternatives, volumes.drivers, volumes.shared, volumes.fault)
+}
+
+// volumeReader resolves pods' claims.
+type volumeReader struct {
+	model.Storage
+	users map[types.NamespacedName]int
+	nodes []model.Node
+	// labelValues is filled by staying.
+	labelValues map[string]sets.Set[string]
+}
+
+func newVolumeReader(s *model.Snapshot) *volumeReader {
+	reader := &volumeReader{Storage: s.Storage, users: map[types.NamespacedName]int{}, nodes: s.Nodes, labelValues: map[string]sets.Set[string]{}}
+	count := func(pods []*corev1.Pod) {
+		for _, pod := range pods {
+			for claim := range model.VolumeClaims(pod) {
+				reader.users[claim]++
+			}
+		}
+	}
+	if len(s.Storage.Claims) > 0 {
+		count(s.Pending)
+		for i := range s.Nodes {
+			if !s.Nodes[i].Removing {
+				count(s.Nodes[i].Pods)
+			}
+		}
+	}
+	return reader
+}
+
+func (r *volumeReader) read(pod *corev1.Pod) podVolumes {
+	var volumes podVolumes
+	var seen []types.NamespacedName
+	for name := range model.VolumeClaims(pod) {
+		if slices.Contains(seen, name) {
+			continue
+		}
+		seen = append(seen, name)
+		driver, terms, fault := r.resolve(name, pod)
+		switch {
+		case fault != "":
+			volumes.fault = fmt.Sprintf("PersistentVolumeClaim %s %s", name, fault)
+		case driver == "":
+		case r.users[name] > 1:
+			volumes.shared = append(volumes.shared, sharedVolume{name, driver})
+		default:
+			volumes.drivers = append(volumes.drivers, driver)
+		}
+		volumes.alternatives = crossAlternatives(volumes.alternatives, terms)
+	}
+	return volumes
+}
+
+func (r *volumeReader) resolve(name types.NamespacedName, pod *corev1.Pod) (driver string, terms []Requirements, fault string) {
+	claim := r.Claims[name]
+	switch {
+	case claim == nil:
+		return "", nil, "does not exist; create it"
+	case claim.DeletionTimestamp != nil:
+		return "", nil, "is being deleted; use another claim"
+	case claim.Status.Phase == corev1.ClaimLost:
+		return "", nil, "has lost its volume; recreate it"
+	case claim.Spec.VolumeName != "":
+		return r.resolveBound(claim, pod)
+	}
+	return r.resolveUnbound(claim)
+}
+
+func (r *volumeReader) resolveBound(claim *corev1.PersistentVolumeClaim, pod *corev1.Pod) (driver string, terms []Requirements, fault string) {
+	volume := r.Volumes[claim.Spec.VolumeName]
+	switch _, bound := claim.Annotations[volumehelper.AnnBindCompleted]; {
+	case volume == nil || volume.DeletionTimestamp != nil:
+		return "", nil, fmt.Sprintf("names PersistentVolume %s, which is missing or being deleted", claim.Spec.VolumeName)
+	case !bound:
+		return "", nil, fmt.Sprintf("is not bound to PersistentVolume %s yet", volume.Name)
+	case volume.Spec.CSI != nil:
+		driver = volume.Spec.CSI.Driver
+	case volume.Spec.AWSElasticBlockStore != nil:
+		driver = model.EBSDriver
+	}
+	terms, lost := r.volumeTerms(volume, pod)
+	if len(lost) > 0 {
+		return "", nil, fmt.Sprintf("has its volume on node %s, which is gone or being removed; no other node can serve it, so delete the claim and the pod",
+			strings.Join(lost, " or "))
+	}
+	return driver, terms, ""
+}
+
+func (r *volumeReader) resolveUnbound(claim *corev1.PersistentVolumeClaim) (driver string, terms []Requirements, fault string) {
+	className := volumehelper.GetPersistentVolumeClaimClass(claim)
+	class := r.Classes[className]
+	switch {
+	case className == "":
+		return "", nil, "is unbound and has no storage class; set storageClassName"
+	case class == nil:
+		return "", nil, fmt.Sprintf("names StorageClass %s, which does not exist; create it", className)
+	case class.VolumeBindingMode == nil || *class.VolumeBindingMode == storagev1.VolumeBindingImmediate:
+		return "", nil, fmt.Sprintf("is unbound, and StorageClass %s binds immediately; wait for its volume, or use WaitForFirstConsumer", className)
+	}
+	for _, term := range class.AllowedTopologies {
+		var labels Requirements
+		for _, expression := range term.MatchLabelExpressions {
+			labels = labels.with(expression.Key, oneOf(expression.Values...))
+		}
+		terms = append(terms, labels)
+	}
+	if class.Provisioner == ebsInTreeProvisioner {
+		return model.EBSDriver, terms, ""
+	}
+	return class.Provisioner, terms, ""
+}
+
+func pinsNode(r corev1.NodeSelectorRequirement) bool {
+	return r.Operator == corev1.NodeSelectorOpIn && model.NamesNode(r.Key)
+}
+
+// volumeTerms returns where the pod can use the volume. lost names the nodes that it is pinned to, if
+// none of them stays.
+func (r *volumeReader) volumeTerms(volume *corev1.PersistentVolume, pod *corev1.Pod) (terms []Requirements, lost []string) {
+	reachable := false
+	for _, term := range model.VolumeAffinity(volume) {
+		// The successor of a running pod gets an ephemeral volume of its own.
+		if pod.Spec.NodeName != "" && model.IsEphemeral(volume, pod) {
+			term = slices.DeleteFunc(term, pinsNode)
+		}
+		if i := slices.IndexFunc(term, pinsNode); i < 0 {
+			reachable = true
+		} else {
+			if term[i].Key == metav1.ObjectNameField {
+				term[i].Key, term[i].Values = corev1.LabelHostname, r.hostnames(term[i].Values)
+			}
+			reachable = reachable || r.staying(term[i].Key).HasAny(term[i].Values...)
+			lost = append(lost, term[i].Values...)
+		}
+		terms = append(terms, selectorRequirements(term))
+	}
+	if reachable {
+		return terms, nil
+	}
+	return terms, lost
+}
+
+// hostnames gives each named Node's hostname label, or the name itself where there is no such Node.
+func (r *volumeReader) hostnames(names []string) []string {
+	hostnames := slices.Clone(names)
+	for i := range r.nodes {
+		if node := r.nodes[i].Node; node != nil {
+			if at := slices.Index(names, node.Name); at >= 0 {
+				hostnames[at] = node.Labels[corev1.LabelHostname]
+			}
+		}
+	}
+	return hostnames
+}
+
+// staying returns the values of a label on the Nodes that are not being removed.
+func (r *volumeReader) staying(key string) sets.Set[string] {
+	values, known := r.labelValues[key]
+	if !known {
+		values = sets.New[string]()
+		for i := range r.nodes {
+			if node := &r.nodes[i]; node.Node != nil && !node.Removing {
+				values.Insert(node.Node.Labels[key])
+			}
+		}
+		r.labelValues[key] = values
+	}
+	return values
+}
+
+// attachPrefix makes a resource name of a CSI driver's attachment slots. No real name has a space.
+const attachPrefix = "volume attachments of "
+
+// requestAttachments adds a new template's volumes to its requests, and to the problem's dimensions.
+func (pr *problem) requestAttachments(t *template, volumes podVolumes) {
+	for _, driver := range volumes.drivers {
+		name := corev1.ResourceName(attachPrefix + driver)
+		slots := t.requests[name]
+		t.requests[name] = *resource.NewQuantity(slots.Value()+1, resource.DecimalSI)
+	}
+	for _, volume := range volumes.shared {
+		pr.dims.include(corev1.ResourceName(attachPrefix + volume.driver))
+	}
+}
+
+// attachFixed takes the attachments of a pod that never moves.
+func (pr *problem) attachFixed(n *node, pod *corev1.Pod) {
+	volumes := pr.volumes.read(pod)
+	for _, driver := range volumes.drivers {
+		pr.takeAttachments(n, driver, 1)
+	}
+	for _, volume := range volumes.shared {
+		if !slices.Contains(n.volumes, volume) {
+			n.volumes = append(n.volumes, volume)
+			pr.takeAttachments(n, volume.driver, 1)
+		}
+	}
+}
+
+// sharedVolumesRoom is how many pods of the set, up to want, fit once their shared volumes are attached.
+func (pr *problem) sharedVolumesRoom(ps *podSet, n *node, want int) int {
+	pr.attach(ps, n, 1)
+	want = ps.resourcesRoom(n, want)
+	for _, volume := range ps.template.shared {
+		if n.free[pr.attachDim(volume.driver)] < 0 && !n.hasAttached(volume) {
+			want = 0
+		}
+	}
+	pr.attach(ps, n, -1)
+	return want
+}
+
+// attach takes, or with a negative sign returns, a slot for each of the set's shared volumes that
+// no other pod has brought to the node.
+func (pr *problem) attach(ps *podSet, n *node, sign int) {
+	for _, volume := range ps.template.shared {
+		if !n.hasAttached(volume) {
+			pr.takeAttachments(n, volume.driver, sign)
+		}
+	}
+}
+
+func (n *node) hasAttached(volume sharedVolume) bool {
+	return slices.Contains(n.volumes, volume) ||
+		slices.ContainsFunc(n.assigned, func(a podCount) bool { return slices.Contains(a.podSet.template.shared, volume) })
+}
+
+func (pr *problem) takeAttachments(n *node, driver string, count int) {
+	if dim := pr.attachDim(driver); dim >= 0 {
+		n.free[dim] -= int64(count)
+	}
+}
+
+// attachDim is negative for a driver that no pod to be placed uses.
+func (pr *problem) attachDim(driver string) int {
+	if dim, tracked := pr.dims.index[corev1.ResourceName(attachPrefix+driver)]; tracked {
+		return dim
+	}
+	return -1
+}
+
+func volumesBlocker(volumes podVolumes) *model.Reason {
+	if volumes.fault != "" {
+		return &model.Reason{model.ReasonVolume, volumes.fault}
+	}
+	return nil
+}

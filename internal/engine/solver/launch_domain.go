@@ -1,0 +1,62 @@
+package solver
+
+import "strconv"
+
+// domainOffers is a set of offers that topology rules cannot tell apart.
+type domainOffers struct {
+	offers bitset
+	sample *offer
+	// plannedPrice is the price of the nodes planned here.
+	plannedPrice float64
+}
+
+func (pr *problem) splitByDomain(p *pool) {
+	var names []byte
+	for _, k := range pr.topology.keys {
+		names = appendText(names, k.name)
+	}
+	parts := p.splits.get(string(names), maxSets, func() []domainOffers {
+		var parts []domainOffers
+		index := map[string]int{}
+		var key []byte
+		for id := range p.available.members() {
+			o := p.offers[id]
+			key = append(key[:0], o.overhead.visible...)
+			for _, k := range pr.topology.keys {
+				value, present := o.label(k.name)
+				key = strconv.AppendBool(appendText(key, value), present)
+			}
+			i, known := index[string(key)]
+			if !known {
+				i, index[string(key)] = len(parts), len(parts)
+				parts = append(parts, domainOffers{offers: newBitset(len(p.offers)), sample: o})
+			}
+			parts[i].offers.insert(id)
+		}
+		return parts
+	})
+	for _, part := range parts {
+		p.domainOffers = append(p.domainOffers, &part)
+		// Domains are numbered in the order of their cheapest offers.
+		for _, k := range pr.topology.keys {
+			k.domain(part.sample.label(k.name))
+		}
+	}
+}
+
+// launchDomain is where a new node could be launched: one domain under each topology key.
+type launchDomain struct {
+	variant      *variant
+	domainOffers *domainOffers
+	domains      []int32
+}
+
+func (pr *problem) newLaunchDomain(v *variant, offers *domainOffers) launchDomain {
+	at := launchDomain{variant: v, domainOffers: offers}
+	for _, key := range pr.topology.keys {
+		at.domains = append(at.domains, key.domain(v.label(offers.sample, key.name)))
+	}
+	return at
+}
+
+func (n *node) launchDomain() launchDomain { return launchDomain{n.variant, n.domainOffers, n.domains} }

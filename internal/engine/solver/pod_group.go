@@ -1,0 +1,119 @@
+package solver
+
+import (
+	"encoding/binary"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"joiner.dev/joiner/internal/engine/model"
+)
+
+// template is a pod spec, compiled. Pods that differ in nothing that scheduling reads share one.
+type template struct {
+	id           int
+	requests     corev1.ResourceList
+	size         *size
+	ports        []hostPort
+	shared       []sharedVolume
+	antiAffinity []*podCounter
+	levels       []*level
+	blocker      *model.Reason
+}
+
+// podGroup is the pods of one template that the same counters select. They are interchangeable.
+type podGroup struct {
+	id int
+	footprint
+	template *template
+	// podSets has one entry for each relaxation level.
+	podSets []*podSet
+	// waiting are the group's pods among the snapshot's pending ones.
+	waiting []*corev1.Pod
+}
+
+// podSet is a pod group at one relaxation level. The solver places sets by count, and names pods only at the end.
+type podSet struct {
+	*podGroup
+	*level
+	*size
+	ports []hostPort
+	// next is the set with one preference fewer, or nil.
+	next    *podSet
+	pending int
+	// lp prices the set in the pool that is being packed, and is nil outside a packing.
+	lp *lpRelaxation
+}
+
+func (pg *podGroup) strictest() *podSet { return pg.podSets[0] }
+func (pg *podGroup) loosest() *podSet   { return pg.podSets[len(pg.podSets)-1] }
+
+func (ps *podSet) filterFor(n *node) *filter {
+	if n.offer != nil {
+		return ps.onNew
+	}
+	return ps.onExisting
+}
+
+// templateOf must be called for every pod to be placed before the first call of podGroupOf.
+func (pr *problem) templateOf(pod *corev1.Pod) *template {
+	volumes, ports := pr.volumes.read(pod), hostPorts(pod)
+	hint := pr.snapshot.Hints[model.PodName(pod)]
+	key := pr.templateKey(pod, volumes, ports, hint)
+	if t := pr.templates[string(key)]; t != nil {
+		return t
+	}
+
+	t := &template{id: len(pr.templates), requests: model.PodRequests(pod), ports: ports, shared: volumes.shared, blocker: blockerOf(pod, volumes)}
+	pr.templates[string(key)] = t
+	pr.requestAttachments(t, volumes)
+	for _, name := range slices.Sorted(maps.Keys(t.requests)) {
+		if amountOf(name, t.requests[name]) > 0 {
+			pr.dims.include(name)
+		}
+	}
+	t.antiAffinity = pr.topology.requiredAntiAffinity(pod)
+	t.levels = pr.relaxationLevels(pod, t, volumes.alternatives, hint)
+	return t
+}
+
+func (pr *problem) podGroupOf(pod *corev1.Pod, t *template) *podGroup {
+	pr.scratch.counters = pr.topology.countersSelecting(pr.scratch.counters[:0], pod)
+	key := binary.AppendUvarint(pr.scratch.key[:0], uint64(t.id))
+	for _, counter := range pr.scratch.counters {
+		key = binary.AppendUvarint(key, uint64(counter.id))
+	}
+	pr.scratch.key = key
+	if pg := pr.podGroupsByKey[string(key)]; pg != nil {
+		return pg
+	}
+
+	pg := &podGroup{id: len(pr.podGroups), template: t, footprint: footprint{countedBy: slices.Clone(pr.scratch.counters), inverseAntiAffinity: t.antiAffinity}}
+	pr.podGroups, pr.podGroupsByKey[string(key)] = append(pr.podGroups, pg), pg
+	if t.size == nil {
+		t.size = pr.sizeOf(pr.dims.vector(t.requests))
+	}
+	for i, l := range t.levels {
+		pg.podSets = append(pg.podSets, &podSet{podGroup: pg, level: l, size: t.size, ports: t.ports})
+		if i > 0 {
+			pg.podSets[i-1].next = pg.podSets[i]
+		}
+	}
+	return pg
+}
+
+func (ps *podSet) countsIn(counter *podCounter) bool { return slices.Contains(ps.countedBy, counter) }
+
+// counters lists every counter that the set obeys or shows in.
+func (ps *podSet) counters() []*podCounter {
+	counters := slices.Concat(ps.countedBy, ps.antiAffinity, ps.affinity)
+	for _, rule := range ps.spreads {
+		counters = append(counters, rule.counter)
+	}
+	return counters
+}
+
+func (ps *podSet) hasTopology() bool {
+	return len(ps.countedBy)+len(ps.antiAffinity)+len(ps.affinity)+len(ps.spreads) > 0
+}
