@@ -128,7 +128,7 @@ func (r spreadRule) room(n *node, want int, counted bool) int {
 		return want
 	case !counted:
 		return 0
-	case balanced && counter.deferredSkew != nil:
+	case balanced && counter.deferredSkew.active:
 		return sort.Search(want, func(pods int) bool { return !r.canEvenOut(domain, pods+1) })
 	}
 	return max(0, min(want, slack))

@@ -6,6 +6,7 @@ import "slices"
 // it, nodes could not be filled one at a time. What was placed in this way is redone under the
 // exact rule before it counts.
 type deferredSkew struct {
+	active bool
 	// before and reachable are parallel to the counter's domains.
 	before    []int
 	reachable []bool
@@ -43,7 +44,7 @@ func (pl *placer) withDeferredSkew(podSets []*podSet, run func()) (tookBack bool
 	for _, ps := range podSets {
 		for _, rule := range ps.spreads {
 			if counter := rule.counter; counter.key != nil && ps.countsIn(counter) {
-				if counter.deferredSkew == nil {
+				if !counter.deferredSkew.active {
 					counters = append(counters, counter)
 				}
 				pl.deferSkew(ps, counter)
@@ -52,23 +53,24 @@ func (pl *placer) withDeferredSkew(podSets []*podSet, run func()) (tookBack bool
 	}
 	run()
 	for _, counter := range counters {
-		counter.deferredSkew = nil
+		counter.deferredSkew.active = false
 	}
 	return len(counters) > 0 && !pl.redoInValidOrder(start)
 }
 
 func (pl *placer) deferSkew(ps *podSet, counter *podCounter) {
-	if counter.deferredSkew == nil {
-		counter.deferredSkew = &deferredSkew{reachable: make([]bool, len(counter.domains))}
-		for i, domain := range counter.domains {
-			counter.deferredSkew.before = append(counter.deferredSkew.before, counter.selected.get(domain))
+	skew := &counter.deferredSkew
+	if !skew.active {
+		*skew = deferredSkew{active: true, before: skew.before[:0], reachable: skew.reachable[:0]}
+		for _, domain := range counter.domains {
+			skew.before = append(skew.before, counter.selected.get(domain))
 			// Without pools, only placing the pods shows which domains have room.
-			counter.deferredSkew.reachable[i] = len(pl.pools) == 0
+			skew.reachable = append(skew.reachable, len(pl.pools) == 0)
 		}
 	}
 	markReachable := func(domains []int32) {
 		if i, found := slices.BinarySearch(counter.domains, domains[counter.key.index]); found {
-			counter.deferredSkew.reachable[i] = true
+			skew.reachable[i] = true
 		}
 	}
 	for _, p := range pl.pools {
@@ -80,7 +82,7 @@ func (pl *placer) deferSkew(ps *podSet, counter *podCounter) {
 			}
 		}
 	}
-	if slices.Contains(counter.deferredSkew.reachable, false) {
+	if slices.Contains(skew.reachable, false) {
 		for _, n := range pl.existing {
 			if !n.closed && n.free.holds(ps.requests) && ps.onExisting.matches(n) {
 				markReachable(n.domains)

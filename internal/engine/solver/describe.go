@@ -169,7 +169,7 @@ func pinnedKeys(n *node, assigned []podCount, keep []*podCounter) []string {
 	}
 	add(keep)
 	for _, a := range assigned {
-		add(a.podSet.counters())
+		add(a.podSet.counters)
 		// A pod counts in another's spread only on nodes in that spread's scope.
 		for _, counter := range a.podSet.countedBy {
 			if counter.scope != nil && !slices.ContainsFunc(a.podSet.spreads, func(r spreadRule) bool { return r.counter == counter && counter.scope.covers(a.podSet.onNew) }) {

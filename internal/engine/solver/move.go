@@ -221,7 +221,7 @@ func (mv *mover) describeNewNodes(result *trial, podSets []*podSet) (*trial, *mo
 	fromSpot := !slices.ContainsFunc(result.subset, func(c *candidate) bool { return c.labels[v1.LabelCapacityType] != v1.CapacityTypeSpot })
 	var keep []*podCounter
 	for _, ps := range podSets {
-		keep = append(keep, ps.counters()...)
+		keep = append(keep, ps.counters...)
 	}
 	result.described = map[*node]*model.NewNode{}
 	for i, n := range planned {

@@ -382,6 +382,7 @@ func (pk *packer) commit(best *filledNode) {
 	}
 	for n := best.node; ; n = pk.emptyCopy(n) {
 		pk.open(n)
+		n.assigned = make([]podCount, 0, len(best.assigned))
 		for _, a := range best.assigned {
 			pk.place(a.podSet, n, a.count)
 			addDemand(a.podSet.lp.demand, a.podSet.requests, -a.count)

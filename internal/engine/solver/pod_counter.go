@@ -31,7 +31,7 @@ type podCounter struct {
 	antiAffine tally
 	// pending counts the waiting pods that both obey and count in this spread.
 	pending      int
-	deferredSkew *deferredSkew
+	deferredSkew deferredSkew
 }
 
 // topologyKey numbers the values of a label.

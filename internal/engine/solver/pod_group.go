@@ -39,6 +39,8 @@ type podSet struct {
 	*level
 	*size
 	ports []hostPort
+	// counters are all those that the set obeys or shows in.
+	counters []*podCounter
 	// next is the set with one preference fewer, or nil.
 	next    *podSet
 	pending int
@@ -95,9 +97,13 @@ func (pr *problem) podGroupOf(pod *corev1.Pod, t *template) *podGroup {
 		t.size = pr.sizeOf(pr.dims.vector(t.requests))
 	}
 	for i, l := range t.levels {
-		pg.podSets = append(pg.podSets, &podSet{podGroup: pg, level: l, size: t.size, ports: t.ports})
+		ps := &podSet{podGroup: pg, level: l, size: t.size, ports: t.ports, counters: slices.Concat(pg.countedBy, l.antiAffinity, l.affinity)}
+		for _, rule := range l.spreads {
+			ps.counters = append(ps.counters, rule.counter)
+		}
+		pg.podSets = append(pg.podSets, ps)
 		if i > 0 {
-			pg.podSets[i-1].next = pg.podSets[i]
+			pg.podSets[i-1].next = ps
 		}
 	}
 	return pg
@@ -105,15 +111,4 @@ func (pr *problem) podGroupOf(pod *corev1.Pod, t *template) *podGroup {
 
 func (ps *podSet) countsIn(counter *podCounter) bool { return slices.Contains(ps.countedBy, counter) }
 
-// counters lists every counter that the set obeys or shows in.
-func (ps *podSet) counters() []*podCounter {
-	counters := slices.Concat(ps.countedBy, ps.antiAffinity, ps.affinity)
-	for _, rule := range ps.spreads {
-		counters = append(counters, rule.counter)
-	}
-	return counters
-}
-
-func (ps *podSet) hasTopology() bool {
-	return len(ps.countedBy)+len(ps.antiAffinity)+len(ps.affinity)+len(ps.spreads) > 0
-}
+func (ps *podSet) hasTopology() bool { return len(ps.counters) > 0 }
