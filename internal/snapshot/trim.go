@@ -57,6 +57,10 @@ func trimPod(pod *corev1.Pod) {
 		ContainerStatuses:     resized(status.ContainerStatuses, pod.Spec.Containers),
 		InitContainerStatuses: resized(status.InitContainerStatuses, pod.Spec.InitContainers),
 	}
+	// model.PodRequests heeds a resized sidecar only if the pod has some container's status.
+	if len(pod.Status.InitContainerStatuses) > 0 && len(pod.Status.ContainerStatuses) == 0 && len(status.ContainerStatuses) > 0 {
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: status.ContainerStatuses[0].Name}}
+	}
 	if pod.Spec.Resources == nil {
 		pod.Status.AllocatedResources, pod.Status.Resources = nil, nil
 	}
