@@ -34,7 +34,7 @@ const (
 	annotationManagesProfile = "joiner.dev/manages-instance-profile"
 
 	refreshInterval = time.Minute
-	// unreadyInterval is short because the cure, such as a new tag or policy, raises no event here.
+	// unreadyInterval is short because the fix, such as a new tag or policy, raises no event here.
 	unreadyInterval = 10 * time.Second
 	// cacheLag is time enough for the cache to show the write that caused a conflict.
 	cacheLag = 250 * time.Millisecond

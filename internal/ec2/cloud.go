@@ -198,7 +198,8 @@ func newCloud(sdk awssdk.Config, options Options) *Cloud {
 	}
 	c.Launcher = newLauncher(c.Cluster, fleets)
 	c.Validator = &Validator{
-		api: api, disableDryRun: options.DisableDryRun, offerings: c.Offerings, fleets: fleets,
+		api: api, disableDryRun: options.DisableDryRun,
+		types: types, offerings: c.Offerings, placementGroups: c.PlacementGroups, templates: c.LaunchTemplates, fleets: fleets,
 		passed: memo.New[bool](now, 30*time.Minute), history: memo.New[dryRunHistory](now, 24*time.Hour),
 	}
 	return c

@@ -18,7 +18,7 @@ type Kind int
 const (
 	// Transient failures, and unknown ones, may pass: try again later.
 	Transient Kind = iota
-	// Capacity means that EC2 has no machine for the request now. The offerings are already avoided.
+	// Capacity means that EC2 has no capacity for the request now. The offerings are already avoided.
 	Capacity
 	// Quota means that a limit of the account was reached. What it covers is already avoided.
 	Quota

@@ -82,7 +82,7 @@ func (f *fleets) create(ctx context.Context, r *fleetRequest, token string, coun
 		}
 	}
 	if len(result.instances) > 0 && r.capacityType == v1.CapacityTypeSpot {
-		f.unavailable.spotError.Store(nil)
+		f.unavailable.clearSpotError()
 	}
 	result.shortfall = f.recordErrors(r, out.Errors)
 	return result.sort(), nil
@@ -97,14 +97,14 @@ func (f *fleets) launched(r *fleetRequest, option model.Option, id, token string
 		SubnetID: r.subnets[option.Offering.Zone], SecurityGroupIDs: r.securityGroups(), ReservationID: option.Offering.ReservationID,
 		PlacementGroupID: r.group.ID, Partition: r.partition, Tenancy: r.tenancy, Tags: r.instanceTags(token),
 	}
-	f.instances.fresh.Set(id, instance)
+	f.instances.expect(instance)
 	if instance.ReservationID != "" {
 		f.reservations.take(instance.ReservationID)
 	}
 	return instance
 }
 
-// recordErrors avoids what EC2 refused, each at its own scope, and returns the error for claims that
+// recordErrors avoids what EC2 refused, each error as widely as it applies, and returns the error for claims that
 // got no instance. That is Capacity or Quota only if every error was.
 func (f *fleets) recordErrors(r *fleetRequest, fleetErrors []ec2types.CreateFleetError) error {
 	if len(fleetErrors) == 0 {

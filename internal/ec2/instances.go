@@ -53,6 +53,9 @@ func newInstances(env environment, api instanceAPI, metrics *metrics, zonalShift
 	return in
 }
 
+// expect records an instance that was just launched, which EC2 may not list yet.
+func (in *Instances) expect(instance *Instance) { in.fresh.Set(instance.ID, instance) }
+
 // Get returns an instance in any state. An instance that EC2 does not list is NotFound, unless it may
 // just be too new; the error is then Transient.
 func (in *Instances) Get(ctx context.Context, id string) (instance *Instance, err error) {
@@ -160,7 +163,8 @@ func (in *Instances) describeBatch(ctx context.Context, ids []string) []batch.Re
 	err := in.describe(ctx, func(instance *Instance) { found[instance.ID] = instance }, discover.Filter("instance-id", ids...))
 	results := make([]batch.Result[*Instance], len(ids))
 	for i, id := range ids {
-		if results[i].Value = found[id]; results[i].Value == nil {
+		results[i].Value = found[id]
+		if results[i].Value == nil {
 			results[i].Err = err
 		}
 	}

@@ -31,6 +31,7 @@ type Launcher struct {
 	metrics   *metrics
 	cluster   *Cluster
 	fleets    *fleets
+	templates *LaunchTemplates
 	instances *Instances
 
 	batcher batch.Batcher[*fleetRequest, *Instance]
@@ -46,7 +47,7 @@ type Launcher struct {
 func newLauncher(cluster *Cluster, fleets *fleets) *Launcher {
 	now := fleets.clock
 	l := &Launcher{
-		clock: now, metrics: fleets.metrics, cluster: cluster, fleets: fleets, instances: fleets.instances,
+		clock: now, metrics: fleets.metrics, cluster: cluster, fleets: fleets, templates: fleets.templates, instances: fleets.instances,
 		intents:         memo.New[intent](now, launchMemory),
 		results:         memo.New[*fleetResult](now, launchMemory),
 		incompleteSince: memo.New[time.Time](now, launchMemory),
@@ -148,7 +149,8 @@ func (l *Launcher) launchBatch(ctx context.Context, batched []*fleetRequest) []b
 		}
 		result, err := l.results.Load(token, func() (*fleetResult, error) { return l.send(ctx, batched[waiting[0]], token, count) })
 		for index, i := range waiting {
-			if results[i].Err = err; err == nil {
+			results[i].Err = err
+			if err == nil {
 				results[i].Value, results[i].Err = result.instanceAt(index, batched[i].request.Claim)
 			}
 		}
@@ -163,9 +165,7 @@ func (l *Launcher) send(ctx context.Context, r *fleetRequest, token string, coun
 	result, err := l.fleets.create(ctx, r, token, count)
 	reason := ReasonOf(cmp.Or(err, value(result).shortfall))
 	if reason == reasonTemplateNotFound {
-		for _, name := range r.templates {
-			l.fleets.templates.ready.Delete(name)
-		}
+		l.templates.forget(r.templates)
 	}
 	if err != nil && (KindOf(err) == Configuration || reason == reasonProfileInvalid || reason == reasonTemplateNotFound) {
 		l.refused.Set(token, true)

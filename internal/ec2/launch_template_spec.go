@@ -83,7 +83,8 @@ func bootLabels(claim *v1.NodeClaim, capacityType string) map[string]string {
 	labels := map[string]string{}
 	for key, text := range claim.Labels {
 		domain, _, qualified := strings.Cut(key, "/")
-		if domain = "." + domain; !qualified || !strings.HasSuffix(domain, ".kubernetes.io") && !strings.HasSuffix(domain, ".k8s.io") {
+		domain = "." + domain
+		if !qualified || !strings.HasSuffix(domain, ".kubernetes.io") && !strings.HasSuffix(domain, ".k8s.io") {
 			labels[key] = text
 		}
 	}

@@ -25,7 +25,8 @@ func pruned(value any) any {
 	switch value := value.(type) {
 	case map[string]any:
 		for key, inner := range value {
-			if value[key] = pruned(inner); inner == nil || inner == "" || key == "Groups" {
+			value[key] = pruned(inner)
+			if inner == nil || inner == "" || key == "Groups" {
 				delete(value, key)
 			}
 		}

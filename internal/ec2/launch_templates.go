@@ -71,6 +71,13 @@ func (t *LaunchTemplates) ensure(ctx context.Context, base *templateSpec, varian
 	return name, err
 }
 
+// forget makes the next launch create the templates again, after EC2 has failed to find one of them.
+func (t *LaunchTemplates) forget(names []string) {
+	for _, name := range names {
+		t.ready.Delete(name)
+	}
+}
+
 // GarbageCollect deletes the cluster's templates that no launch has used for a minute,
 // whichever controller made them.
 func (t *LaunchTemplates) GarbageCollect(ctx context.Context) error {

@@ -37,7 +37,8 @@ func (a *account) expectOneEach(results []string) {
 	for _, instance := range a.Instances() {
 		ids = append(ids, instance.ID)
 	}
-	if slices.Sort(ids); !slices.Equal(ids, slices.Sorted(slices.Values(results))) {
+	slices.Sort(ids)
+	if !slices.Equal(ids, slices.Sorted(slices.Values(results))) {
 		a.t.Errorf("the claims got %v, and the account has %v", results, ids)
 	}
 }
@@ -109,7 +110,8 @@ func TestInterruptedLaunchesNeverLaunchTwice(t *testing.T) {
 			if results := a.launchAll(claims, class); slices.ContainsFunc(results, func(r string) bool { return strings.HasPrefix(r, "i-") }) {
 				t.Fatalf("the fault let %v through", results)
 			}
-			if a.ClearFaults(); c.restart {
+			a.ClearFaults()
+			if c.restart {
 				a.restart()
 			}
 			if c.moved {
@@ -203,7 +205,7 @@ func TestNewInstanceThatIsNotListedIsNotGone(t *testing.T) {
 	a.expectError(a.cloud.Instances.Terminate(a.ctx, id), ec2.Transient, "InstanceNotVisible", id)
 }
 
-func TestShortageIsAvoidedForThreeMinutes(t *testing.T) {
+func TestAnUnavailableOfferingIsAvoidedForThreeMinutes(t *testing.T) {
 	a := start(t)
 	class := a.class("")
 	before := must(a.cloud.Offerings.InstanceTypes(a.ctx, class))
@@ -234,7 +236,7 @@ func TestMissingSpotRoleFallsBackToOnDemand(t *testing.T) {
 	class := a.class("")
 	_, err := a.launch(claimFor("m5.large"), class)
 	a.expectError(err, ec2.Quota, "SpotSLRCreationFailed", "ServiceLinkedRoleCreationNotPermitted")
-	equal(t, "the notice names the cure", strings.Contains(a.cloud.UnavailableOfferings.SpotError(), "create-service-linked-role"), true)
+	equal(t, "the error names the fix", strings.Contains(a.cloud.UnavailableOfferings.SpotError(), "create-service-linked-role"), true)
 	equal(t, "next launch", a.mustLaunch(claimFor("c5.large"), class).Instance.CapacityType, "on-demand")
 	a.allowSpot()
 	a.pass(3 * time.Minute)
@@ -259,7 +261,8 @@ func TestFullSubnetGivesWayToItsNeighbour(t *testing.T) {
 		check(a.FailLaunches(awssim.LaunchFailure{Code: "InsufficientFreeAddressesInSubnet", Count: 1}))
 		_, err := a.launch(claimFor("m5.large", onDemand, inZoneA), class)
 		a.expectError(err, ec2.Capacity, "InsufficientFreeAddressesInSubnet", "")
-		if a.expectAvailable(class, open, "c5.large a on-demand"); open {
+		a.expectAvailable(class, open, "c5.large a on-demand")
+		if open {
 			equal(t, "subnet", a.mustLaunch(claimFor("m5.large", onDemand, inZoneA), class).Instance.SubnetID, small)
 		}
 	}
@@ -292,7 +295,7 @@ func TestLaunchErrorsSayHowFarTheyReach(t *testing.T) {
 	a.expectAvailable(class, true, "m5.large a on-demand", "m5.large b on-demand", "m5.large c on-demand")
 }
 
-func TestTemplatesAreRemadeAndSwept(t *testing.T) {
+func TestTemplatesAreRemadeAndGarbageCollected(t *testing.T) {
 	a := start(t)
 	class := a.class("")
 	a.mustLaunch(claimFor("m5.large", onDemand), class)
@@ -304,7 +307,7 @@ func TestTemplatesAreRemadeAndSwept(t *testing.T) {
 	a.mustLaunch(claimFor("m5.xlarge", onDemand), class)
 	a.pass(30 * time.Second)
 	check(a.cloud.LaunchTemplates.GarbageCollect(a.ctx))
-	equal(t, "templates after a sweep", a.count("ec2:launch-template"), 1)
+	equal(t, "templates after garbage collection", a.count("ec2:launch-template"), 1)
 	other := class.DeepCopy()
 	other.Name = "other"
 	check(a.cloud.LaunchTemplates.Delete(a.ctx, other))
@@ -340,7 +343,7 @@ func TestSpotThatCannotBeBoughtFallsBackToOnDemand(t *testing.T) {
 	}
 }
 
-func TestShortageCannotTakeALaunchBelowMinValues(t *testing.T) {
+func TestUnavailableOfferingsCannotTakeALaunchBelowMinValues(t *testing.T) {
 	a := start(t)
 	class := a.class("")
 	varied := func() *v1.NodeClaim {
@@ -371,7 +374,7 @@ func TestFleetKeepsToFiftyTemplates(t *testing.T) {
 	equal(t, "templates", len(lastRequest[ec2sdk.CreateFleetInput](a).LaunchTemplateConfigs), 50)
 }
 
-// A claim that repeats a fleet call does so for the whole batch, so a place whose claim has gone gets an instance too.
+// A claim that repeats a fleet call does so for the whole batch, so an index whose claim has gone gets an instance too.
 func TestRepeatedFleetLeavesItsStrayToBeFound(t *testing.T) {
 	a := start(t)
 	class, claims := a.class(""), claimsFor(2, "m5.large", onDemand)
@@ -381,7 +384,8 @@ func TestRepeatedFleetLeavesItsStrayToBeFound(t *testing.T) {
 	own := a.mustLaunch(claim, class).Instance
 	claim.Status.ProviderID = own.ProviderID()
 	listed := must(a.cloud.Instances.List(a.ctx))
-	if listed = slices.DeleteFunc(listed, func(i *ec2.Instance) bool { return i.ID == own.ID }); len(listed) != 1 {
+	listed = slices.DeleteFunc(listed, func(i *ec2.Instance) bool { return i.ID == own.ID })
+	if len(listed) != 1 {
 		t.Fatalf("the other instances are %v, want one", listed)
 	}
 	equal(t, "the stray is taken for the claim's", listed[0].LaunchedFor(claim), false)

@@ -93,7 +93,7 @@ func (r *Reservations) freeSlots(ctx context.Context, class *awsv1.EC2NodeClass)
 	}
 	r.change(read)
 	if unseen {
-		// After a restart, taking reservations as full would buy machines that are already paid for.
+		// After a restart, taking reservations as full would buy instances that are already paid for.
 		ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 		defer cancel()
 		if _, err := r.Resolve(ctx, class); err != nil {

@@ -65,7 +65,8 @@ func (s unavailableSet) blocks(t *instancetype.Type, zone, capacityType string, 
 	if s.has(offeringKey{capacityType: capacityType}) || s.has(offering) {
 		return true
 	}
-	if offering.group = group.ID; group.ID == "" {
+	offering.group = group.ID
+	if group.ID == "" {
 		return false
 	}
 	if s.has(offering) || s.has(offeringKey{zone: zone, group: group.ID}) {
@@ -179,3 +180,5 @@ func (u *UnavailableOfferings) ReportBootFailure(instance *Instance) (classFault
 // SpotError says why the account cannot launch spot instances. It is empty unless the last try
 // showed that.
 func (u *UnavailableOfferings) SpotError() string { return value(u.spotError.Load()) }
+
+func (u *UnavailableOfferings) clearSpotError() { u.spotError.Store(nil) }

@@ -24,10 +24,13 @@ type dryRunAPI interface {
 
 // Validator finds out whether a class can launch, before a pod depends on it.
 type Validator struct {
-	api           dryRunAPI
-	disableDryRun bool
-	offerings     *Offerings
-	fleets        *fleets
+	api             dryRunAPI
+	disableDryRun   bool
+	types           *instanceTypes
+	offerings       *Offerings
+	placementGroups *PlacementGroups
+	templates       *LaunchTemplates
+	fleets          *fleets
 
 	// passed is by a digest of the class, and history is by its UID.
 	passed  *memo.Map[bool]
@@ -37,7 +40,7 @@ type Validator struct {
 // Validate tries a launch of a class whose status is resolved, without starting an instance: it makes
 // a launch template, then dry-runs CreateFleet and RunInstances. A Configuration error counts
 // against the class, and any other error says nothing about it. A pass is kept for 30 minutes or until the
-// class changes. A failure is not kept, because the cure is often an IAM change.
+// class changes. A failure is not kept, because the fix is often an IAM change.
 //
 // pools are those that use the class. They guide the choice of an instance type to try.
 func (v *Validator) Validate(ctx context.Context, class *awsv1.EC2NodeClass, pools ...*v1.NodePool) error {
@@ -67,7 +70,7 @@ func (v *Validator) validate(ctx context.Context, class *awsv1.EC2NodeClass, poo
 	if slices.ContainsFunc(pools, func(pool *v1.NodePool) bool { return tenancyOf(claimLike(pool)) == v1.TenancyDedicated }) {
 		claim.Labels[v1.LabelInstanceTenancy] = v1.TenancyDedicated
 	}
-	base, err := v.fleets.templates.newSpec(ctx, claim, class, v1.CapacityTypeOnDemand)
+	base, err := v.templates.newSpec(ctx, claim, class, v1.CapacityTypeOnDemand)
 	if err != nil {
 		return err
 	}
@@ -77,7 +80,7 @@ func (v *Validator) validate(ctx context.Context, class *awsv1.EC2NodeClass, poo
 	r := &fleetRequest{templateSpec: base, request: LaunchRequest{Claim: claim}, options: []model.Option{option}}
 	// A policy may admit only some subnets, and one is enough.
 	for _, subnet := range class.Status.Subnets {
-		t, _ := v.fleets.types.lookup(option.InstanceType.Name)
+		t, _ := v.types.lookup(option.InstanceType.Name)
 		if t == nil || !slices.Contains(t.Zones, subnet.Zone) {
 			continue
 		}
@@ -91,7 +94,7 @@ func (v *Validator) validate(ctx context.Context, class *awsv1.EC2NodeClass, poo
 		}
 	}
 	if err != nil && ReasonOf(err) == reasonTemplateNotFound {
-		v.fleets.templates.ready.Delete(r.templates[0])
+		v.templates.forget(r.templates)
 	}
 	v.recordDryRun(class, option.InstanceType, err)
 	return err

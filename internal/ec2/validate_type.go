@@ -36,7 +36,7 @@ func (v *Validator) recordDryRun(class *awsv1.EC2NodeClass, tried *model.Instanc
 // dryRunOption picks a type that the class is likely to launch and be allowed to. It takes no notice
 // of unavailable offerings, which say nothing about the class.
 func (v *Validator) dryRunOption(ctx context.Context, class *awsv1.EC2NodeClass, pools []*v1.NodePool) (best model.Option, err error) {
-	group, err := v.offerings.placementGroups.get(ctx, class)
+	group, err := v.placementGroups.get(ctx, class)
 	if err != nil {
 		return best, err
 	}

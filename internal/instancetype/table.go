@@ -79,7 +79,8 @@ func readTable(r io.Reader) (*Catalog, error) {
 			}
 		}
 		for j, short := range t.Zones {
-			if t.Zones[j] = zoneNames[short]; t.Zones[j] == "" {
+			t.Zones[j] = zoneNames[short]
+			if t.Zones[j] == "" {
 				return nil, fmt.Errorf("line %d: zone %q is not on line 1", i+3, short)
 			}
 		}

@@ -41,7 +41,8 @@ func TestNodesAreThoseThatKarpenterComputes(t *testing.T) {
 					t.Errorf("%s: %s: %s", name, want.Name, cmp.Diff(expected, actual))
 				}
 			}
-			if check(bottlerocket[want.Name], want.BottlerocketAllocatable); !strings.HasPrefix(want.Name, "a1.") {
+			check(bottlerocket[want.Name], want.BottlerocketAllocatable)
+			if !strings.HasPrefix(want.Name, "a1.") {
 				check(al2023[want.Name], want.Allocatable)
 			} else if al2023[want.Name] != nil {
 				t.Errorf("%s: AL2023 cannot run on %s", name, want.Name)

@@ -45,7 +45,8 @@ func TestBatchesClose(t *testing.T) {
 					time.Sleep(c.gap)
 				}
 				callers.Wait()
-				if slices.Sort(sizes); !slices.Equal(sizes, c.want) {
+				slices.Sort(sizes)
+				if !slices.Equal(sizes, c.want) {
 					t.Errorf("batch sizes are %v, want %v", sizes, c.want)
 				}
 			})

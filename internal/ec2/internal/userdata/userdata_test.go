@@ -209,7 +209,8 @@ commands = [["apiclient", "ephemeral-storage", "init"], ["apiclient", "ephemeral
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
-	if node.BindsAllStorage = true; strings.Contains(must(Bottlerocket(node)), "--dirs") {
+	node.BindsAllStorage = true
+	if strings.Contains(must(Bottlerocket(node)), "--dirs") {
 		t.Error("a release that knows its folders was given them")
 	}
 }
