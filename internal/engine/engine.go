@@ -86,7 +86,7 @@ func begin(snapshot *model.Snapshot, settings Settings, memory *Memory) (*cycle.
 	m.backoff.ClearFunc(func(entry backoff.Entry) bool { return !c.Now.Before(entry.Expires) })
 	for _, outcome := range c.Outcomes {
 		if outcome.Task != "" {
-			m.backoff.Fail(backoff.Key{Kind: backoff.Task, Name: outcome.Task}, backoff.TaskRetry, backoff.Failure{}, c.Now)
+			m.backoff.Fail(backoff.Key{Kind: backoff.Task, Name: outcome.Task}, backoff.TaskRetry, backoff.Failure{Reason: outcome.Message}, c.Now)
 		}
 	}
 	m.provisioning.NoteLaunches(c)

@@ -16,6 +16,12 @@ import (
 
 // begin taints the move's nodes and launches its replacements. It reports false if the pools' limits forbid that.
 func (s *step) begin(move *Move) bool {
+	mark := action.MarkDisrupted{Reason: string(move.Cause.Reason()), Message: string(move.Cause)}
+	for _, node := range staying(s.Cycle, move) {
+		mark.Nodes = append(mark.Nodes, *node)
+		s.MarkRemoving(node)
+	}
+	// The nodes that go no longer count against the limits.
 	launch := s.provisioning.NewLaunch(s.Cycle, strings.ToLower(string(move.Cause.Reason())), move.Plan)
 	if launch.Err != nil {
 		s.abandon(move, verdict{unlaunched, launch.Err.Error()})
@@ -23,11 +29,6 @@ func (s *step) begin(move *Move) bool {
 	}
 	s.memory.begun++
 	move.Phase, move.Started, move.key = PhaseLaunching, s.Now, fmt.Sprint("move ", s.memory.begun)
-	mark := action.MarkDisrupted{Reason: string(move.Cause.Reason()), Message: string(move.Cause)}
-	for _, node := range staying(s.Cycle, move) {
-		mark.Nodes = append(mark.Nodes, *node)
-		s.MarkRemoving(node)
-	}
 	task := action.Task{Key: move.key, Actions: []action.Action{mark}}
 	if len(launch.Claims) > 0 {
 		launch.Replaces = strings.Join(move.Remove, ", ") + ": " + string(move.Cause)
@@ -53,9 +54,7 @@ func (s *step) noteFailure(move *Move) {
 	case move.Phase == PhaseLaunching:
 		s.abandon(move, verdict{rejected, failure.Message})
 	default:
-		if move.block(s.Now); s.Now.Sub(move.blocked) >= blockedTimeout {
-			s.abandon(move, verdict{rejected, failure.Message})
-		}
+		move.block(s.Now)
 	}
 }
 
@@ -77,7 +76,10 @@ func (s *step) advance() {
 	for i, why := range s.validate(due) {
 		switch move := due[i]; why.outcome {
 		case proceed:
-			if s.Ready(move.key) && s.Confirm(staying(s.Cycle, move)...) {
+			failure, failing := s.Backoff.Active(backoff.Key{Kind: backoff.Task, Name: move.key}, 0, s.Now)
+			if failing && s.Now.Sub(move.blocked) >= blockedTimeout {
+				s.abandon(move, verdict{rejected, failure.Reason})
+			} else if s.Ready(move.key) && s.Confirm(staying(s.Cycle, move)...) {
 				confirmed = append(confirmed, move)
 			}
 		case pending:
