@@ -62,7 +62,7 @@ func awaitController(t *testing.T, box *sandboxtest.Sandbox, name string, restar
 	})
 	awaitPod(t, box, name, "ready", readiness(corev1.ConditionTrue))
 	report := must(box.Controllers.Scrape(t.Context(), name))
-	for _, want := range []string{"system:serviceaccount:default:" + name, ":assumed-role/" + name + "/", "[run " + name + "] 1024"} {
+	for _, want := range []string{"system:serviceaccount:default:" + name, ":assumed-role/" + name + "/", "[run " + name + "] 1024", raceOptions} {
 		if !strings.Contains(report, want) {
 			t.Errorf("the process reports %q, without %q", report, want)
 		}

@@ -25,6 +25,9 @@ import (
 // binDir holds this test binary under the name joiner, so that pods run a program which reports on its surroundings.
 var binDir string
 
+// raceOptions must reach that program from the environment of the tests.
+const raceOptions = "atexit_sleep_ms=0"
+
 func TestMain(m *testing.M) {
 	if filepath.Base(os.Args[0]) == "joiner" {
 		log.Fatal(actAsController())
@@ -32,6 +35,9 @@ func TestMain(m *testing.M) {
 	binDir = must(os.MkdirTemp("", "joiner-stand-in-"))
 	defer os.RemoveAll(binDir)
 	if err := os.Symlink(must(os.Executable()), filepath.Join(binDir, "joiner")); err != nil {
+		panic(err)
+	}
+	if err := os.Setenv("GORACE", raceOptions); err != nil {
 		panic(err)
 	}
 	sandboxtest.Main(m)
@@ -45,7 +51,7 @@ func actAsController() error {
 	client := kubernetes.NewForConfigOrDie(must(clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))))
 	user := must(client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{}))
 	caller := must(sts.NewFromConfig(must(config.LoadDefaultConfig(ctx))).GetCallerIdentity(ctx, nil))
-	report := fmt.Sprintln(user.Status.UserInfo.Username, *caller.Arn, os.Args[1:], os.Getenv("MEMORY"))
+	report := fmt.Sprintln(user.Status.UserInfo.Username, *caller.Arn, os.Args[1:], os.Getenv("MEMORY"), os.Getenv("GORACE"))
 	fmt.Print(report)
 	serve := func(variable, path string) error {
 		mux := http.NewServeMux()

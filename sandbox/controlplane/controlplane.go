@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -194,19 +195,13 @@ func (c *ControlPlane) await(ctx context.Context, paths ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for _, path := range paths {
-		for {
-			answer := c.Client.Discovery().RESTClient().Get().AbsPath(path).MaxRetries(0).Timeout(30 * time.Second).Do(ctx).Error()
-			if answer == nil {
-				break
-			}
-			if err := c.Err(); err != nil {
-				return err
-			}
-			select {
-			case <-ctx.Done():
-				return fmt.Errorf("waiting for %s: %w (last answer: %w)", path, ctx.Err(), answer)
-			case <-time.After(100 * time.Millisecond):
-			}
+		var answer error
+		ended := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+			answer = c.Client.Discovery().RESTClient().Get().AbsPath(path).MaxRetries(0).Timeout(30 * time.Second).Do(ctx).Error()
+			return answer == nil || c.Err() != nil, nil
+		})
+		if answer != nil {
+			return cmp.Or(c.Err(), fmt.Errorf("waiting for %s: %w (last answer: %w)", path, ended, answer))
 		}
 	}
 	return nil

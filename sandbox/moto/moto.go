@@ -28,8 +28,8 @@ const startTimeout = 3 * time.Minute
 // clients. It skips the test unless Variable is set.
 func Start(t testing.TB) aws.Config {
 	t.Helper()
-	if os.Getenv(Variable) == "" {
-		t.Skipf("set %s=1 to install moto from conda-forge and test against it", Variable)
+	if os.Getenv(Variable) == "" || testing.Short() {
+		t.Skipf("set %s=1, without -short, to install moto from conda-forge and test against it", Variable)
 	}
 	address, err := serve(t)
 	if err != nil {

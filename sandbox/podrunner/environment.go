@@ -3,6 +3,7 @@ package podrunner
 import (
 	"context"
 	"fmt"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -24,6 +25,10 @@ var (
 // Its token files are kept fresh until ctx ends.
 func (c *container) environment(ctx context.Context) (map[string]string, error) {
 	env := map[string]string{"HOME": c.dir, "HOSTNAME": c.pod.Name}
+	// This tells a controller that was built with the race detector where to write its reports.
+	if options := os.Getenv("GORACE"); options != "" {
+		env["GORACE"] = options
+	}
 	for _, source := range c.spec.EnvFrom {
 		var data map[string]string
 		var err error

@@ -13,6 +13,7 @@ import (
 // StartAPIServer runs etcd and kube-apiserver, and nothing else, until the test ends.
 func StartAPIServer(tb testing.TB) *controlplane.ControlPlane {
 	tb.Helper()
+	SkipIfShort(tb)
 	installer, err := programs.NewInstaller(os.Stderr)
 	must(tb, err)
 	kubernetes, err := installer.Kubernetes(tb.Context(), "")

@@ -34,6 +34,7 @@ func Root(tb testing.TB) string {
 // is set, the first call builds it into the checkout's bin folder.
 func Binary(tb testing.TB, name string) string {
 	tb.Helper()
+	SkipIfShort(tb)
 	build, known := builds[name]
 	if !known {
 		tb.Fatalf("Joiner has no binary called %q", name)

@@ -60,6 +60,7 @@ func Main(m *testing.M) {
 
 func start(tb testing.TB, options sandbox.Options) (*Sandbox, error) {
 	tb.Helper()
+	SkipIfShort(tb)
 	if options.BinDir == "" {
 		Binary(tb, "joiner")
 		options.BinDir = binDir(tb)

@@ -19,6 +19,7 @@ import (
 // released is the commit of release 0.1.0.
 const released = "5fc391b"
 
+// binaries are the packages in the release's own tree.
 var binaries = map[string]string{"joiner": "./controller/cmd/joiner", "terraform-provider-joiner": "."}
 
 // configuration follows the manual of that release. Its provider signs cluster tokens for the endpoint that it is
@@ -66,6 +67,7 @@ resource "joiner_node_pool" "tuned" {
 }`
 
 func TestAStateAndClusterOfTheLastReleaseUpgradeInPlace(t *testing.T) {
+	sandboxtest.SkipIfShort(t)
 	old, bin, dir := buildRelease(t), t.TempDir(), t.TempDir()
 	use := func(path func(name string) string) {
 		for name := range binaries {

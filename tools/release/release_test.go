@@ -182,13 +182,13 @@ func TestProgramsAreStaticAndTheSameFromAnyFolder(t *testing.T) {
 	}
 }
 
-func TestNoReleasedProgramLinksTheSandbox(t *testing.T) {
+func TestNoReleasedProgramLinksTestEquipment(t *testing.T) {
 	packages := strings.Fields(string(must(exec.Command("go", "list", "-C", checkout, "-deps", providerPackage, joinerPackage).Output())(t)))
 	if !slices.Contains(packages, "joiner.dev/joiner/internal/engine/solver") {
 		t.Fatalf("the engine is not among %v", packages)
 	}
 	for _, pkg := range packages {
-		if strings.Contains(pkg, "joiner/sandbox") || strings.Contains(pkg, "joiner/test/e2e") {
+		if strings.HasPrefix(pkg+"/", "joiner.dev/joiner/sandbox/") || strings.HasPrefix(pkg+"/", "joiner.dev/joiner/test/") {
 			t.Errorf("%s is linked", pkg)
 		}
 	}
