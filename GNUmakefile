@@ -15,7 +15,7 @@ LINT_VERSION := $(shell sed -n 's/.*golangci-lint\/v2 v\([0-9.]*\).*/\1/p' tools
 CONDA := $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
 GOLANGCI_LINT ?= bin/tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 
-.PHONY: test-faults dist image test-image test-examples build test test-moto demo bench bench-cluster bench-scale bench-consolidation lint lint-go lint-terraform generate generate-go generate-docs check-generated install
+.PHONY: test-faults dist image test-image test-examples build test test-unit test-race test-moto demo bench bench-cluster bench-day bench-scale bench-consolidation lint lint-go lint-terraform generate generate-go generate-docs check-generated install
 
 build:
 	$(GO_BUILD) -o bin/joiner ./controller/cmd/joiner
@@ -27,6 +27,28 @@ test: build
 	bin/joiner-sandbox install
 	JOINER_BIN_DIR=$(CURDIR)/bin go test -timeout 60m ./provider ./test/e2e ./...
 	go test -C tools/release -count=1 ./...
+
+# Under -short, sandboxtest skips each test that asks it for a server or a built program. Every test in SERVER_ONLY does,
+# so leaving those packages out only saves linking them.
+SERVER_ONLY := $(addprefix joiner.dev/joiner/,sandbox/cmd/joiner-sandbox sandbox/controlplane test/e2e test/examples test/image test/upgrade)
+TESTED = $(shell go list -e -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
+test-unit:
+	@go test -race -short -vet=off $(ARGS) $(filter-out $(SERVER_ONLY),$(TESTED))
+	@go test -C tools/release -race -short -vet=off $(ARGS) ./...
+
+# The end-to-end tests, with a controller that is built with the race detector. Each process writes its reports to a
+# file of its own, so one fails the run even if that process is then killed, or no test notices anything.
+RACE_DIR := $(CURDIR)/bin/race
+test-race: build
+	rm -rf $(RACE_DIR)/reports
+	mkdir -p $(RACE_DIR)/reports
+	go build -race -o $(RACE_DIR)/joiner ./controller/cmd/joiner
+	cp -f bin/terraform-provider-joiner bin/joiner-sandbox $(RACE_DIR)
+	JOINER_BIN_DIR=$(RACE_DIR) GORACE="log_path=$(RACE_DIR)/reports/race atexit_sleep_ms=0" \
+		go test -count=1 -timeout 90m ./test/e2e -parallel 4 $(ARGS); status=$$?; \
+	if [ -n "$$(ls $(RACE_DIR)/reports)" ]; then \
+		cat $(RACE_DIR)/reports/*; echo "The race detector wrote the reports in $(RACE_DIR)/reports."; exit 1; \
+	fi; exit $$status
 
 # The fault runs on many seeds. SEED=7 SEEDS=1 repeats one; a failed seed's logs go to bin/faults.
 SEED ?= 1
@@ -49,13 +71,18 @@ test-image: IMAGE_PLATFORMS = linux/$(shell go env GOARCH)
 test-image: build image
 	JOINER_BIN_DIR=$(CURDIR)/bin JOINER_TEST_IMAGE=$(CURDIR)/dist/joiner_$(VERSION)_image.tar go test -count=1 -timeout 20m ./test/image
 
-# Needs JOINER_REFERENCE_DIR for the scenarios and their checker.
+# The first plan of each scenario, judged by an independent checker. ARGS=-h lists the options.
 bench: build
-	go run ./test/bench/plan
+	go run ./test/bench/plan $(ARGS)
 
 # About 25 minutes on the sandbox, with the real scheduler. ARGS=-h lists the options.
 bench-cluster: build
 	go run ./test/bench/cluster $(ARGS)
+
+# A working day on the sandbox, in about 28 minutes. Standard output gets only the figures, or with ARGS=-print the timeline.
+bench-day:
+	@$(if $(filter -print --print -h,$(ARGS)),,$(MAKE) build >&2)
+	@go run ./test/bench/day $(ARGS)
 
 # The controller's memory, CPU and calls at 500 nodes and 10,000 pods. ARGS='-churn 1h' adds an hour of churn.
 bench-scale: build

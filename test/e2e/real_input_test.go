@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -11,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"joiner.dev/joiner/sandbox"
+	benchmark "joiner.dev/joiner/test/bench/scenario"
 	"joiner.dev/joiner/test/reference"
 )
 
@@ -19,8 +19,10 @@ func TestKarpentersManifestsRunUnchanged(t *testing.T) {
 	pool, err := os.ReadFile(reference.Path(t, "karpenter", "examples", "v1", "general-purpose.yaml"))
 	must(t, err)
 	inflate := reference.Path(t, "karpenter", "examples", "workloads", "inflate.yaml")
-	services, err := exec.Command(reference.Path(t, "bench", "generate"), "services-100").Output()
+	generated, err := benchmark.Generate("services-100", benchmark.DefaultSeed)
 	must(t, err)
+	var services strings.Builder
+	must(t, generated.Write(&services))
 	c := private(t, sandbox.Options{}, "node_classes = {}\nnode_pools = {}\nforce_destroy = true")
 	t.Log("Kubernetes", c.Version)
 
@@ -43,7 +45,7 @@ func TestKarpentersManifestsRunUnchanged(t *testing.T) {
 	c.Kubectl(t, "", "scale", "deployment", "inflate", "--replicas=5")
 	eventually(t, "inflate to run", available(5))
 
-	c.Kubectl(t, string(services), "apply", "-f", "-")
+	c.Kubectl(t, services.String(), "apply", "-f", "-")
 	eventually(t, "services-100 to run", available(105))
 
 	c.Run(t, c.workspace, "terraform", "destroy", "-no-color", "-auto-approve")

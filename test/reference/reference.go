@@ -1,5 +1,5 @@
 // Package reference lets tests find outside material that the repository does not contain:
-// Karpenter's CRDs and examples, EC2 records and benchmark scenarios.
+// Karpenter's CRDs and examples, EC2 records, and the programs that first drew the benchmarks' workloads.
 package reference
 
 import (

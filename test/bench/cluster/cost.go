@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os/exec"
-	"path/filepath"
 	"time"
 )
 
@@ -16,11 +14,7 @@ const (
 
 // costPhases applies a scenario and lets it settle, halves it and lets it settle again, and then leaves it alone.
 func (b *bench) costPhases(ctx context.Context) error {
-	manifests, err := exec.CommandContext(ctx, filepath.Join(b.reference, "bench", "generate"), b.scenario).Output()
-	if err != nil {
-		return fmt.Errorf("generating scenario %q: %w", b.scenario, err)
-	}
-	first, err := b.load(ctx, b.scenario, manifests)
+	first, err := b.load(ctx, b.scenario, b.manifests)
 	if err != nil {
 		return err
 	}

@@ -1,10 +1,10 @@
-// Command bench-cluster measures a running cluster on the sandbox: what a scenario of the reference folder
-// costs once the real scheduler and consolidation have had their way, or with -nodes what the controller
-// uses at that size. It prints a timeline and the figures, and fails if a target is missed. It needs
-// Linux, for /proc.
+// Command cluster measures a running cluster on the sandbox: what a scenario costs once the real scheduler and
+// consolidation have had their way, or with -nodes what the controller uses at that size. It prints a timeline and
+// the figures, and fails if a target is missed. It needs Linux, for /proc.
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"flag"
@@ -12,20 +12,22 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
-	"joiner.dev/joiner/test/reference"
+	"joiner.dev/joiner/test/bench/internal/rig"
+	"joiner.dev/joiner/test/bench/scenario"
 )
 
 // The targets hold for this scenario, with default settings and phases of their full length.
 const targetScenario = "services-2k"
 
 type options struct {
-	scenario, binDir, reference, logFile string
-	settings                             map[string]string
-	firstPhaseOnly                       bool
+	scenario, trace, binDir, logFile string
+	// manifests are the scenario's.
+	manifests      []byte
+	settings       rig.Settings
+	firstPhaseOnly bool
 	// still, if set, ends a phase once nothing has moved for that long.
 	still time.Duration
 	// nodes, if set, chooses the scale run.
@@ -34,22 +36,16 @@ type options struct {
 }
 
 func main() {
-	o := options{reference: os.Getenv(reference.Variable), settings: map[string]string{}}
-	flag.StringVar(&o.scenario, "scenario", targetScenario, "what the reference folder's generator should write")
+	o := options{settings: rig.Settings{}}
+	flag.StringVar(&o.scenario, "scenario", targetScenario, "services-N, uniform-N or constrained-N, for N pods, or alibaba")
+	flag.StringVar(&o.trace, "trace", "", "the CSV file of the scenario alibaba")
 	flag.StringVar(&o.binDir, "bin", "bin", "the folder that holds joiner and terraform-provider-joiner")
 	flag.StringVar(&o.logFile, "log", "", "write the controllers' log to this file")
 	flag.BoolVar(&o.firstPhaseOnly, "first-phase", false, "stop once the full load has settled")
 	flag.DurationVar(&o.still, "still", 0, "end each phase early once nothing has moved for this long, such as 45s")
 	flag.IntVar(&o.nodes, "nodes", 0, "measure the controller at about this many nodes, of 20 pods each, instead of a scenario's cost")
 	flag.DurationVar(&o.churn, "churn", 0, "with -nodes, end with this much churn, such as 1h")
-	flag.Func("set", "a controller setting as NAME=VALUE; may be repeated", func(text string) error {
-		name, value, ok := strings.Cut(text, "=")
-		if !ok {
-			return errors.New("want NAME=VALUE")
-		}
-		o.settings[name] = value
-		return nil
-	})
+	flag.Var(o.settings, "set", "a controller setting as NAME=VALUE; may be repeated")
 	flag.Parse()
 	if err := start(o); err != nil {
 		fmt.Fprintln(os.Stderr, "bench-cluster:", err)
@@ -67,9 +63,16 @@ func start(o options) (err error) {
 		return errors.New("-churn needs -nodes")
 	case o.nodes > 0 && (o.scenario != targetScenario || o.firstPhaseOnly || o.still != 0):
 		return errors.New("-nodes brings its own workloads and phases; drop -scenario, -first-phase and -still")
-	case o.nodes == 0 && o.reference == "":
-		return fmt.Errorf("set %s to the folder that holds bench/generate", reference.Variable)
 	}
+	s, err := scenario.Load(o.scenario, scenario.DefaultSeed, o.trace)
+	if err != nil {
+		return err
+	}
+	var manifests bytes.Buffer
+	if err := s.Write(&manifests); err != nil {
+		return err
+	}
+	o.manifests = manifests.Bytes()
 	if o.binDir, err = filepath.Abs(o.binDir); err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -9,7 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/prometheus/procfs"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -19,6 +17,7 @@ import (
 
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/sandbox"
+	"joiner.dev/joiner/test/bench/internal/rig"
 )
 
 // observer measures from outside: pods at the API server, the bill at AWS, the controller in /proc.
@@ -28,10 +27,8 @@ type observer struct {
 	mu      sync.Mutex
 	running map[types.UID]bool // by every pod of a Deployment that is not being deleted
 	evicted sets.Set[types.UID]
-	usage   map[int]usage // by process id
+	usage   rig.Processes
 }
-
-type usage struct{ cpuSeconds, peakMiB, residentMiB float64 }
 
 // sample is the cluster at one moment.
 type sample struct {
@@ -40,7 +37,7 @@ type sample struct {
 }
 
 func observe(ctx context.Context, s *sandbox.Sandbox) *observer {
-	o := &observer{sandbox: s, running: map[types.UID]bool{}, evicted: sets.New[types.UID](), usage: map[int]usage{}}
+	o := &observer{sandbox: s, running: map[types.UID]bool{}, evicted: sets.New[types.UID](), usage: rig.Processes{}}
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: cache.NewListWatchFromClient(s.Client.CoreV1().RESTClient(), "pods", metav1.NamespaceDefault, fields.Everything()),
 		ObjectType:    &corev1.Pod{},
@@ -90,41 +87,13 @@ func (o *observer) sample() sample {
 	return s
 }
 
-// measureControllers keeps the last reading of each process, so one that has ended still counts.
-func (o *observer) measureControllers() {
-	for _, process := range o.sandbox.Controllers.Processes() {
-		proc, err := procfs.NewProc(process.PID)
-		if err != nil {
-			continue
-		}
-		stat, statErr := proc.Stat()
-		status, statusErr := proc.NewStatus()
-		if statErr == nil && statusErr == nil {
-			o.usage[process.PID] = usage{stat.CPUTime(), float64(status.VmHWM) / (1 << 20), float64(status.VmRSS) / (1 << 20)}
-		}
-	}
-}
-
-// controller returns the use of the one controller that a single replica would be: everything but the
-// least busy process, which is the standby. It also returns the standby's.
-func (o *observer) controller() (active, standby usage) {
-	all := slices.SortedFunc(maps.Values(o.usage), func(a, b usage) int { return cmp.Compare(a.cpuSeconds, b.cpuSeconds) })
-	if len(all) > 1 {
-		standby, all = all[0], all[1:]
-	}
-	for _, u := range all {
-		active = usage{cpuSeconds: active.cpuSeconds + u.cpuSeconds, peakMiB: max(active.peakMiB, u.peakMiB)}
-	}
-	return active, standby
-}
-
 // leader returns the leader's process and its use. Finding it scrapes it, as Prometheus would.
-func (o *observer) leader(ctx context.Context) (pid int, use usage, err error) {
+func (o *observer) leader(ctx context.Context) (pid int, use rig.Usage, err error) {
 	process, err := o.sandbox.Controllers.Leader(ctx)
 	if err != nil {
-		return 0, usage{}, err
+		return 0, rig.Usage{}, err
 	}
-	o.measureControllers()
+	o.usage.Measure(o.sandbox)
 	return process.PID, o.usage[process.PID], nil
 }
 

@@ -1,16 +1,12 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"os"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"joiner.dev/joiner/sandbox"
-	"joiner.dev/joiner/sandbox/programs"
+	"joiner.dev/joiner/test/bench/internal/rig"
 )
 
 const (
@@ -51,15 +47,18 @@ func run(ctx context.Context, o options, out io.Writer) ([]figure, error) {
 	if o.nodes > 0 {
 		phases, mostCPU, mostMiB = b.scalePhases, noTarget, 300
 	}
-	if err = b.install(ctx); err == nil {
+	fmt.Fprintf(out, "Installing Joiner on Kubernetes %s\n", s.Version)
+	err = rig.Install(ctx, s, o.settings)
+	if err == nil {
 		err = phases(ctx)
 	}
-	if b.measureControllers(); len(b.usage) > 0 {
-		active, standby := b.controller()
-		b.add("Controller: CPU", seconds, active.cpuSeconds, mostCPU)
-		b.add("Controller: peak memory", mib, active.peakMiB, mostMiB)
-		b.add("Standby controller: CPU", seconds, standby.cpuSeconds, noTarget)
-		b.add("Standby controller: peak memory", mib, standby.peakMiB, noTarget)
+	b.usage.Measure(b.sandbox)
+	if len(b.usage) > 0 {
+		active, standby := b.usage.Split()
+		b.add("Controller: CPU", seconds, active.CPUSeconds, mostCPU)
+		b.add("Controller: peak memory", mib, active.PeakMiB, mostMiB)
+		b.add("Standby controller: CPU", seconds, standby.CPUSeconds, noTarget)
+		b.add("Standby controller: peak memory", mib, standby.PeakMiB, noTarget)
 	}
 	if o.logFile != "" {
 		err = errors.Join(err, os.WriteFile(o.logFile, []byte(s.Controllers.Logs()), 0o644))
@@ -71,47 +70,11 @@ func (b *bench) add(name, format string, value, most float64) {
 	b.figures = append(b.figures, figure{name, format, value, most})
 }
 
-func (b *bench) command(ctx context.Context, stdin []byte, name string, args ...string) error {
-	cmd := b.sandbox.Cmd(ctx, name, args...)
-	cmd.Stdin = bytes.NewReader(stdin)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s %s: %w\n%s", name, strings.Join(args, " "), err, out)
-	}
-	return nil
-}
-
-func (b *bench) install(ctx context.Context) error {
-	checkout, err := programs.Checkout()
-	if err != nil {
-		return err
-	}
-	root, err := json.Marshal(map[string]any{"module": map[string]any{"karpenter": map[string]any{
-		"source":           filepath.Join(checkout, "modules", "karpenter"),
-		"cluster_name":     b.sandbox.Name,
-		"image_repository": "registry.example.com/joiner",
-		"controller":       map[string]any{"settings": b.settings},
-		"node_classes":     struct{}{},
-		"node_pools":       struct{}{},
-	}}})
-	if err != nil {
-		return err
-	}
-	dir := filepath.Join(b.sandbox.Dir, "workspace")
-	if err := errors.Join(os.Mkdir(dir, 0o755), os.WriteFile(filepath.Join(dir, "main.tf.json"), root, 0o644)); err != nil {
-		return err
-	}
-	fmt.Fprintf(b.out, "Installing Joiner on Kubernetes %s\n", b.sandbox.Version)
-	if err := b.command(ctx, nil, "terraform", "-chdir="+dir, "init", "-no-color", "-input=false"); err != nil {
-		return err
-	}
-	return b.command(ctx, nil, "terraform", "-chdir="+dir, "apply", "-no-color", "-input=false", "-auto-approve")
-}
-
 // load creates the manifests, and returns the cluster as it is when all their pods first run.
 func (b *bench) load(ctx context.Context, name string, manifests []byte) (sample, error) {
 	b.began = time.Now()
 	b.heading("Applying " + name)
-	if err := b.command(ctx, manifests, "kubectl", "create", "--validate=false", "-f", "-"); err != nil {
+	if err := rig.Run(ctx, b.sandbox, manifests, "kubectl", "create", "--validate=false", "-f", "-"); err != nil {
 		return sample{}, err
 	}
 	if err := b.resize(ctx, func(replicas int32) int32 { return replicas }); err != nil {
@@ -147,9 +110,9 @@ func (b *bench) watch(ctx context.Context, length time.Duration, done func(sampl
 		over := time.Since(start) >= length || done(s, time.Since(start)-lastMove)
 		if over || time.Since(printedAt) >= printEvery && !same(s, printed) {
 			printed, printedAt = s, time.Now()
-			b.measureControllers()
-			active, _ := b.controller()
-			fmt.Fprintf(b.out, "%8s %5d/%-5d %6d %10.2f %10d %7.1f\n", time.Since(b.began).Round(time.Second), s.running, s.pods, s.instances, s.hourlyCost, s.evictions, active.cpuSeconds)
+			b.usage.Measure(b.sandbox)
+			active, _ := b.usage.Split()
+			fmt.Fprintf(b.out, "%8s %5d/%-5d %6d %10.2f %10d %7.1f\n", time.Since(b.began).Round(time.Second), s.running, s.pods, s.instances, s.hourlyCost, s.evictions, active.CPUSeconds)
 		}
 		if over {
 			fmt.Fprintln(b.out, "Nodes:", b.fleet())

@@ -16,6 +16,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"joiner.dev/joiner/test/bench/internal/rig"
 )
 
 const (
@@ -74,7 +76,7 @@ func (b *bench) scalePhases(ctx context.Context) error {
 	}
 	b.add(fmt.Sprintf("When all %d pods first run: nodes", b.replicas), count, float64(first.instances), noTarget)
 	b.add("  time", seconds, time.Since(b.began).Seconds(), noTarget)
-	b.add("  CPU", seconds, grown.cpuSeconds, noTarget)
+	b.add("  CPU", seconds, grown.CPUSeconds, noTarget)
 	b.add("  AWS calls", count, b.awsCalls(), noTarget)
 
 	if err := b.idle(ctx); err != nil {
@@ -133,8 +135,8 @@ func (b *bench) idle(ctx context.Context) error {
 		return errors.New("the audit log shows no request of the controller, not even for its lease")
 	}
 	b.add("At rest: nodes", count, float64(rest.instances), noTarget)
-	b.add("  share of a core", percent, 100*(last.cpuSeconds-readings[0].cpuSeconds)/length.Seconds(), 5)
-	b.add("  memory", mib, last.residentMiB, 300)
+	b.add("  share of a core", percent, 100*(last.CPUSeconds-readings[0].CPUSeconds)/length.Seconds(), 5)
+	b.add("  memory", mib, last.ResidentMiB, 300)
 	b.add("  reads of pods or nodes", count, polls, 0)
 	b.add("  API requests a minute", rate, all/length.Minutes(), noTarget)
 	b.add("  AWS calls a minute", rate, b.awsCalls()/length.Minutes(), noTarget)
@@ -142,8 +144,8 @@ func (b *bench) idle(ctx context.Context) error {
 }
 
 // follow calls step and reads the leader's use, once in each scrapeEvery, for that long.
-func (b *bench) follow(ctx context.Context, length time.Duration, step func() error) ([]usage, error) {
-	var readings []usage
+func (b *bench) follow(ctx context.Context, length time.Duration, step func() error) ([]rig.Usage, error) {
+	var readings []rig.Usage
 	ticks := time.Tick(scrapeEvery)
 	followed := 0
 	for began := time.Now(); ; {
@@ -159,7 +161,7 @@ func (b *bench) follow(ctx context.Context, length time.Duration, step func() er
 		}
 		s := b.sample()
 		fmt.Fprintf(b.out, "%8s %5d/%-5d pods %4d nodes %5d evictions %7.1f CPU s %4.0f MiB\n",
-			time.Since(began).Round(time.Second), s.running, s.pods, s.instances, s.evictions, reading.cpuSeconds, reading.residentMiB)
+			time.Since(began).Round(time.Second), s.running, s.pods, s.instances, s.evictions, reading.CPUSeconds, reading.ResidentMiB)
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -222,13 +224,13 @@ func (b *bench) keepChanging(ctx context.Context, services int) error {
 	quarter := func(n int) (mean float64) {
 		part := readings[(n-1)*len(readings)/4 : n*len(readings)/4]
 		for _, reading := range part {
-			mean += reading.residentMiB / float64(len(part))
+			mean += reading.ResidentMiB / float64(len(part))
 		}
 		return mean
 	}
 	b.add("Under churn: rollouts", count, float64(release), noTarget)
 	b.add("  evictions", count, float64(b.sample().evictions-before.evictions), noTarget)
-	b.add("  share of a core", percent, 100*(readings[len(readings)-1].cpuSeconds-readings[0].cpuSeconds)/b.churn.Seconds(), noTarget)
+	b.add("  share of a core", percent, 100*(readings[len(readings)-1].CPUSeconds-readings[0].CPUSeconds)/b.churn.Seconds(), noTarget)
 	b.add("  AWS calls a minute", rate, b.awsCalls()/b.churn.Minutes(), noTarget)
 	b.add("  mean memory, second quarter", mib, quarter(2), noTarget)
 	b.add("  mean memory, last quarter", mib, quarter(4), 1.1*quarter(2))

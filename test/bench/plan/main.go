@@ -1,11 +1,11 @@
-// Command bench measures joiner simulate on the scenarios of the reference folder. It generates each,
-// plans it, has the folder's own verifier check and price the plan, and compares the figures with their
-// targets. It fails if any plan is invalid or any target is missed.
+// Command plan measures `joiner simulate`. It generates each scenario, plans it, has the independent checker verify
+// and price the plan, and compares the figures with their targets. It fails if a plan is invalid or a target is missed.
 //
-// Usage: bench [-joiner PATH] [-seed N] [-keep FOLDER] [SCENARIO...]
+// Usage: plan [FLAGS] [SCENARIO...]
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -14,30 +14,50 @@ import (
 	"path/filepath"
 	"strings"
 
-	"joiner.dev/joiner/test/reference"
+	"joiner.dev/joiner/test/bench/scenario"
 )
 
 func main() {
 	var r runner
 	flag.StringVar(&r.joiner, "joiner", filepath.Join("bin", "joiner"), "the binary to measure")
-	flag.IntVar(&r.seed, "seed", defaultSeed, "the generator's seed; cost targets apply only to the default")
+	flag.Uint64Var(&r.seed, "seed", scenario.DefaultSeed, "the generator's seed; cost targets apply only to the default")
+	flag.StringVar(&r.trace, "trace", "", "the CSV file of the scenario alibaba (default: the reference folder's)")
 	flag.StringVar(&r.folder, "keep", "", "leave the manifests and plans in this folder")
+	printOnly := flag.Bool("print", false, "only print the manifests of one scenario")
+	planFile := flag.String("verify", "", "only verify and price the plan in this file, for one scenario")
 	flag.Parse()
-	r.reference = os.Getenv(reference.Variable)
-	if err := run(r, flag.Args(), os.Stdout); err != nil {
+	var err error
+	if *printOnly || *planFile != "" {
+		err = r.single(flag.Args(), *planFile, os.Stdout)
+	} else {
+		err = r.run(flag.Args(), os.Stdout)
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(r runner, names []string, out io.Writer) error {
-	if r.reference == "" {
-		return fmt.Errorf("set %s to the folder that holds bench/ and ec2/", reference.Variable)
+// single prints the checker's report on a plan, or without one the scenario's manifests.
+func (r runner) single(names []string, planFile string, out io.Writer) error {
+	if len(names) != 1 {
+		return errors.New("-print and -verify need the name of one scenario after them, such as services-2k")
 	}
-	targets, err := readTargets(filepath.Join(r.reference, "bench", "results.tsv"))
+	s, err := scenario.Load(names[0], r.seed, r.trace)
 	if err != nil {
 		return err
 	}
+	if planFile == "" {
+		return s.Write(out)
+	}
+	report, err := verifyFile(s, planFile)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(out).Encode(report)
+}
+
+func (r runner) run(names []string, out io.Writer) (err error) {
 	if r.folder == "" {
 		if r.folder, err = os.MkdirTemp("", "joiner-bench-"); err != nil {
 			return err
@@ -52,6 +72,10 @@ func run(r runner, names []string, out io.Writer) error {
 	var failures []error
 	for _, t := range selectTargets(targets, names, r.seed) {
 		m, err := r.measure(t.scenario)
+		if errors.Is(err, scenario.ErrNoTrace) && len(names) == 0 {
+			fmt.Fprintf(out, "%-16s skipped: %v\n", t.scenario, err)
+			continue
+		}
 		if err != nil {
 			fmt.Fprintf(out, "%-16s failed\n", t.scenario)
 			failures = append(failures, fmt.Errorf("%s: %w", t.scenario, err))

@@ -5,65 +5,71 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strconv"
 	"syscall"
+
+	"joiner.dev/joiner/test/bench/check"
+	"joiner.dev/joiner/test/bench/scenario"
 )
 
 type runner struct {
-	reference, joiner, folder string
-	seed                      int
+	joiner, trace, folder string
+	seed                  uint64
 }
 
-// measurement is the verifier's report, and the memory that the whole command took.
+// measurement is the checker's report, and the memory that the whole command took.
 type measurement struct {
-	Pods         int     `json:"pods"`
-	Nodes        int     `json:"nodes"`
-	HourlyCost   float64 `json:"hourlyCost"`
-	SolveSeconds float64 `json:"solveSeconds"`
-	peakMiB      float64
+	check.Report
+	peakMiB float64
 }
 
-func (r runner) measure(scenario string) (measurement, error) {
+func (r runner) measure(name string) (measurement, error) {
 	var m measurement
-	base := filepath.Join(r.folder, scenario)
-	manifests, plan, report := base+".yaml", base+".plan.json", base+".report.json"
-	if _, err := runTo(manifests, "python3", filepath.Join(r.reference, "bench", "generate"), scenario, "--seed", strconv.Itoa(r.seed)); err != nil {
-		return m, err
-	}
-	state, err := runTo(plan, r.joiner, "simulate", "-f", manifests, "--catalog", filepath.Join(r.reference, "ec2", "catalog.json"), "-o", "json")
+	s, err := scenario.Load(name, r.seed, r.trace)
 	if err != nil {
 		return m, err
 	}
-	m.peakMiB = float64(state.SysUsage().(*syscall.Rusage).Maxrss) / 1024
+	manifests, plan := filepath.Join(r.folder, name+".yaml"), filepath.Join(r.folder, name+".plan.json")
+	if err := writeFile(manifests, s.Write); err != nil {
+		return m, err
+	}
+	var stderr bytes.Buffer
+	simulate := exec.Command(r.joiner, "simulate", "-f", manifests, "-o", "json")
+	err = writeFile(plan, func(file io.Writer) error {
+		simulate.Stdout, simulate.Stderr = file, &stderr
+		return simulate.Run()
+	})
+	if err != nil {
+		return m, fmt.Errorf("%s: %w\n%s", simulate, err, bytes.TrimSpace(stderr.Bytes()))
+	}
+	m.peakMiB = float64(simulate.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024
 	if runtime.GOOS == "darwin" {
 		m.peakMiB /= 1024 // It counts bytes where Linux counts KiB.
 	}
-	if _, err := runTo(report, "python3", filepath.Join(r.reference, "bench", "verify"), manifests, plan); err != nil {
-		return m, err
-	}
-	text, err := os.ReadFile(report)
-	if err != nil {
-		return m, err
-	}
-	err = json.Unmarshal(text, &m)
+	m.Report, err = verifyFile(s, plan)
 	return m, err
 }
 
-// runTo runs a command with its output in a file.
-func runTo(path, name string, args ...string) (*os.ProcessState, error) {
+func verifyFile(s scenario.Scenario, path string) (check.Report, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return check.Report{}, err
+	}
+	var plan check.Plan
+	if err := json.Unmarshal(text, &plan); err != nil {
+		return check.Report{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return check.Verify(s, plan)
+}
+
+func writeFile(path string, write func(io.Writer) error) error {
 	file, err := os.Create(path)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var stderr bytes.Buffer
-	command := exec.Command(name, args...)
-	command.Stdout, command.Stderr = file, &stderr
-	if err := errors.Join(command.Run(), file.Close()); err != nil {
-		return nil, fmt.Errorf("%s: %w\n%s", command, err, bytes.TrimSpace(stderr.Bytes()))
-	}
-	return command.ProcessState, nil
+	return errors.Join(write(file), file.Close())
 }

@@ -1,62 +1,33 @@
 package main
 
 import (
-	"encoding/csv"
-	"fmt"
-	"os"
 	"slices"
-	"strconv"
+
+	"joiner.dev/joiner/test/bench/scenario"
 )
 
-const (
-	// defaultSeed is the seed that the targets were set for.
-	defaultSeed = 1
-	maxPeakMiB  = 1536
-)
+const maxPeakMiB = 1536
 
-// target is one row of results.tsv. A zero figure is one that the row does not give.
+// target is the most that a scenario's plan may cost, in dollars an hour, and take to solve. Zero means no figure.
 type target struct {
 	scenario                     string
 	cost, seconds, karpenterCost float64
 }
 
-func readTargets(path string) ([]target, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	reader := csv.NewReader(file)
-	reader.Comma = '\t'
-	rows, err := reader.ReadAll()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	if len(rows) < 2 {
-		return nil, fmt.Errorf("%s has no scenario", path)
-	}
-	targets := make([]target, len(rows)-1)
-	for i, row := range rows[1:] {
-		t := &targets[i]
-		t.scenario = row[0]
-		for name, into := range map[string]*float64{"target_cost": &t.cost, "target_seconds": &t.seconds, "karpenter_cost": &t.karpenterCost} {
-			column := slices.Index(rows[0], name)
-			if column < 0 {
-				return nil, fmt.Errorf("%s has no column %s", path, name)
-			}
-			if row[column] == "-" {
-				continue
-			}
-			if *into, err = strconv.ParseFloat(row[column], 64); err != nil {
-				return nil, fmt.Errorf("%s: %s of %s: %w", path, name, t.scenario, err)
-			}
-		}
-	}
-	return targets, nil
+// The costs are a few percent above a plan that is known to be reachable, which leaves room for kube-scheduler. From
+// 8,000 pods up, the seconds are at most a fiftieth of what Karpenter 1.14.1 took.
+var targets = []target{
+	{"services-100", 1.85, 0.1, 2.142},
+	{"services-2k", 77.7, 0.2, 94.77},
+	{scenario.Alibaba, 7900, 3.8, 10870.8},
+	{"constrained-10k", 275, 0.65, 315.8},
+	{"uniform-20k", 772, 0.5, 942.9},
+	{"services-20k", 717, 2.3, 977.8},
+	{"services-150k", 5810, 20, 0},
 }
 
 // selectTargets returns the named scenarios, or all. A name without a row is measured without targets.
-func selectTargets(targets []target, names []string, seed int) []target {
+func selectTargets(targets []target, names []string, seed uint64) []target {
 	selected := slices.Clone(targets)
 	if len(names) > 0 {
 		selected = make([]target, len(names))
@@ -67,7 +38,7 @@ func selectTargets(targets []target, names []string, seed int) []target {
 			}
 		}
 	}
-	if seed != defaultSeed {
+	if seed != scenario.DefaultSeed {
 		for i := range selected {
 			selected[i].cost, selected[i].karpenterCost = 0, 0
 		}
