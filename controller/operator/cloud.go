@@ -92,6 +92,7 @@ func clusterDNS(clientset kubernetes.Interface) func(context.Context) (string, e
 }
 
 func machines(ctx context.Context, offerings *ec2.Offerings) snapshot.Machines {
+	cache := &model.Cache{}
 	return func(class *awsv1.EC2NodeClass) model.Pool {
 		ctx, cancel := context.WithTimeout(ctx, machinesTimeout)
 		defer cancel()
@@ -99,6 +100,6 @@ func machines(ctx context.Context, offerings *ec2.Offerings) snapshot.Machines {
 		if err != nil {
 			return model.Pool{Unusable: fmt.Sprintf("the instance types of its node class %s are unknown: %v", class.Name, err)}
 		}
-		return model.Pool{InstanceTypes: instanceTypes, Choices: offerings.Choices(ctx, class)}
+		return model.Pool{InstanceTypes: instanceTypes, Choices: offerings.Choices(ctx, class), Cache: cache}
 	}
 }

@@ -154,7 +154,7 @@ func (c *Cluster) applyClass(applied *awsv1.EC2NodeClass) error {
 	object.Status.Conditions = []metav1.Condition{{Type: v1.ConditionReady, Status: metav1.ConditionTrue, ObservedGeneration: object.Generation}}
 	terms, _ := json.Marshal(object.Spec.AMISelectorTerms)
 	c.classes[object.Name] = &class{
-		EC2NodeClass: object, launches: model.Pool{InstanceTypes: instanceTypes, Choices: instancetype.OfflineChoices()},
+		EC2NodeClass: object, launches: model.Pool{InstanceTypes: instanceTypes, Choices: instancetype.OfflineChoices(), Cache: &model.Cache{}},
 		image: fmt.Sprintf("ami-%08x", crc32.ChecksumIEEE(terms)),
 	}
 	c.autoscaler.overlaid = nil

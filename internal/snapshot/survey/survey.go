@@ -78,7 +78,7 @@ func (s *Survey) Machines(class *awsv1.EC2NodeClass) model.Pool {
 	if err != nil {
 		return model.Pool{Unusable: err.Error()}
 	}
-	return model.Pool{InstanceTypes: types, Choices: instancetype.OfflineChoices()}
+	return model.Pool{InstanceTypes: types, Choices: instancetype.OfflineChoices(), Cache: &model.Cache{}}
 }
 
 // prices is nil without a table. Settings with an unreadable one are never taken up.
