@@ -5,6 +5,7 @@ package snapshot
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -69,7 +70,7 @@ func Build(objects Objects, machines Machines, now time.Time) *model.Snapshot {
 			snapshot.Pending = append(snapshot.Pending, pdbs().Displaced(node, now)...)
 		}
 	}
-	slices.SortFunc(snapshot.Pending, byName)
+	slices.SortFunc(snapshot.Pending, comparePods)
 	return snapshot
 }
 
@@ -99,9 +100,8 @@ func buildPools(objects Objects, machines Machines) []model.Pool {
 }
 
 func buildNodes(objects Objects) []model.Node {
-	nodes := make([]model.Node, 0, len(objects.Nodes))
-	claimed := map[string]int{}
-	claims := map[string]string{}
+	nodes := make([]model.Node, 0, max(len(objects.Nodes), len(objects.Claims)))
+	claimed, claims := make(map[string]int, len(objects.Claims)), make(map[string]string, len(objects.Claims))
 	for _, claim := range objects.Claims {
 		if id := claim.Status.ProviderID; id != "" {
 			claims[id] = claim.Name
@@ -125,11 +125,7 @@ func buildNodes(objects Objects) []model.Node {
 		nodes[i].Removing = nodes[i].Removing || node.DeletionTimestamp != nil
 		joined[node.Name] = i
 	}
-	for _, pod := range objects.Pods {
-		if i, ok := joined[pod.Spec.NodeName]; ok {
-			nodes[i].Pods = append(nodes[i].Pods, pod)
-		}
-	}
+	bindPods(nodes, joined, objects.Pods)
 	for _, attachment := range objects.Attachments {
 		if i, ok := joined[attachment.Spec.NodeName]; ok && attachment.Spec.Source.PersistentVolumeName != nil {
 			nodes[i].Attachments = append(nodes[i].Attachments, *attachment.Spec.Source.PersistentVolumeName)
@@ -140,11 +136,42 @@ func buildNodes(objects Objects) []model.Node {
 			nodes[i].VolumeLimits = volumeLimits(csiNode)
 		}
 	}
-	for i := range nodes {
-		slices.SortFunc(nodes[i].Pods, byName)
-	}
 	slices.SortFunc(nodes, func(a, b model.Node) int { return cmp.Compare(a.Name, b.Name) })
 	return nodes
+}
+
+// bindPods gives each node its pods, in one allocation. joined has the index of each Node.
+func bindPods(nodes []model.Node, joined map[string]int, pods []*corev1.Pod) {
+	homes, counts := make([]int, len(pods)), make([]int, len(nodes))
+	for i, pod := range pods {
+		home, bound := joined[pod.Spec.NodeName]
+		if !bound {
+			homes[i] = -1
+			continue
+		}
+		homes[i] = home
+		counts[home]++
+	}
+	all := make([]*corev1.Pod, len(pods))
+	for i, count := range counts {
+		nodes[i].Pods, all = all[:0:count], all[count:]
+	}
+	for i, home := range homes {
+		if home >= 0 {
+			nodes[home].Pods = append(nodes[home].Pods, pods[i])
+		}
+	}
+	for i := range nodes {
+		slices.SortFunc(nodes[i].Pods, comparePods)
+	}
+}
+
+// comparePods is byName without the calls through an interface, which pods are too many for.
+func comparePods(a, b *corev1.Pod) int {
+	if a.Namespace != b.Namespace {
+		return strings.Compare(a.Namespace, b.Namespace)
+	}
+	return strings.Compare(a.Name, b.Name)
 }
 
 func volumeLimits(node *storagev1.CSINode) map[string]int {
@@ -165,7 +192,8 @@ func buildDaemons(objects Objects) []*corev1.Pod {
 		if owner == nil || owner.Kind != "DaemonSet" {
 			continue
 		}
-		if best := newest[owner.UID]; best == nil || cmp.Or(pod.CreationTimestamp.Compare(best.CreationTimestamp.Time), byName(pod, best)) > 0 {
+		best := newest[owner.UID]
+		if best == nil || pod.CreationTimestamp.After(best.CreationTimestamp.Time) || pod.CreationTimestamp.Equal(&best.CreationTimestamp) && comparePods(pod, best) > 0 {
 			newest[owner.UID] = pod
 		}
 	}

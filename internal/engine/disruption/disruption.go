@@ -26,7 +26,7 @@ import (
 )
 
 const (
-	// movePoll is the pace of steps while moves are under way.
+	// movePoll is how soon a move that has just begun, or is blocked, is looked at again.
 	movePoll = time.Second
 	// idlePoll is the longest time without a step, since prices and availability change with no object changing.
 	idlePoll = 5 * time.Minute
@@ -99,8 +99,8 @@ func Step(c *cycle.Cycle, m *Memory, p *provisioning.Memory, report *Report, yie
 		}
 		m.deferredChoice = !report.Chose
 	}
-	// A drain may take hours, and its end is a change that brings a step by itself.
-	if m.deferredChoice || len(report.Abandoned) > 0 || slices.ContainsFunc(m.moves, func(move *Move) bool { return move.Phase != PhaseDraining }) {
+	// What the other moves wait for is a change, which brings a step by itself, or a time that they have asked for.
+	if m.deferredChoice || len(report.Started)+len(report.Abandoned) > 0 || slices.ContainsFunc(m.moves, func(move *Move) bool { return move.Phase == PhaseBlocked }) {
 		c.WakeAt(c.Now.Add(movePoll))
 	}
 }

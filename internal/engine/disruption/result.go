@@ -74,7 +74,7 @@ func (s *step) finishIfLanded(move *Move) {
 	}) {
 		move.Phase, move.drained = PhaseRescheduling, s.Now
 	}
-	landed := move.Phase == PhaseRescheduling && (move.Evictions == 0 || s.Now.Sub(move.drained) >= landingWait &&
+	landed := move.Phase == PhaseRescheduling && (move.Evictions == 0 || s.Due(move.drained.Add(landingWait)) &&
 		!slices.ContainsFunc(s.Pending, func(pod *corev1.Pod) bool { return unbound(pod) && move.successor(pod) }))
 	if !landed && !s.Due(move.commit.at.Add(landingTimeout)) {
 		return

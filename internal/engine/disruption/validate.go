@@ -53,7 +53,7 @@ func (s *step) validate(moves []*Move) []verdict {
 	// Moves that wait have disrupted nothing yet, so only what is really gone counts against a budget.
 	undisturbed := before(s.Cycle, waiting)
 	rules := undisturbed.Rules()
-	r := validator{Cycle: undisturbed, rules: rules, account: rules.PDBAccount(), taken: map[string]int{}, launchTimeout: launchTimeout}
+	r := validator{Cycle: undisturbed, step: s, rules: rules, account: rules.PDBAccount(), taken: map[string]int{}, launchTimeout: launchTimeout}
 	s.count(passWork)
 	for _, move := range waiting {
 		r.launchTimeout = min(r.launchTimeout+time.Duration(len(move.Replacements))*launchTimeoutPerNode, maxLaunchTimeout)
@@ -65,8 +65,10 @@ func (s *step) validate(moves []*Move) []verdict {
 			going = append(going, move)
 		}
 	}
+	// The rereading checks the room, so before it only a move that has been held up needs the check.
+	checked := s.Rereading || slices.ContainsFunc(going, func(move *Move) bool { return move.Phase == PhaseBlocked })
 	// One check usually clears them all. If not, each must fit beside those cleared before it.
-	if s.fits(going) != nil {
+	if checked && s.fits(going) != nil {
 		going = nil
 		for i, move := range moves {
 			if verdicts[i].outcome != proceed {
@@ -88,7 +90,9 @@ func (s *step) validate(moves []*Move) []verdict {
 }
 
 type validator struct {
+	// Cycle is the step's as if no waiting move had begun.
 	*cycle.Cycle
+	step *step
 	rules   *eligibility.Rules
 	account *eligibility.PDBAccount
 	// taken counts by pool the nodes of the moves cleared so far.
@@ -114,7 +118,7 @@ func (r *validator) validate(m *Move) verdict {
 	if v := r.validateReplacements(m); v.outcome != proceed {
 		return v
 	}
-	if r.Now.Sub(m.tainted) < taintWait {
+	if !r.step.Due(m.tainted.Add(taintWait)) {
 		return verdict{outcome: pending}
 	}
 	for _, pool := range slices.Sorted(maps.Keys(needs)) {
@@ -167,7 +171,7 @@ func (r *validator) validateReplacements(m *Move) verdict {
 		case node.Is(v1.ConditionDrifted):
 			return verdict{unlaunched, "replacement " + name + " has itself drifted: " + condition.Get(node.Claim, v1.ConditionDrifted).Message}
 		case eligibility.Serving(node):
-		case r.Now.Sub(m.Started) >= r.launchTimeout:
+		case r.step.Due(m.Started.Add(r.launchTimeout)):
 			return verdict{unlaunched, fmt.Sprintf("replacement %s was not Ready within %s", name, r.launchTimeout.Round(time.Minute))}
 		default:
 			result = verdict{outcome: pending}

@@ -51,13 +51,14 @@ func (b *batch) closed(c *cycle.Cycle, following bool) bool {
 	return (following || len(c.Pending) > 0 || !b.retry.IsZero()) && c.Due(b.retry)
 }
 
-// planned ends the batch. What the plan itself has changed opens no other.
-func (b *batch) planned(c *cycle.Cycle, next time.Duration, following bool) {
+// planned ends the batch. What the plan itself has changed opens no other. The first step after next plans again,
+// and wake is when to make one even if nothing has changed.
+func (b *batch) planned(c *cycle.Cycle, next time.Duration, wake time.Time, following bool) {
 	b.opened, b.retry, b.inputs = time.Time{}, c.Now.Add(next), fingerprint(c)
 	if len(c.Pending) == 0 && !following {
-		b.retry = time.Time{}
+		b.retry, wake = time.Time{}, time.Time{}
 	}
-	c.WakeAt(b.retry)
+	c.WakeAt(wake)
 }
 
 func fingerprint(c *cycle.Cycle) uint64 {

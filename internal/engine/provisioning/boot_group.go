@@ -55,9 +55,11 @@ func (g *bootGroup) update(c *cycle.Cycle) {
 }
 
 func (g *bootGroup) inFlight(now, lastBind time.Time) bool {
-	if g == nil {
-		return false
-	}
+	return g != nil && now.Before(g.until(now, lastBind))
+}
+
+// until is when the group stops being in flight, unless it makes progress before.
+func (g *bootGroup) until(now, lastBind time.Time) time.Time {
 	timeout := bindTimeout
 	if g.booting > 0 && g.anyUp {
 		timeout = stragglerTimeout
@@ -67,7 +69,7 @@ func (g *bootGroup) inFlight(now, lastBind time.Time) bool {
 	if now.Sub(lastBind) < bindTimeout {
 		timeout = max(timeout, backlogTimeout)
 	}
-	return now.Sub(g.progress) < timeout
+	return g.progress.Add(timeout)
 }
 
 // isUp reports whether the scheduler can be expected to use the node.

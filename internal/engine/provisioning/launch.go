@@ -111,6 +111,6 @@ func (r *record) assign(c *cycle.Cycle, node *model.Node, launchedForIt bool, gr
 			groups[pool] = newBootGroup(c.Now)
 		}
 		r.group = groups[pool]
-		r.group.nodes[node.Name] = false
+		r.group.nodes[node.Name], r.group.booting = false, max(1, r.group.booting)
 	}
 }

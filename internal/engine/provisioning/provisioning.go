@@ -22,7 +22,7 @@ import (
 const (
 	// retryInterval is how often pods that are still pending are planned again.
 	retryInterval = 10 * time.Second
-	// bootInterval is how often a boot group in flight is looked at.
+	// bootInterval is how often, at most, a boot group in flight is looked at.
 	bootInterval = time.Second
 	// reasonProvisioned labels claims that replace nothing.
 	reasonProvisioned = "provisioned"
@@ -57,9 +57,24 @@ func Step(c *cycle.Cycle, m *Memory) *Report {
 		return nil
 	}
 	report, next := m.planBatch(c)
-	m.batch.planned(c, next, len(m.pods) > 0)
+	m.batch.planned(c, next, m.nextTimeout(c), len(m.pods) > 0)
 	c.Hints = m.Hints(c)
 	return report
+}
+
+// nextTimeout is when time alone may call for another plan.
+func (m *Memory) nextTimeout(c *cycle.Cycle) time.Time {
+	next := c.Now.Add(retryInterval)
+	for _, r := range m.pods {
+		if r.group.inFlight(c.Now, m.lastBind) {
+			next = model.Earliest(next, r.group.until(c.Now, m.lastBind))
+		}
+	}
+	// A backlog ends when the scheduler stops binding.
+	if quiet := m.lastBind.Add(bindTimeout); quiet.After(c.Now) {
+		next = model.Earliest(next, quiet)
+	}
+	return next
 }
 
 // planBatch also says how soon the pods must be looked at again.
@@ -70,6 +85,7 @@ func (m *Memory) planBatch(c *cycle.Cycle) (*Report, time.Duration) {
 	batch := *c.Snapshot
 	batch.Hints, batch.Pending = m.Hints(c), without(c.Pending, podsOf(review.backedOff))
 	if m.fallBack(c, &batch, report) {
+		c.WakeAt(c.Now.Add(c.Settings.BatchIdle))
 		return report, c.Settings.BatchIdle
 	}
 
