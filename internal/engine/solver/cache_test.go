@@ -16,7 +16,7 @@ import (
 
 // TestACacheChangesNoPlan edits one input at a time, so that a cache which overlooked it would answer from before the edit.
 func TestACacheChangesNoPlan(t *testing.T) {
-	forSeeds(t, *seeds/6, func(t *testing.T, random *rand.Rand) {
+	forSeeds(t, max(1, seedCount()/6), func(t *testing.T, random *rand.Rand) {
 		s, cache := randomCluster(random), &model.Cache{}
 		pool, other := &s.Pools[0], randomCluster(random)
 		for _, edit := range []struct {

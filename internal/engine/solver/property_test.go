@@ -19,10 +19,17 @@ import (
 
 var seeds = flag.Uint64("seeds", 150, "how many random clusters each property is tried on")
 
+func seedCount() uint64 {
+	if testing.Short() {
+		return min(*seeds, 24)
+	}
+	return *seeds
+}
+
 const teamKey = "example.com/team"
 
 func forEachSeed(t *testing.T, property func(t *testing.T, random *rand.Rand)) {
-	forSeeds(t, *seeds, property)
+	forSeeds(t, seedCount(), property)
 }
 
 func forSeeds(t *testing.T, count uint64, property func(t *testing.T, random *rand.Rand)) {
@@ -335,7 +342,7 @@ func TestTinyPlansAreCloseToTheOptimum(t *testing.T) {
 		if over < -1e-9 || over > 0.25 {
 			t.Errorf("the plan costs %.1f%% more than the optimum", 100*over)
 		}
-		excess, worst = excess+over/float64(*seeds), max(worst, over)
+		excess, worst = excess+over/float64(seedCount()), max(worst, over)
 	})
 	t.Logf("above the optimum: %.2f%% on average, %.1f%% at worst", 100*excess, 100*worst)
 	if excess > 0.02 {
