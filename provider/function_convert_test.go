@@ -48,7 +48,7 @@ locals {
   class = joiner_node_class._1st_pool
 }
 output "literal" {
-  value = local.class.user_data == local.text && local.class.tags[local.text] == local.text && joiner_node_pool._1st_pool.template.annotations["for"] == local.text
+  value = nonsensitive(local.class.user_data) == local.text && local.class.tags[local.text] == local.text && joiner_node_pool._1st_pool.template.annotations["for"] == local.text
 }
 output "function" { value = "${yamldecode(local.alpha.objects[1]).spec.role} ${yamldecode(local.alpha.objects[1]).spec.userData == local.text}" }
 output "warned" { value = strcontains(local.alpha.warnings[0], "drift was off") && length(local.alpha.notes) > 0 && strcontains(local.alpha.yaml, "# */") }
