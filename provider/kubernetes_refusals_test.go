@@ -76,8 +76,9 @@ resource "joiner_node_pool" "%s" {
 	theirs.create(`{apiVersion: karpenter.sh/v1, kind: NodePool,
 		spec: {template: {spec: {requirements: [], nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: own}}}}}`)
 	w.write(pool("theirs"))
-	w.fail("apply").says("exists already", `Import it with the id "`+env.Cluster+`/theirs"`)
+	w.fail("apply").says("exists already", "set adopt = true", `import it with the id "`+env.Cluster+`/theirs"`)
 	theirs.has(map[string]string{"spec.template.spec.nodeClassRef.name": "own"})
+	w.write(pool("early"))
 
 	// And a pool of EKS Auto Mode outlives a destroy, with its CRD.
 	auto := env.object(t, poolResource, "", "general-purpose")
