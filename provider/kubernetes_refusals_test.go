@@ -138,7 +138,7 @@ resource "joiner_controller" "this" {
 	w.write(`resource "terraform_data" "name" { input = local.cluster }` + fmt.Sprintf(controller, "cluster_name = terraform_data.name.output"))
 	w.fail("apply").says("will run at apply", "does not support Kubernetes 1.29")
 	env.checkUninstalled(t)
-	w.destroy()
+	w.destroy("-refresh=false") // The controller is still an unapplied edit.
 	back()
 
 	w.write(fmt.Sprintf(controller, named+`version = "99.0.0"`+"\ncrds_version = \""+version.Release+`"`))
