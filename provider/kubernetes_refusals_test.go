@@ -187,7 +187,7 @@ func TestFailedAppliesLeaveAWayForward(t *testing.T) {
 	leader, err := env.sandbox(t).Controllers.Leader(t.Context())
 	check(t, err)
 	w.write(installation(upgrade + "version = \"99.0.0\"\n" + `env = { AWS_CA_BUNDLE = "/no/such/bundle" }`))
-	w.fail("apply").says("did not become ready", "/no/such/bundle", "previous configuration was put back")
+	w.fail("apply").says("did not become ready", "open (sensitive value): no such file", "previous configuration was put back").lacks("/no/such/bundle")
 	if now, err := env.sandbox(t).Controllers.Leader(t.Context()); err != nil || now.PID != leader.PID {
 		t.Errorf("the leader is %+v (%v), want %+v", now, err, leader)
 	}
@@ -204,7 +204,7 @@ func TestFailedAppliesLeaveAWayForward(t *testing.T) {
 
 	// A finding fails the plan, but no destroy.
 	w.write(installation(working + pinned))
-	w.fail("plan").says("Joiner 99.0.0 is not a known release")
-	w.destroy()
+	w.fail("plan").says("Warning: Joiner 99.0.0 is not a known release", "Error: The CRDs are too old for Joiner 99.0.0")
+	w.destroy("-refresh=false")
 	env.checkUninstalled(t)
 }
