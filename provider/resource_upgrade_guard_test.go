@@ -3,6 +3,7 @@ package provider_test
 import (
 	"errors"
 	"fmt"
+	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"os"
 	"path/filepath"
 	"strings"
@@ -106,28 +107,37 @@ func TestAnUpgradeCountsTheNodesThatItReplaces(t *testing.T) {
 	sim := env.sim(t)
 	const output = `
 output "forced" { value = "to ${module.karpenter.next_forced_upgrade.version}" }`
-	w := env.workspace(t, moduleWith("")+output)
+	// The controller would choose an image for the sandbox's API server, which may be on 1.37 already.
+	minor := min("1.36", env.sandbox(t).Version[:len("1.36")])
+	image, err := env.AWS.SSM.GetParameter(t.Context(), &ssm.GetParameterInput{
+		Name: new("/aws/service/eks/optimized-ami/" + minor + "/amazon-linux-2023/x86_64/standard/recommended/image_id"),
+	})
+	check(t, err)
+	pinned := fmt.Sprintf(`node_classes = { default = { ami_family = "AL2023", ami_selector_terms = [{ id = %q }] } }`, *image.Parameter.Value)
+	configure := func(arguments ...string) string {
+		const frozen = `node_pools = { default = { disruption = { budgets = [{ nodes = "0" }] } } }`
+		return moduleWith(strings.Join(append(arguments, frozen), "\n")) + output
+	}
+	const upgrade = `cluster_config = { version = "1.37" }`
+	w := env.workspace(t, configure(pinned))
 	w.run("apply").says("joiner_upgrade_guard.this[0] will be created", `+ forced = "to 1.37"`)
 	runOnNewNode(t, env, false)
 
-	upgrade := func(arguments string) {
-		w.write(moduleWith("cluster_config = { version = \"1.37\" }\n"+arguments) + output)
-	}
-	upgrade("max_replaced_nodes = 0")
-	w.fail("plan").says("from Kubernetes 1.36 to 1.37 replaces 1 node", "more than max_replaced_nodes, which is 0")
-
 	// A class that keeps its image replaces nothing.
-	image := sim.Instances()[len(sim.Instances())-1].Image.ID
-	upgrade(fmt.Sprintf(`max_replaced_nodes = 0
-node_classes = { default = { ami_family = "AL2023", ami_selector_terms = [{ id = %q }] } }`, image))
+	w.write(configure(upgrade, pinned, "max_replaced_nodes = 0"))
 	w.run("plan").says("stays behind Kubernetes 1.37").lacks("to 1.37 replaces")
 
+	w.write(configure())
+	w.run("apply")
+	w.write(configure(upgrade, "max_replaced_nodes = 0"))
+	w.fail("plan").says("from Kubernetes 1.36 to 1.37 replaces 1 node", "more than max_replaced_nodes, which is 0")
+
 	check(t, sim.Inject(awssim.Fault{Action: "ec2:DescribeImages", Kind: awssim.Deny}))
-	w.write(moduleWith(`cluster_config = { version = "1.37", allow_findings = ["upgrade-unchecked"] }` + "\nmax_replaced_nodes = 1"))
+	w.write(configure(`cluster_config = { version = "1.37", allow_findings = ["upgrade-unchecked"] }`, "max_replaced_nodes = 1"))
 	w.fail("plan").says("to 1.37 may replace nodes", "max_replaced_nodes cannot be checked")
 	sim.ClearFaults()
 
-	upgrade("max_replaced_nodes = 1")
+	w.write(configure(upgrade, "max_replaced_nodes = 1"))
 	w.run("apply").says("to 1.37 replaces 1 node")
 
 	// At the end of Joiner's range, a forced upgrade is no news until it is near, and then it only warns.
