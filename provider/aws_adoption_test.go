@@ -15,6 +15,7 @@ import (
 )
 
 func TestRolesAndQueueOfALiveInstallation(t *testing.T) {
+	parallel(t)
 	env := cluster(t)
 	sim := env.sim(t)
 	w := env.workspace(t, moduleWith(`controller = { replicas = 1, mode = "active" }`))

@@ -36,6 +36,7 @@ func createRole(t *testing.T, env *environment, name, principal string) string {
 }
 
 func TestAFailedApplyIsFinishedByApplyOrDestroy(t *testing.T) {
+	parallel(t)
 	env := simulated(t, awssim.Config{Region: "us-gov-east-1", PageSize: 2}, awssim.Cluster{Name: strings.Repeat("long-name_", 10)})
 	sim, w := env.sim(t), env.workspace(t, awsSide)
 	failHalfway := func() {
@@ -57,6 +58,7 @@ func TestAFailedApplyIsFinishedByApplyOrDestroy(t *testing.T) {
 }
 
 func TestAKilledApplyIsResumed(t *testing.T) {
+	parallel(t)
 	env := awsOnly(t)
 	sim, w := env.sim(t), env.workspace(t, `resource "joiner_node_role" "test" { cluster_name = local.cluster }`)
 	sim.SetDelays(awssim.Delays{RoleSeconds: 3600})
@@ -82,6 +84,7 @@ func TestAKilledApplyIsResumed(t *testing.T) {
 }
 
 func TestCreateBeforeDestroyKeepsTheNewRole(t *testing.T) {
+	parallel(t)
 	w := awsOnly(t).workspace(t, `
 resource "joiner_node_role" "test" {
   cluster_name = local.cluster
@@ -95,6 +98,7 @@ resource "joiner_node_role" "test" {
 }
 
 func TestAWrongClusterNameWritesNothing(t *testing.T) {
+	parallel(t)
 	env := awsOnly(t)
 	w := env.workspace(t, strings.ReplaceAll(awsSide, "local.cluster", `"no-such-cluster"`))
 	w.fail("apply").says("The cluster does not exist yet", "Cannot create the node role", `"no-such-cluster" is not in`, env.Cluster)
@@ -102,6 +106,7 @@ func TestAWrongClusterNameWritesNothing(t *testing.T) {
 }
 
 func TestSuppliedRoles(t *testing.T) {
+	parallel(t)
 	env := awsOnly(t)
 	env.sim(t)
 	nodes := createRole(t, env, "KarpenterNodeRole-sandbox", `{"Service":"ec2.amazonaws.com"}`)
@@ -128,6 +133,7 @@ output "role" { value = joiner_controller_role.test.arn }`, nodes, controller))
 }
 
 func TestWhatOthersMadeIsImportedAsItIs(t *testing.T) {
+	parallel(t)
 	env := awsOnly(t)
 	sim := env.sim(t)
 	createRole(t, env, "nodes", `{"Service":"ec2.amazonaws.com"}`)
@@ -176,6 +182,7 @@ resource "joiner_interruption_queue" "test" {
 }
 
 func TestBadAWSArgumentsAreRefusedOffline(t *testing.T) {
+	parallel(t)
 	awsOnly(t).workspace(t, `
 resource "joiner_node_role" "a" {
   cluster_name = "arn:aws:eks:us-east-1:111122223333:cluster/blue"
@@ -199,6 +206,7 @@ resource "joiner_upgrade_guard" "d" {
 }
 
 func TestAnOversizedPolicyFailsThePlan(t *testing.T) {
+	parallel(t)
 	awsOnly(t).workspace(t, `
 resource "joiner_controller_role" "test" {
   cluster_name   = local.cluster
@@ -208,6 +216,7 @@ resource "joiner_controller_role" "test" {
 }
 
 func TestProviderSettings(t *testing.T) {
+	parallel(t)
 	env := awsOnly(t)
 	sim := env.sim(t)
 	role := createRole(t, env, "deployer", fmt.Sprintf(`{"AWS":"arn:aws:iam::%s:root"}`, env.Account.ID))
@@ -217,10 +226,10 @@ func TestProviderSettings(t *testing.T) {
 	})))
 	env.markForeign()
 	// The environment now leads to a server that knows nothing, so only the provider block can work.
-	url, empty := os.Getenv("AWS_ENDPOINT_URL"), httptest.NewServer(nil)
+	url, empty := env.variables["AWS_ENDPOINT_URL"], httptest.NewServer(nil)
 	t.Cleanup(empty.Close)
-	t.Setenv("AWS_ENDPOINT_URL", empty.URL)
-	t.Setenv("AWS_REGION", "")
+	env.variables["AWS_ENDPOINT_URL"] = empty.URL
+	env.variables["AWS_REGION"] = ""
 
 	w := env.workspace(t, awsSide)
 	w.fail("plan").says("No AWS region is set")

@@ -7,6 +7,7 @@ import (
 )
 
 func TestCapacityPlanPricesPoolsThatDoNotExistYet(t *testing.T) {
+	parallel(t)
 	config := func(replicas string) string {
 		return moduleWith(`node_pools = { web = { template = { requirements = [{ key = "node.kubernetes.io/instance-type", operator = "In", values = ["m5.large"] }] } } }`) + fmt.Sprintf(`
 locals {
@@ -36,6 +37,7 @@ output "left" { value = "${local.plan.unschedulable[0].pod} ${local.plan.unsched
 }
 
 func TestTheCapacityPlanExampleFailsAPlanThatCostsTooMuch(t *testing.T) {
+	parallel(t)
 	example, err := os.ReadFile("../examples/data-sources/joiner_capacity_plan/data-source.tf")
 	check(t, err)
 	workloads := func(replicas int) string {

@@ -17,6 +17,7 @@ func exampleReleases(t *testing.T) string {
 }
 
 func TestCompatibilityFromVersions(t *testing.T) {
+	parallel(t)
 	w := awsOnly(t).workspace(t, fmt.Sprintf(`
 locals { releases = %q }
 provider "joiner" {
@@ -73,6 +74,7 @@ data "joiner_compatibility" "test" {
 }
 
 func TestCompatibilityOfALiveCluster(t *testing.T) {
+	parallel(t)
 	env := cluster(t)
 	box := env.sandbox(t)
 	const name = "HelmKarpenter"
@@ -122,6 +124,7 @@ output "findings" { value = [for f in local.result.findings : "${f.id} ${f.sever
 }
 
 func TestAConstraintMovesToAReleaseFromTheFile(t *testing.T) {
+	parallel(t)
 	const controller = `
 resource "joiner_controller" "test" {
   cluster_name     = local.cluster

@@ -45,6 +45,7 @@ func TestNoArgumentHasAnObjectType(t *testing.T) {
 }
 
 func TestAMisspeltFieldFailsThePlan(t *testing.T) {
+	parallel(t)
 	w := awsOnly(t).workspace(t, moduleWith(`
   cluster_config     = { auto_upgrades = false }
   controller         = { Mode = "observe" }
@@ -99,6 +100,7 @@ data "joiner_capacity_plan" "this" {
 }
 
 func TestTheModuleTakesSensitiveAndUnknownValues(t *testing.T) {
+	parallel(t)
 	w := awsOnly(t).workspace(t, `resource "terraform_data" "later" { input = "subnet-1" }`+moduleWith(`
   tags       = { team = "web" }
   controller = { env = { TOKEN = sensitive("hunter2") }, replicas = "1" }
@@ -119,6 +121,7 @@ func TestTheModuleTakesSensitiveAndUnknownValues(t *testing.T) {
 }
 
 func TestAProxysPasswordIsNotPrinted(t *testing.T) {
+	parallel(t)
 	w := awsOnly(t).workspace(t, crdsAlone+`
 variable "proxy" { default = "user:hunter2@127.0.0.1" }
 provider "joiner" {
@@ -157,6 +160,7 @@ func (w *workspace) storeTyped() {
 }
 
 func TestNestedAttributesKeepTerraformsConversions(t *testing.T) {
+	parallel(t)
 	env := cluster(t)
 	pool := env.object(t, poolResource, "", "web")
 	config := crdsAlone + `
@@ -206,6 +210,7 @@ import {
 }
 
 func TestAMistakenValueFailsThePlan(t *testing.T) {
+	parallel(t)
 	w := awsOnly(t).workspace(t, moduleWith(`
   node_pools = {
     web = {

@@ -15,6 +15,7 @@ import (
 const hostileText = "${file(\"/absent\")} $${a} $$${b} %{ if x } %%{c} \"\\\nEOT\n}\nresource \"a\" \"b\" {\n  \ttrailing \n"
 
 func TestConvertFunctionAndItsHCL(t *testing.T) {
+	parallel(t)
 	read := func(path ...string) string {
 		text, err := os.ReadFile(filepath.Join(slices.Insert(path, 0, sandboxtest.Root(t), "examples")...))
 		check(t, err)

@@ -2,12 +2,16 @@ package provider_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -30,10 +34,27 @@ import (
 // They launch instances and remove every node pool, so the cluster must exist for nothing else.
 const realClusterVariable = "JOINER_ACC_REAL_CLUSTER"
 
-func TestMain(m *testing.M) { sandboxtest.Main(m) }
+// maxSandboxes is how many run at once. A test in one mostly waits, so that is also how many tests run by default.
+const maxSandboxes = 3
+
+var sandboxes = make(chan struct{}, maxSandboxes)
+
+func TestMain(m *testing.M) {
+	// The command line is parsed later, so -parallel still holds.
+	if err := flag.Set("test.parallel", strconv.Itoa(max(maxSandboxes, runtime.GOMAXPROCS(0)))); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
+// parallel is testing.T.Parallel, except in a real account, where the tests share one cluster.
+func parallel(t *testing.T) {
+	if os.Getenv(realClusterVariable) == "" {
+		t.Parallel()
+	}
+}
 
 // environment is where an acceptance test runs. Terraform starts the built provider, as it does for a user.
-// The environment is the process's, so these tests cannot be parallel.
 type environment struct {
 	Cluster string
 	// ImageRepository is, in a real account, the repository "joiner" in its ECR registry.
@@ -44,41 +65,36 @@ type environment struct {
 	// Kubernetes is an administrator's connection, or nil without an API server.
 	Kubernetes *rest.Config
 
+	// variables are what Terraform gets in place of the user's own AWS and Kubernetes settings.
+	variables map[string]string
 	simulator *awssim.Sim
-	shared    *sandboxtest.Sandbox
+	box       *sandboxtest.Sandbox
 	// foreign is what AWS may still hold after a destroy.
 	foreign []awssim.Resource
 }
 
-// cluster gives a test the package's shared sandbox. The test must leave it as it found it.
+// cluster gives a test a sandbox of its own, or the real account's cluster, which it must leave as it found it.
 func cluster(t *testing.T) *environment {
 	t.Helper()
 	if name := os.Getenv(realClusterVariable); name != "" {
 		return realAccount(t, name)
 	}
-	shared := sandboxtest.Shared(t, sandbox.Options{})
-	t.Cleanup(func() {
-		shared.AWS.ClearFaults()
-		shared.AWS.Advance(time.Minute) // SQS holds a deleted queue's name for that long.
-	})
-	return inSandbox(t, shared)
+	return ownSandbox(t, sandbox.Options{})
 }
 
-// ownSandbox is cluster for a test that changes the cluster for good.
+// ownSandbox is cluster for a test that chooses the sandbox, or changes the cluster for good.
 func ownSandbox(t *testing.T, options sandbox.Options) *environment {
 	t.Helper()
 	if os.Getenv(realClusterVariable) != "" {
 		t.Skip("this test needs the sandbox")
 	}
-	return inSandbox(t, sandboxtest.Start(t, options))
-}
-
-func inSandbox(t *testing.T, shared *sandboxtest.Sandbox) *environment {
-	t.Helper()
 	sandboxtest.Binary(t, "terraform-provider-joiner")
-	shared.Setenv(t)
-	env := newEnvironment(t, shared.Name, shared.AWSConfig(), shared.AWS)
-	env.shared, env.Kubernetes = shared, shared.Config
+	sandboxes <- struct{}{}
+	t.Cleanup(func() { <-sandboxes })
+	options.BootTime = time.Second
+	box := sandboxtest.Start(t, options)
+	env := newEnvironment(t, box.Name, box.AWSConfig(), box.AWS)
+	env.box, env.Kubernetes, env.variables = box, box.Config, box.Variables()
 	return env
 }
 
@@ -97,30 +113,31 @@ func simulated(t *testing.T, config awssim.Config, cluster awssim.Cluster) *envi
 	if os.Getenv(realClusterVariable) != "" {
 		t.Skip("this test needs the simulated AWS")
 	}
-	for _, name := range sandbox.Ambient() {
-		t.Setenv(name, "") // This has it restored.
-		check(t, os.Unsetenv(name))
-	}
-	for name, value := range toolbox(t) {
-		t.Setenv(name, value)
-	}
 	cloud := awssimtest.Start(t, config, cluster)
-	cloud.Setenv(t)
-	return newEnvironment(t, cluster.Name, cloud.Config, cloud.Sim)
+	env := newEnvironment(t, cluster.Name, cloud.Config, cloud.Sim)
+	env.variables = toolbox(t)
+	maps.Copy(env.variables, map[string]string{
+		"AWS_ENDPOINT_URL":      cloud.URL,
+		"AWS_ENDPOINT_URL_STS":  cloud.URL,
+		"AWS_REGION":            cloud.Region(),
+		"AWS_ACCESS_KEY_ID":     cloud.Admin().AccessKeyID,
+		"AWS_SECRET_ACCESS_KEY": cloud.Admin().SecretAccessKey,
+	})
+	return env
 }
 
 func realAccount(t *testing.T, name string) *environment {
 	t.Helper()
-	variables := toolbox(t)
-	for _, name := range []string{"TF_CLI_CONFIG_FILE", "TF_ACC_TERRAFORM_PATH", "CHECKPOINT_DISABLE"} {
-		t.Setenv(name, variables[name])
-	}
 	clients, err := infra.Connect(t.Context(), infra.Settings{})
 	check(t, err)
 	connection, err := install.Connect(t.Context(), clients, name, install.Override{})
 	check(t, err)
 	env := newEnvironment(t, name, clients.Config, nil)
-	env.Kubernetes = connection.Config
+	env.Kubernetes, env.variables = connection.Config, toolbox(t)
+	maps.DeleteFunc(env.variables, func(name, _ string) bool { return strings.HasPrefix(name, "AWS_") })
+	for _, name := range sandbox.Ambient() {
+		env.variables[name] = os.Getenv(name)
+	}
 	env.ImageRepository = fmt.Sprintf("%s.dkr.ecr.%s.amazonaws.com/joiner", env.Account.ID, env.Account.Region)
 	return env
 }
@@ -156,10 +173,10 @@ func (e *environment) sim(t *testing.T) *awssim.Sim {
 // sandbox returns the sandbox, and skips the test in a real account.
 func (e *environment) sandbox(t *testing.T) *sandboxtest.Sandbox {
 	t.Helper()
-	if e.shared == nil {
+	if e.box == nil {
 		t.Skip("this test needs the sandbox")
 	}
-	return e.shared
+	return e.box
 }
 
 // markForeign declares that whatever AWS holds now was made by the test, and must survive a destroy.
@@ -228,9 +245,17 @@ locals {
 }
 
 // test runs the steps, destroys what they made, and checks that AWS holds nothing of it.
-// terraform-plugin-testing itself fails a step whose second plan is not empty.
+// terraform-plugin-testing itself fails a step whose second plan is not empty. It gives Terraform the process's
+// environment, so such a test cannot be parallel.
 func (e *environment) test(t *testing.T, steps ...resource.TestStep) {
 	t.Helper()
+	for _, name := range sandbox.Ambient() {
+		t.Setenv(name, "") // This has it restored.
+		check(t, os.Unsetenv(name))
+	}
+	for name, value := range e.variables {
+		t.Setenv(name, value)
+	}
 	for i := range steps {
 		if steps[i].Config != "" {
 			steps[i].Config = e.config(t, steps[i].Config)
@@ -277,8 +302,15 @@ func (w *workspace) command(verb string, args ...string) *exec.Cmd {
 	if verb == "apply" || verb == "destroy" {
 		flags = append(flags, "-auto-approve")
 	}
-	cmd := exec.Command(os.Getenv("TF_ACC_TERRAFORM_PATH"), append(flags, args...)...)
-	cmd.Dir, cmd.Env = w.dir, append(os.Environ(), "TF_INPUT=0")
+	cmd := exec.Command(w.env.variables["TF_ACC_TERRAFORM_PATH"], append(flags, args...)...)
+	ambient := sandbox.Ambient()
+	cmd.Dir, cmd.Env = w.dir, slices.DeleteFunc(append(os.Environ(), "TF_INPUT=0"), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains(ambient, name)
+	})
+	for name, value := range w.env.variables {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
 	return cmd
 }
 

@@ -33,6 +33,7 @@ func runOnPool(t *testing.T, env *environment, pool string) (wait func()) {
 }
 
 func TestAFleetSurvivesEverythingButDestroy(t *testing.T) {
+	parallel(t)
 	env := cluster(t)
 	sandbox := env.sandbox(t)
 	instances := func(pool string) []string { return env.instances(t, infra.Scope{NodePool: pool}) }

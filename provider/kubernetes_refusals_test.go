@@ -27,6 +27,7 @@ func moveCluster(t *testing.T, env *environment, to string) (back func()) {
 }
 
 func TestAClusterOutOfReachIsNotTakenForDeleted(t *testing.T) {
+	parallel(t)
 	env := cluster(t)
 	sandbox := env.sandbox(t)
 	w := env.workspace(t, `resource "joiner_crds" "this" { cluster_name = "misspelt" }`)
@@ -58,6 +59,7 @@ func TestAClusterOutOfReachIsNotTakenForDeleted(t *testing.T) {
 }
 
 func TestAPoolThatIsNotReadyIsKeptAndNotTainted(t *testing.T) {
+	parallel(t)
 	env := cluster(t)
 	pool := func(name string) string {
 		return crdsAlone + fmt.Sprintf(`
@@ -94,6 +96,7 @@ resource "joiner_node_pool" "%s" {
 }
 
 func TestKarpenterIsLeftAlone(t *testing.T) {
+	parallel(t)
 	env := cluster(t)
 	env.object(t, deploymentResource, "default", "scaler").create(`{apiVersion: apps/v1, kind: Deployment,
 		metadata: {annotations: {meta.helm.sh/release-name: scaler}},
@@ -121,6 +124,7 @@ resource "joiner_controller" "this" {
 }
 
 func TestTheGateRefusesBeforeAnyWrite(t *testing.T) {
+	parallel(t)
 	env := cluster(t)
 	const controller = `
 resource "joiner_controller" "this" {
@@ -157,6 +161,7 @@ resource "joiner_controller" "this" {
 }
 
 func TestFailedAppliesLeaveAWayForward(t *testing.T) {
+	parallel(t)
 	env := cluster(t)
 	env.sandbox(t)
 	deployment := env.object(t, deploymentResource, "kube-system", "joiner")

@@ -2,6 +2,7 @@ package provider_test
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,6 +32,7 @@ func twoPools(class, web, jobs, arguments string) string {
 const doNotDisrupt = `karpenter.sh/do-not-disrupt: "true"`
 
 func TestRenamesKeepToBudgetsAndProtections(t *testing.T) {
+	parallel(t)
 	env := cluster(t)
 	w := env.workspace(t, twoPools("old", "web", "jobs", "max_replaced_nodes = 2"))
 	w.run("apply")
@@ -91,6 +93,7 @@ func onePool(class, pool, arguments string) string {
 }
 
 func TestOnlyOneStateManagesAnInstallation(t *testing.T) {
+	parallel(t)
 	env := cluster(t)
 	sandbox := env.sandbox(t)
 	const protected, limit = "deletion_protection = true", `limits = { cpu = "100" }`
@@ -122,8 +125,10 @@ func TestOnlyOneStateManagesAnInstallation(t *testing.T) {
 	})
 
 	t.Run("another region", func(t *testing.T) {
-		t.Setenv("AWS_REGION", "us-west-2")
-		w := &workspace{t, env, w.dir}
+		elsewhere := *env
+		elsewhere.variables = maps.Clone(env.variables)
+		elsewhere.variables["AWS_REGION"] = "us-west-2"
+		w := &workspace{t, &elsewhere, w.dir}
 		w.fail("plan").says("This state belongs to another AWS account or region", ":cluster/sandbox", "region us-west-2")
 		w.fail("destroy", "-refresh=false").says("This state belongs to another AWS account or region")
 	})
@@ -165,6 +170,7 @@ func TestOnlyOneStateManagesAnInstallation(t *testing.T) {
 }
 
 func TestAPoolNeedsAClassThatExistsOrIsPlanned(t *testing.T) {
+	parallel(t)
 	env := cluster(t)
 	w := env.workspace(t, moduleWith(`node_pools = { web = { template = { node_class = "standard" } } }`))
 	w.fail("plan").says(`NodePool web names the unknown node_class "standard"`, "The classes are: default.")

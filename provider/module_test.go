@@ -73,6 +73,7 @@ func awaitWorkload(t *testing.T, env *environment) {
 
 // No drain can move the pod, so the destroy has to go past its budget, and says so.
 func TestModule(t *testing.T) {
+	parallel(t)
 	env := cluster(t)
 	w := env.workspace(t, moduleWith("")+`
 output "made" { value = join(" ", module.karpenter.node_classes, module.karpenter.node_pools) }`)
@@ -111,6 +112,7 @@ output "made" { value = join(" ", module.karpenter.node_classes, module.karpente
 
 // Here kubectl makes the pool and class, so that nothing but the provider's sweep can remove their instance and profile.
 func TestModuleDestroyWithTheControllerDead(t *testing.T) {
+	parallel(t)
 	env := cluster(t)
 	shared := env.sandbox(t)
 	w := env.workspace(t, moduleWith(`
@@ -149,6 +151,7 @@ spec:
 
 // The cluster comes after the plan and goes before the destroy. What it held stays in its API server, so the test has its own.
 func TestModuleWithAClusterThatComesAndGoes(t *testing.T) {
+	parallel(t)
 	env := ownSandbox(t, sandbox.Options{ClusterAbsent: true})
 	w := env.workspace(t, `
 resource "terraform_data" "cluster" { input = local.cluster }

@@ -58,6 +58,7 @@ const monitorCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDe
     versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
 
 func TestAnObserverRunsBesideKarpenter(t *testing.T) {
+	parallel(t)
 	env := ownSandbox(t, sandbox.Options{Audit: true})
 	box, root := env.sandbox(t), sandboxtest.Root(t)
 	awaitCRDs := func() {
@@ -67,7 +68,7 @@ func TestAnObserverRunsBesideKarpenter(t *testing.T) {
 		})
 	}
 	for _, file := range []string{"karpenter.sh_nodepools.yaml", "karpenter.sh_nodeclaims.yaml", "karpenter.k8s.aws_ec2nodeclasses.yaml"} {
-		box.Kubectl(t, "", "create", "-f", filepath.Join(root, "controller", "api", "crds", file))
+		box.Kubectl(t, "", "create", "-f", filepath.Join(root, "internal", "api", "crds", file))
 	}
 	awaitCRDs()
 	box.Kubectl(t, karpenterAtWork, "create", "-f", "-")
@@ -86,9 +87,9 @@ func TestAnObserverRunsBesideKarpenter(t *testing.T) {
 
 	example, err := os.ReadFile(filepath.Join(root, "examples", "observe", "main.tf"))
 	check(t, err)
-	t.Setenv("TF_VAR_cluster_name", env.Cluster)
-	t.Setenv("TF_VAR_image_repository", env.ImageRepository)
-	t.Setenv("TF_VAR_node_role_arn", fmt.Sprintf("arn:aws:iam::%s:role/nodes", env.Account.ID))
+	env.variables["TF_VAR_cluster_name"] = env.Cluster
+	env.variables["TF_VAR_image_repository"] = env.ImageRepository
+	env.variables["TF_VAR_node_role_arn"] = fmt.Sprintf("arn:aws:iam::%s:role/nodes", env.Account.ID)
 	w := env.workspace(t, strings.Replace(string(example), `service_account = "joiner"`, `service_account = "karpenter"`, 1))
 	w.fail("plan").says("runs as the service account kube-system/karpenter")
 	monitored := strings.Replace(string(example), `# service_monitor`, `service_monitor`, 1)

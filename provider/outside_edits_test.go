@@ -43,6 +43,7 @@ func mutateClasses(t *testing.T, env *environment) {
 }
 
 func TestAnOutsideEditOfTheSpecShowsAndIsRepaired(t *testing.T) {
+	parallel(t)
 	env := cluster(t)
 	env.sandbox(t)
 	var (

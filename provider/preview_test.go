@@ -46,6 +46,7 @@ const previewedModule = `
 var replacesNodes = regexp.MustCompile(`replaces\s+(\d+)\s+node`)
 
 func TestThePlanCountsTheNodesThatThenDrift(t *testing.T) {
+	parallel(t)
 	env := cluster(t)
 	sim := env.sim(t)
 	zone := func(letter string) string { return env.Account.Region + letter }
@@ -176,6 +177,7 @@ func TestThePlanCountsTheNodesThatThenDrift(t *testing.T) {
 }
 
 func TestThePlanPointsOutPoolsThatCannotBeMeant(t *testing.T) {
+	parallel(t)
 	pool := func(name, attributes string) string {
 		return fmt.Sprintf("resource \"joiner_node_pool\" %[1]q {\n  cluster_name = \"absent\"\n  name = %[1]q\n  %s\n}\n", name, attributes)
 	}

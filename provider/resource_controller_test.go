@@ -40,6 +40,7 @@ func loneControllerPod(t *testing.T, box *sandboxtest.Sandbox) corev1.Pod {
 }
 
 func TestTheControllerGetsItsRoleAndFollowsIt(t *testing.T) {
+	parallel(t)
 	env := ownSandbox(t, sandbox.Options{})
 	box, ctx, name := env.sandbox(t), t.Context(), infra.ControllerRoleName(env.Cluster)
 	withRole := func(attributes string) string {
@@ -108,6 +109,7 @@ func TestTheControllerGetsItsRoleAndFollowsIt(t *testing.T) {
 }
 
 func TestTheControllerKeepsSecretsAndHasOneOwner(t *testing.T) {
+	parallel(t)
 	const password, record = "correct-horse-$$-battery", "joiner.dev/configuration"
 	env := ownSandbox(t, sandbox.Options{})
 	box := env.sandbox(t)

@@ -54,6 +54,7 @@ func TestUpgradeGuard(t *testing.T) {
 }
 
 func TestAGuardThatOnlyWarnsNeedsNothingAndWritesNothing(t *testing.T) {
+	parallel(t)
 	env := awsOnly(t)
 	sim := env.sim(t)
 	before, err := env.AWS.Lifecycle(t.Context(), env.Cluster)
@@ -74,6 +75,7 @@ func TestAGuardThatOnlyWarnsNeedsNothingAndWritesNothing(t *testing.T) {
 }
 
 func TestThePlanShowsTheForcedUpgrade(t *testing.T) {
+	parallel(t)
 	env := awsOnly(t)
 	lifecycle, err := env.AWS.Lifecycle(t.Context(), env.Cluster)
 	check(t, err)
@@ -103,6 +105,7 @@ resource "terraform_data" "cluster" {
 }
 
 func TestAnUpgradeCountsTheNodesThatItReplaces(t *testing.T) {
+	parallel(t)
 	env := ownSandbox(t, sandbox.Options{Cluster: awssim.Cluster{Version: "1.36"}})
 	sim := env.sim(t)
 	const output = `
@@ -153,6 +156,7 @@ output "forced" { value = "to ${module.karpenter.next_forced_upgrade.version}" }
 }
 
 func TestUpgradeGuardFollowsEKSsRules(t *testing.T) {
+	parallel(t)
 	env := awsOnly(t)
 	sim := env.sim(t)
 	w := env.workspace(t, guardWith(`kubernetes_version = "1.36"`))
@@ -178,6 +182,7 @@ func TestUpgradeGuardFollowsEKSsRules(t *testing.T) {
 }
 
 func TestUpgradeGuardChecksPinnedImages(t *testing.T) {
+	parallel(t)
 	env := cluster(t)
 	moveCluster(t, env, "1.34") // The first image ends there.
 	classes := func(terms string) string { return `node_classes = { web = { ami_selector_terms = [` + terms + `] } }` }
@@ -190,6 +195,7 @@ func TestUpgradeGuardChecksPinnedImages(t *testing.T) {
 }
 
 func TestUpgradeGuardJudgesWhatRunsAndWhatIsPlanned(t *testing.T) {
+	parallel(t)
 	env := cluster(t)
 	moveCluster(t, env, "1.33")
 	// No pod is ever scheduled, so the rollout keeps one of the first release.
@@ -228,6 +234,7 @@ module "new" {
 
 // TestTheAutoUpgradeIncident follows examples/incident/README.md.
 func TestTheAutoUpgradeIncident(t *testing.T) {
+	parallel(t)
 	env := ownSandbox(t, sandbox.Options{})
 	sim, example := env.sim(t), filepath.Join(sandboxtest.Root(t), "examples", "incident")
 	check(t, sim.SetClusterVersion(env.Cluster, "1.33"))
