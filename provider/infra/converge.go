@@ -3,7 +3,8 @@ package infra
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"math"
 	"strings"
 	"time"
 
@@ -71,21 +72,18 @@ func settling(err error) bool {
 // poll calls check, ever less often, until it fails or has nothing left to wait for.
 func poll(ctx context.Context, check func() (waitingFor string, err error)) error {
 	var last string
-	for delay := 20 * time.Millisecond; ; delay = min(2*delay, 5*time.Second) {
+	backoff := wait.Backoff{Duration: 10 * time.Millisecond, Factor: 2, Jitter: 2, Cap: 2500 * time.Millisecond, Steps: math.MaxInt}
+	err := backoff.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) {
 		waitingFor, err := check()
-		if err != nil && ctx.Err() != nil && last != "" {
-			return fmt.Errorf("%s: %w", last, ctx.Err())
+		if err == nil {
+			last = waitingFor
 		}
-		if err != nil || waitingFor == "" {
-			return err
-		}
-		last = waitingFor
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("%s: %w", last, ctx.Err())
-		case <-time.After(delay/2 + rand.N(delay)):
-		}
+		return waitingFor == "", err
+	})
+	if err != nil && ctx.Err() != nil && last != "" {
+		return fmt.Errorf("%s: %w", last, ctx.Err())
 	}
+	return err
 }
 
 func problems(steps []step) []string {

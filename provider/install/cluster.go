@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"net/http"
 	"net/url"
 	"time"
@@ -75,18 +76,18 @@ func Connect(ctx context.Context, clients *infra.Clients, name string, override 
 }
 
 // ConnectWhenReady is Connect for a cluster that may have been made a moment ago.
-func ConnectWhenReady(ctx context.Context, clients *infra.Clients, name string, override Override) (*Cluster, error) {
+func ConnectWhenReady(ctx context.Context, clients *infra.Clients, name string, override Override) (c *Cluster, err error) {
 	giveUp := time.Now().Add(connectPatience)
-	for {
-		c, err := Connect(ctx, clients, name, override)
+	// The last attempt's error says more than that ctx ended.
+	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		c, err = Connect(ctx, clients, name, override)
 		if errors.Is(err, errCreating) {
 			giveUp = time.Now().Add(connectPatience)
 		}
 		passing := errors.Is(err, ErrUnreachable) || errors.Is(err, ErrForbidden)
-		if !passing || time.Now().After(giveUp) || !pause(ctx) {
-			return c, err
-		}
-	}
+		return !passing || time.Now().After(giveUp), nil
+	})
+	return c, err
 }
 
 // AWS returns the clients through which the cluster was found.

@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -98,13 +100,15 @@ func (c *Cluster) list(ctx context.Context, kind schema.GroupVersionKind, select
 const pageSize = 500
 
 // Apply writes an object server-side, taking back any of its fields that someone else changed.
-func (c *Cluster) Apply(ctx context.Context, object *Object) (*Object, error) {
-	for attempt := 1; ; attempt++ {
-		live, err := c.resourceOf(object).Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: FieldManager, Force: true})
-		if !slow(err) || attempt == applyAttempts || !pause(ctx) {
-			return live, c.failed("applying", object, err)
-		}
-	}
+func (c *Cluster) Apply(ctx context.Context, object *Object) (live *Object, err error) {
+	attempts := 0
+	// The last attempt's error says more than that ctx ended.
+	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		attempts++
+		live, err = c.resourceOf(object).Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: FieldManager, Force: true})
+		return !slow(err) || attempts == applyAttempts, nil
+	})
+	return live, c.failed("applying", object, err)
 }
 
 // Change is Apply for an object that was last applied as before. Apply alone keeps a dropped field if anyone else has

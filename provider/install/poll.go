@@ -4,19 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"math"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// pause waits between two looks at the cluster, and reports whether there is time for another.
-func pause(ctx context.Context) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(time.Second):
-		return true
-	}
+// poll calls look at once, and then ever less often, until it is done, fails or ctx ends.
+func poll(ctx context.Context, look wait.ConditionWithContextFunc) error {
+	backoff := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 1.5, Cap: time.Second, Steps: math.MaxInt}
+	return backoff.DelayFunc().Until(ctx, true, true, look)
 }
 
 // errTimeout marks a wait that ran out of time.
@@ -26,31 +24,32 @@ var errTimeout = errors.New("timed out")
 // timeout names what it was still waiting for.
 func (c *Cluster) await(ctx context.Context, look func() (waitingFor string, err error)) error {
 	last := "the API server"
-	for {
+	var failure error
+	ended := poll(ctx, func(context.Context) (bool, error) {
 		waitingFor, err := look()
 		switch err = c.explain(err); {
-		case err == nil && waitingFor == "":
-			return nil
 		case err == nil:
 			last = waitingFor
+			return waitingFor == "", nil
 		case ctx.Err() != nil, outOfTime(ctx):
 		case errors.Is(err, ErrUnreachable), errors.Is(err, ErrForbidden):
 			if _, gone := describe(ctx, c.aws, c.Name); errors.Is(gone, ErrNoCluster) {
-				return gone
-			}
-			if errors.Is(err, ErrForbidden) {
-				return err
+				failure = gone
+			} else if errors.Is(err, ErrForbidden) {
+				failure = err
 			}
 			last = fmt.Sprintf("the API server (%v)", err)
 		case apierrors.IsConflict(err), apierrors.IsTooManyRequests(err), apierrors.IsInternalError(err):
 			last = fmt.Sprintf("the API server (%v)", err)
 		default:
-			return err
+			failure = err
 		}
-		if !pause(ctx) {
-			return fmt.Errorf("%w waiting for %s", errTimeout, last)
-		}
+		return failure != nil, nil
+	})
+	if ended != nil {
+		return fmt.Errorf("%w waiting for %s", errTimeout, last)
 	}
+	return failure
 }
 
 // awaitBriefly is await with a short patience, which only an answer can use up. A slow API server

@@ -3,6 +3,7 @@ package takeover
 import (
 	"context"
 	"fmt"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"slices"
 	"strings"
 	"time"
@@ -89,10 +90,11 @@ func (t *Takeover) roleFaults(ctx context.Context, s *survey) ([]string, error) 
 }
 
 // awaitRole lets a role pass that cannot be checked, as the plan has said.
-func (t *Takeover) awaitRole(ctx context.Context, s *survey) []string {
-	for giveUp := time.Now().Add(rolePatience); ; time.Sleep(time.Second) {
-		if faults, _ := t.roleFaults(ctx, s); len(faults) == 0 || ctx.Err() != nil || time.Now().After(giveUp) {
-			return faults
-		}
-	}
+func (t *Takeover) awaitRole(ctx context.Context, s *survey) (faults []string) {
+	// A check keeps the caller's context, since one that was cut short would pass.
+	_ = wait.PollUntilContextTimeout(ctx, time.Second, rolePatience, true, func(context.Context) (bool, error) {
+		faults, _ = t.roleFaults(ctx, s)
+		return len(faults) == 0, nil
+	})
+	return faults
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"math"
 	"strings"
 	"time"
 
@@ -40,25 +42,26 @@ var errWaiting = errors.New("still waiting")
 // webhook, and through lost races with other writers.
 func persist(ctx context.Context, step func() error) error {
 	var last error
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
+	backoff := wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Cap: 2 * time.Second, Steps: math.MaxInt}
+	ended := backoff.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) {
 		err := step()
 		if err != nil && last != nil && ctx.Err() != nil {
-			return fmt.Errorf("timed out: %w", last)
+			return false, err
 		}
 		last = err
-		passing := errors.Is(err, errWaiting) || apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) ||
-			apierrors.IsInternalError(err) || apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err) ||
-			apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err) ||
-			apierrors.IsResourceExpired(err) || utilnet.IsConnectionRefused(err) || utilnet.IsProbableEOF(err)
-		if !passing {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("timed out: %w", err)
-		case <-time.After(pause):
-		}
+		return !passing(err), nil
+	})
+	if ended != nil {
+		return fmt.Errorf("timed out: %w", last)
 	}
+	return last
+}
+
+func passing(err error) bool {
+	return errors.Is(err, errWaiting) || apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) ||
+		apierrors.IsInternalError(err) || apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err) ||
+		apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err) ||
+		apierrors.IsResourceExpired(err) || utilnet.IsConnectionRefused(err) || utilnet.IsProbableEOF(err)
 }
 
 // served returns the client of one of our kinds at any version.
