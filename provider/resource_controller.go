@@ -3,7 +3,6 @@ package provider
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -42,7 +41,7 @@ func (r *controllerResource) Create(ctx context.Context, req resource.CreateRequ
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	r.apply(ctx, controllerChange{cluster: cluster, plan: req.Plan, running: running, fresh: true, state: &resp.State, private: resp.Private}, &resp.Diagnostics)
+	r.apply(ctx, controllerChange{cluster: cluster, plan: req.Plan, running: running, fresh: true, state: &resp.State}, &resp.Diagnostics)
 	if !resp.State.Raw.IsNull() {
 		r.own(ctx, cluster, resp.Private, &resp.Diagnostics)
 	}
@@ -55,7 +54,7 @@ func (r *controllerResource) Update(ctx context.Context, req resource.UpdateRequ
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	change := controllerChange{cluster: cluster, plan: req.Plan, running: running, fresh: running == nil, state: &resp.State, private: resp.Private}
+	change := controllerChange{cluster: cluster, plan: req.Plan, running: running, fresh: running == nil, state: &resp.State}
 	if prior, err := controllerConfigOf(req.State.Raw); running == nil && err == nil {
 		change.running = &prior
 	}
@@ -86,7 +85,7 @@ func (r *controllerResource) Read(ctx context.Context, req resource.ReadRequest,
 	if cluster == nil {
 		return
 	}
-	var drift []string
+	var drift install.Drift
 	controller, err := controllerInState(req.State, cluster)
 	if err == nil {
 		drift, err = cluster.ControllerDrift(ctx, controller)
@@ -95,9 +94,11 @@ func (r *controllerResource) Read(ctx context.Context, req resource.ReadRequest,
 		addError(&resp.Diagnostics, "Cannot read the controller", err)
 		return
 	}
-	rewritten := getPrivate[[]string](ctx, req.Private, rewritesKey)
-	drift = slices.DeleteFunc(drift, func(difference string) bool { return slices.Contains(rewritten, difference) })
-	setAttributes(ctx, &resp.State, map[string]any{"drift": drift}, &resp.Diagnostics)
+	if drift.Unchecked != nil {
+		config, _ := controllerConfigOf(req.State.Raw) // It has just been parsed.
+		resp.Diagnostics.AddWarning("Could not check the controller for outside edits", config.redact(explained(drift.Unchecked)))
+	}
+	setAttributes(ctx, &resp.State, map[string]any{"drift": drift.Differences}, &resp.Diagnostics)
 }
 
 func controllerInState(state tfsdk.State, cluster *install.Cluster) (install.Controller, error) {

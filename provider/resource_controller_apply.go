@@ -21,9 +21,8 @@ type controllerChange struct {
 	// running is what the cluster, or else the state, has of the controller. It may be nil.
 	running *controllerConfig
 	// fresh is true unless both the state and the cluster have a controller.
-	fresh   bool
-	state   *tfsdk.State
-	private privateState
+	fresh bool
+	state *tfsdk.State
 }
 
 // apply keeps state true at each step. State and an error taint a new resource, which is harmless here: its
@@ -113,7 +112,7 @@ func (c controllerChange) install(ctx context.Context, check controllerCheck, wa
 	}
 	outcome, err := c.cluster.InstallController(ctx, wanted, previous)
 	if err == nil || previous == nil {
-		c.save(ctx, outcome, diags)
+		c.save(outcome, diags)
 	}
 	if err != nil {
 		addError(diags, "Cannot start the controller", explainRollout(ctx, check, outcome, err))
@@ -125,7 +124,7 @@ func (c controllerChange) handOver(ctx context.Context, check controllerCheck, w
 	t.ControllerRole = wanted.RoleARN
 	handover, err := t.Replace(ctx, wanted, previous)
 	if handover.Stage == takeover.Installed {
-		c.save(ctx, handover.Outcome, diags)
+		c.save(handover.Outcome, diags)
 	}
 	if _, blocked := errors.AsType[takeover.Blocked](err); err != nil && !blocked {
 		err = explainRollout(ctx, check, handover.Outcome, err)
@@ -133,9 +132,8 @@ func (c controllerChange) handOver(ctx context.Context, check controllerCheck, w
 	reportTakeover(c.cluster.Name, handover.Result, err, failedHandovers[handover.Stage], diags)
 }
 
-func (c controllerChange) save(ctx context.Context, outcome install.Outcome, diags *diag.Diagnostics) {
+func (c controllerChange) save(outcome install.Outcome, diags *diag.Diagnostics) {
 	c.state.Raw = c.plan.Raw
-	setPrivate(ctx, c.private, rewritesKey, outcome.Rewritten, diags)
 	if outcome.Shortfall != "" {
 		diags.AddWarning("The controller runs with fewer replicas than asked for", outcome.Shortfall)
 	}

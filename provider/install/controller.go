@@ -23,8 +23,6 @@ func (c Controller) lease() *Object {
 type Outcome struct {
 	// Restored means that the new controller failed and the previous one was put back.
 	Restored bool
-	// Rewritten lists the differences that admission webhooks made, which no apply can remove.
-	Rewritten []string
 	// Shortfall explains why fewer replicas run than were asked for.
 	Shortfall string
 }
@@ -47,7 +45,7 @@ func (c *Cluster) InstallController(ctx context.Context, wanted Controller, prev
 
 // RestoreController puts a controller back in the place of one that failed. It does not wait for its pods.
 func (c *Cluster) RestoreController(ctx context.Context, previous, failed Controller) error {
-	_, err := c.applyController(ctx, previous, &failed)
+	err := c.applyController(ctx, previous, &failed)
 	if err == nil {
 		err = errors.Join(c.prune(ctx, failed, previous), c.dropOldRecords(ctx, previous))
 	}
@@ -68,7 +66,7 @@ func (c *Cluster) TryController(ctx context.Context, trial Controller, previous 
 
 func (c *Cluster) switchController(ctx context.Context, wanted Controller, previous *Controller) (outcome Outcome, err error) {
 	awaitAssociation(ctx, wanted, previous)
-	if outcome.Rewritten, err = c.applyController(ctx, wanted, previous); err != nil {
+	if err := c.applyController(ctx, wanted, previous); err != nil {
 		return outcome, err
 	}
 	if outcome.Shortfall, err = c.awaitRollout(ctx, wanted); err != nil || previous == nil {
@@ -77,28 +75,26 @@ func (c *Cluster) switchController(ctx context.Context, wanted Controller, previ
 	return outcome, errors.Join(c.prune(ctx, *previous, wanted), c.dropOldRecords(ctx, wanted))
 }
 
-func (c *Cluster) applyController(ctx context.Context, wanted Controller, previous *Controller) (rewritten []string, err error) {
+func (c *Cluster) applyController(ctx context.Context, wanted Controller, previous *Controller) error {
 	objects, err := wanted.Manifests()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := c.ensureNamespace(ctx, wanted.Namespace); err != nil {
-		return nil, err
+		return err
 	}
 	// Controllers that hold different leases would act at once.
 	if previous != nil && (previous.Namespace != wanted.Namespace || Title(previous.lease()) != Title(wanted.lease())) {
 		if err := c.stopController(ctx, previous.Namespace); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	for _, object := range objects {
-		live, err := c.Apply(ctx, object)
-		if err != nil {
-			return nil, err
+		if _, err := c.Apply(ctx, object); err != nil {
+			return err
 		}
-		rewritten = append(rewritten, Differences(object, live)...)
 	}
-	return rewritten, nil
+	return nil
 }
 
 // ensureNamespace makes a namespace that is missing. Nothing removes it again, as it may come to hold other things.

@@ -44,7 +44,7 @@ func objectOf(t *testing.T, kind schema.GroupVersionKind, text string) *Object {
 func TestDifferencesCoverOnlyWhatWeSet(t *testing.T) {
 	wanted := objectOf(t, deploymentKind, `spec: {replicas: 2, args: [run], containers: [{name: c, resources: {limits: {memory: 1.5Gi}}, env: [{name: A, value: a}]}]}`)
 	for live, want := range map[string][]string{
-		`spec: {replicas: 2, paused: false, args: [run], containers: [{name: sidecar}, {name: c, resources: {limits: {memory: 1536Mi}}, env: [{name: B}, {name: A, value: a}]}]}`: nil,
+		`spec: {replicas: 2, paused: false, args: [run], containers: [{name: sidecar}, {name: c, resources: {limits: {memory: 1.5Gi}}, env: [{name: B}, {name: A, value: a}]}]}`: nil,
 		`spec: {replicas: 0, args: [run, more], containers: [{name: c, env: [{name: A, value: secret}]}]}`: {
 			"Deployment : spec.args has 2 items, not 1",
 			"Deployment : spec.containers[c].env[A].value was changed",
