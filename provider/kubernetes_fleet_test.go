@@ -2,6 +2,8 @@ package provider_test
 
 import (
 	"fmt"
+	"joiner.dev/joiner/internal/engine"
+	"joiner.dev/joiner/internal/engine/eligibility"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -61,6 +63,12 @@ resource "joiner_node_pool" "web" {
 		wait()
 	}
 	fleet := instances("")
+
+	// These are the controller's, although a restore from a backup makes another client their writer.
+	for _, name := range []string{"web", "manual"} {
+		env.object(t, poolResource, "", name).patch(fmt.Sprintf(`metadata: {annotations: {%s: "{}", %s: ""}}`, engine.AnnotationMemory, eligibility.AnnotationRecent))
+	}
+	w.run("plan", "-detailed-exitcode")
 
 	t.Run("generated configuration", func(t *testing.T) {
 		var imports string

@@ -121,6 +121,7 @@ func (w *hclWriter) resource(o *object) {
 	}
 	shown := &object{node: o.node.Clone()}
 	dropped := shown.dropIdentity()
+	dropped = len(shown.dropAnnotations(attribute.Bookkeeping...)) > 0 || dropped
 	for _, entry := range shown.annotations().All() {
 		if strings.HasPrefix(entry.Key, coreGroup+"/nodepool-hash") || strings.HasPrefix(entry.Key, awsGroup+"/ec2nodeclass-hash") {
 			dropped = len(shown.dropAnnotations(entry.Key)) > 0

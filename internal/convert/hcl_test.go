@@ -30,3 +30,13 @@ func TestHCLRefusesWhatAResourceWould(t *testing.T) {
 		}
 	}
 }
+
+func TestHCLLeavesOutWhatJoinerWritesOnAPool(t *testing.T) {
+	converted, _ := mustConvert(t, file("in.yaml", `{apiVersion: karpenter.sh/v1, kind: NodePool,
+  metadata: {name: p, annotations: {joiner.dev/memory: "{}", joiner.dev/recent-disruptions: a, joiner.dev/disruptions-per-hour: "2"}},
+  spec: {template: {spec: {requirements: [], nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: c}}}}}`))
+	configuration, _, err := converted.HCL("blue")
+	if err != nil || strings.Count(configuration, "joiner.dev/") != 1 || !strings.Contains(configuration, "disruptions-per-hour") {
+		t.Errorf("only the user's annotation should stay (error: %v):\n%s", err, configuration)
+	}
+}

@@ -2,6 +2,7 @@ package install
 
 import (
 	"encoding/json"
+	"joiner.dev/joiner/internal/attribute"
 	"maps"
 	"slices"
 	"strings"
@@ -29,12 +30,10 @@ func fieldsOf(object *Object, manager string, operation metav1.ManagedFieldsOper
 	return nil
 }
 
-// DropMarks removes from a copy of an object the annotations that the provider keeps for itself.
+// DropMarks removes from a copy of an object the annotations that Joiner keeps for itself.
 func DropMarks(object *Object) {
 	annotations := object.GetAnnotations()
-	for _, key := range []string{
-		adoptableAnnotation, ownerAnnotation, handedOverAnnotation, v1.AnnotationRetiring, v1.AnnotationDrainTimeout, v1.AnnotationDeletionProtection,
-	} {
+	for _, key := range append([]string{v1.AnnotationDrainTimeout, v1.AnnotationDeletionProtection}, attribute.Bookkeeping...) {
 		delete(annotations, key)
 	}
 	object.SetAnnotations(annotations)
