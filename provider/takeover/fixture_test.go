@@ -8,8 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -36,7 +34,6 @@ import (
 	"joiner.dev/joiner/sandbox/awssim/awssimtest"
 	"joiner.dev/joiner/sandbox/controlplane"
 	"joiner.dev/joiner/sandbox/sandboxtest"
-	"joiner.dev/joiner/test/reference"
 )
 
 const (
@@ -78,7 +75,6 @@ type world struct {
 
 // bareWorld has no controllers and no kubelets.
 func bareWorld(t *testing.T) *world {
-	reference.Path(t)
 	t.Parallel()
 	plane := sandboxtest.StartAPIServer(t)
 	cloud := awssimtest.Start(t, awssim.Config{}, awssim.Cluster{Name: clusterName, Endpoint: plane.Endpoint, CAPEM: plane.CAPEM})
@@ -237,21 +233,6 @@ var (
 	podKind        = schema.GroupVersionKind{Version: "v1", Kind: "Pod"}
 	secretKind     = schema.GroupVersionKind{Version: "v1", Kind: "Secret"}
 )
-
-func (r release) crdFolder(t *testing.T) string {
-	return reference.Path(t, "karpenter", "crds", "v"+r.version)
-}
-
-func (r release) crds(t *testing.T) (crds []*install.Object) {
-	for _, file := range must(filepath.Glob(filepath.Join(r.crdFolder(t), "*.yaml"))) {
-		crd := &install.Object{}
-		if err := yaml.Unmarshal(must(os.ReadFile(file)), crd); err != nil {
-			t.Fatal(err)
-		}
-		crds = append(crds, crd)
-	}
-	return crds
-}
 
 // chart has the parts of Karpenter's chart that a takeover meets. It has no Service, so the API server never dials a webhook.
 func (r release) chart() []*install.Object {

@@ -28,13 +28,11 @@ import (
 	"joiner.dev/joiner/provider/install"
 	"joiner.dev/joiner/sandbox"
 	"joiner.dev/joiner/sandbox/sandboxtest"
-	"joiner.dev/joiner/test/reference"
 )
 
 var everyCase = flag.Bool("every-case", false, "take over each release both in one run and with an interruption after each write")
 
 func TestTakeoverKeepsEveryNodeAndPod(t *testing.T) {
-	reference.Path(t)
 	t.Parallel()
 	for _, r := range []release{release037, release10, release11, release114} {
 		for _, interrupted := range []bool{false, true} {
@@ -408,7 +406,9 @@ func (c *running) goBack() {
 	c.patch(c.machines[0].node, `{spec: {taints: [{key: joiner.dev/retiring, effect: PreferNoSchedule}]}}`)
 	c.writeFile(c.dir, string(must(os.ReadFile(filepath.Join(sandboxtest.Root(c.t), "examples", "takeover", "back", "main.tf")))))
 	c.terraform("apply", "-auto-approve")
-	c.box.Kubectl(c.t, "", "apply", "--server-side", "--force-conflicts", "-f", release114.crdFolder(c.t))
+	for _, crd := range release114.strictestCRDs(c.t) {
+		c.box.Kubectl(c.t, string(must(crd.MarshalJSON())), "apply", "--server-side", "--force-conflicts", "-f", "-")
+	}
 
 	if left := slices.Concat(c.list(podKind, "app.kubernetes.io/name=joiner"), c.list(leaseKind, "joiner.dev/fence")); len(left) > 0 {
 		c.t.Errorf("%s is left", install.Title(&left[0]))
