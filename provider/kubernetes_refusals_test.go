@@ -118,7 +118,7 @@ resource "joiner_controller" "this" {
   image_repository = local.image_repository
 }`)
 	w.fail("apply").says("will run at apply", "Karpenter is already installed", "with joiner_crds.this", "with joiner_controller.this")
-	w.destroy()
+	w.destroy("-refresh=false") // Both are still unapplied edits.
 	crd.has(map[string]string{"metadata.generation": "1", "metadata.deletionTimestamp": "<nil>"})
 	env.checkUninstalled(t)
 }
