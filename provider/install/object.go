@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 	"slices"
 	"strings"
 	"time"
@@ -131,11 +132,44 @@ func (c *Cluster) Change(ctx context.Context, before, after *Object) (*Object, e
 		}
 	}
 	if dropped {
-		if err := c.mergePatch(ctx, after, patch); err != nil {
+		if err := retry.RetryOnConflict(retry.DefaultBackoff, func() error { return c.dropFields(ctx, after, patch) }); err != nil {
 			return nil, err
 		}
 	}
 	return c.Apply(ctx, after)
+}
+
+// dropFields writes a patch, and gives up the fields that it sets to null. One that then falls back to the value that it
+// had would otherwise stay ours, and the next apply would take it out from among its sibling defaults.
+func (c *Cluster) dropFields(ctx context.Context, object *Object, patch map[string]any) error {
+	live, err := c.Get(ctx, object)
+	if err != nil || live == nil {
+		return err
+	}
+	if applied := AppliedFields(live); applied != nil {
+		disown(applied, patch)
+		entries, _, _ := unstructured.NestedSlice(live.Object, "metadata", "managedFields")
+		for _, item := range entries {
+			if entry, _ := item.(map[string]any); entry["manager"] == FieldManager && entry["operation"] == string(metav1.ManagedFieldsOperationApply) {
+				entry["fieldsV1"] = applied
+			}
+		}
+		metadata, _ := patch["metadata"].(map[string]any)
+		metadata["managedFields"], metadata["resourceVersion"] = entries, live.GetResourceVersion()
+	}
+	return c.mergePatch(ctx, object, patch)
+}
+
+// disown removes from a tree of managed fields those that a patch sets to null.
+func disown(managed, patch map[string]any) {
+	for key, value := range patch {
+		below, _ := managed["f:"+key].(map[string]any)
+		if fields, isMap := value.(map[string]any); isMap {
+			disown(below, fields)
+		} else if value == nil {
+			delete(managed, "f:"+key)
+		}
+	}
 }
 
 // markDropped sets to null in after each field that only before has.
