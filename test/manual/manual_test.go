@@ -91,7 +91,7 @@ func TestTheReadmeListsEveryGuide(t *testing.T) {
 
 func TestNamedTestsAndTargetsExist(t *testing.T) {
 	for kind, c := range map[string]struct{ named, existing map[string]bool }{
-		"test":        {found(testName, pages(t)), found(testFunc, read(t, "_test.go", "controller", "internal", "provider"))},
+		"test":        {found(testName, pages(t)), found(testFunc, read(t, "_test.go", "controller", "internal", "provider", "sandbox", "test"))},
 		"make target": {found(makeCall, pages(t)), found(makeTarget, read(t, "", "GNUmakefile"))},
 	} {
 		if len(c.named) == 0 {
