@@ -68,12 +68,13 @@ func (c *Cluster) refresh(b *budget) {
 	for owner := range owners {
 		scale += owner.base().replicas
 	}
-	expected, wanted := scale, 0
+	expected, wanted := 0, 0
 	if b.Spec.MaxUnavailable != nil {
 		unavailable, _ := intstr.GetScaledValueFromIntOrPercent(b.Spec.MaxUnavailable, scale, true)
-		wanted = max(0, scale-unavailable)
+		expected, wanted = scale, max(0, scale-unavailable)
 	} else if b.Spec.MinAvailable != nil {
 		wanted, _ = intstr.GetScaledValueFromIntOrPercent(b.Spec.MinAvailable, scale, true)
+		expected = scale
 		if b.Spec.MinAvailable.Type == intstr.Int {
 			expected = pods
 		}

@@ -78,7 +78,8 @@ func newConstraints(pod *corev1.Pod, replicated bool) (c constraints, err error)
 	scored := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{NonMissingContainerRequests: scoredDefaults})
 	c.requests, c.required = newResources(model.PodRequests(pod)), nodeaffinity.GetRequiredNodeAffinity(pod)
 	c.scored.milliCPU, c.scored.memory = scored.Cpu().MilliValue(), scored.Memory().Value()
-	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(container corev1.Container) bool { return container.RestartPolicy == nil })
+	for _, container := range slices.Concat(sidecars, pod.Spec.Containers) {
 		c.ports = append(c.ports, slices.DeleteFunc(slices.Clone(container.Ports), func(port corev1.ContainerPort) bool { return port.HostPort == 0 })...)
 	}
 

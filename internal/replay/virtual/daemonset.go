@@ -17,7 +17,7 @@ func (d *daemonSet) sync(c *Cluster) {
 	}
 }
 
-// syncNode binds the pod itself. One that has no room is made when there is.
+// syncNode binds the pod itself. One that has no room preempts if it may, and is made when there is.
 func (d *daemonSet) syncNode(c *Cluster, n *node) {
 	if n.object == nil {
 		return
@@ -27,7 +27,13 @@ func (d *daemonSet) syncNode(c *Cluster, n *node) {
 		if p := n.pods[i]; p.group != group && d.object.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType {
 			c.deletePod(p, p.group.grace)
 		}
-	} else if group.selects(n) && group.tolerates(n) && n.holds(group) {
+		return
+	}
+	switch {
+	case !group.selects(n) || !group.tolerates(n):
+	case n.holds(group):
 		c.bind(c.createPod(group, ""), n)
+	case group.preempts:
+		c.deleteVictims(victimsOn(n, group))
 	}
 }

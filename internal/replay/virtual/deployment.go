@@ -2,6 +2,7 @@ package virtual
 
 import (
 	"cmp"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -13,6 +14,8 @@ type deployment struct {
 	workloadBase
 	strategy appsv1.DeploymentStrategy
 	paused   bool
+	// synced is the number of replicas at the last sync.
+	synced int
 }
 
 func desired(revision *podGroup) int { return revision.desired }
@@ -38,8 +41,10 @@ func (d *deployment) sync(c *Cluster) {
 			newest.desired = d.replicas
 		}
 	default:
+		d.rescale()
 		d.roll(c)
 	}
+	d.synced = d.replicas
 	for _, revision := range d.revisions {
 		c.scale(revision)
 	}
@@ -48,8 +53,31 @@ func (d *deployment) sync(c *Cluster) {
 	}
 }
 
+// rescale shares a change of replicas during a rollout among the revisions, in proportion to their sizes.
+func (d *deployment) rescale() {
+	if d.synced == d.replicas || d.synced == 0 {
+		return
+	}
+	active := slices.DeleteFunc(slices.Clone(d.revisions), func(revision *podGroup) bool { return revision.desired == 0 })
+	if len(active) < 2 {
+		return
+	}
+	allowed, before := d.most(d.replicas), d.most(d.synced)
+	for _, revision := range active {
+		revision.desired = (2*revision.desired*allowed + before) / (2 * before)
+	}
+	largest := slices.MaxFunc(active, func(a, b *podGroup) int { return cmp.Compare(a.desired, b.desired) })
+	largest.desired = max(0, largest.desired+allowed-d.sum(desired))
+}
+
+// most is how many pods a rollout of that many replicas may have.
+func (d *deployment) most(replicas int) int {
+	surge, _ := d.bounds(replicas)
+	return replicas + surge*min(1, replicas)
+}
+
 func (d *deployment) roll(c *Cluster) {
-	surge, unavailable := d.bounds()
+	surge, unavailable := d.bounds(d.replicas)
 	newest, total := d.current(), d.sum(desired)
 	if wanted := min(d.replicas, newest.desired+max(0, d.replicas+surge-total)); wanted != newest.desired {
 		newest.desired = wanted
@@ -77,12 +105,12 @@ func (d *deployment) roll(c *Cluster) {
 }
 
 // bounds resolves maxSurge upwards and maxUnavailable downwards.
-func (d *deployment) bounds() (surge, unavailable int) {
+func (d *deployment) bounds(replicas int) (surge, unavailable int) {
 	rolling, quarter := ptr.Deref(d.strategy.RollingUpdate, appsv1.RollingUpdateDeployment{}), intstr.FromString("25%")
-	surge, _ = intstr.GetScaledValueFromIntOrPercent(cmp.Or(rolling.MaxSurge, &quarter), d.replicas, true)
-	unavailable, _ = intstr.GetScaledValueFromIntOrPercent(cmp.Or(rolling.MaxUnavailable, &quarter), d.replicas, false)
+	surge, _ = intstr.GetScaledValueFromIntOrPercent(cmp.Or(rolling.MaxSurge, &quarter), replicas, true)
+	unavailable, _ = intstr.GetScaledValueFromIntOrPercent(cmp.Or(rolling.MaxUnavailable, &quarter), replicas, false)
 	if surge == 0 && unavailable == 0 {
 		unavailable = 1
 	}
-	return surge, min(unavailable, d.replicas)
+	return surge, min(unavailable, replicas)
 }

@@ -38,10 +38,7 @@ func (c *Cluster) schedule() {
 	refused, bound := sets.New[*podGroup](), false
 	for _, p := range s.queue {
 		tried := len(p.Status.Conditions) > 0
-		if p.gone || tried && !retry {
-			continue
-		}
-		if !refused.Has(p.group) {
+		if !p.gone && (!tried || retry) && !refused.Has(p.group) {
 			if n := c.selectNode(p); n != nil {
 				c.bind(p, n)
 				bound = true
@@ -51,14 +48,29 @@ func (c *Cluster) schedule() {
 				refused.Insert(p.group)
 			}
 		}
+		if p.gone {
+			continue
+		}
 		if !tried {
 			c.setCondition(p, corev1.PodScheduled, false, corev1.PodReasonUnschedulable)
+		}
+		// The room that a pod has preempted for is kept from those behind it in the queue.
+		if n := c.nominatedNode(p); n != nil {
+			n.add(p)
+			defer n.remove(p)
 		}
 	}
 	s.queue = slices.DeleteFunc(s.queue, func(p *pod) bool { return p.gone || p.node != nil })
 	if bound && slices.ContainsFunc(s.queue, func(p *pod) bool { return len(p.group.hardSpreads)+len(p.group.affinity) > 0 }) {
 		s.retry()
 	}
+}
+
+func (c *Cluster) nominatedNode(p *pod) *node {
+	if p.Status.NominatedNodeName == "" {
+		return nil
+	}
+	return c.node(p.Status.NominatedNodeName)
 }
 
 // selectNode filters and scores. Above 100 nodes it stops looking once it has found a share of them.
@@ -100,11 +112,11 @@ func (c *Cluster) selectNode(p *pod) *node {
 	return best
 }
 
-// preempt deletes pods of lower priority from the node where the least important ones make room, and reports whether
-// the pod now waits for that.
+// preempt deletes pods of lower priority from the node where that does least harm, and reports whether the pod now
+// waits for that. It makes room for requests and host ports, and not for the pod's anti-affinity or spread.
 func (c *Cluster) preempt(p *pod) bool {
 	lower := func(other *pod) bool { return other.group.priority < p.group.priority }
-	if n := c.node(p.Status.NominatedNodeName); n != nil && slices.ContainsFunc(n.pods, func(other *pod) bool { return lower(other) && other.DeletionTimestamp != nil }) {
+	if n := c.nominatedNode(p); n != nil && slices.ContainsFunc(n.pods, func(other *pod) bool { return lower(other) && other.DeletionTimestamp != nil }) {
 		return true
 	}
 	p.Status.NominatedNodeName = ""
@@ -116,7 +128,7 @@ func (c *Cluster) preempt(p *pod) bool {
 			continue
 		}
 		needed := victimsOn(n, p.group)
-		if len(needed) > 0 && (best == nil || cmp.Or(cmp.Compare(needed[0].group.priority, victims[0].group.priority), cmp.Compare(len(needed), len(victims))) < 0) {
+		if len(needed) > 0 && (best == nil || slices.Compare(c.harm(needed), c.harm(victims)) < 0) {
 			best, victims = n, needed
 		}
 	}
@@ -124,11 +136,28 @@ func (c *Cluster) preempt(p *pod) bool {
 		return false
 	}
 	p.Status.NominatedNodeName = best.object.Name
+	c.deleteVictims(victims)
+	return true
+}
+
+// harm ranks sets of victims: by how many break a PodDisruptionBudget, then by the highest priority, then by their number.
+func (c *Cluster) harm(victims []*pod) []int {
+	breaking, taken := 0, map[*budget]int32{}
+	for _, victim := range victims {
+		for _, b := range victim.group.budgets {
+			c.refresh(b)
+			taken[b]++
+			breaking += number(taken[b] > b.Status.DisruptionsAllowed)
+		}
+	}
+	return []int{breaking, int(victims[0].group.priority), len(victims)}
+}
+
+func (c *Cluster) deleteVictims(victims []*pod) {
 	for _, victim := range victims {
 		c.disrupt(victim)
 		c.deletePod(victim, victim.group.grace)
 	}
-	return true
 }
 
 // victimsOn returns the pods that must leave for one of the group, most important first, or nil if that would not help.

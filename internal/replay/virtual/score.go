@@ -60,6 +60,7 @@ func (c *Cluster) fitScore(g *podGroup, n *node) int64 {
 }
 
 // balanceScore is NodeResourcesBalancedAllocation, as in Kubernetes 1.34: how alike the used shares of CPU and memory would be.
+// Kubernetes 1.37 scores instead how much more alike the pod makes them.
 func balanceScore(g *podGroup, n *node) int64 {
 	if g.requests.milliCPU == 0 && g.requests.memory == 0 {
 		return 0
