@@ -17,12 +17,16 @@ import (
 	"joiner.dev/joiner/internal/engine/repair"
 )
 
+// handover is how long a cluster has no leader. A real one, which must win the lease and fill its caches, takes longer.
+const handover = time.Second
+
 // faults are what AWS, the network and the controller's own host do to a world.
 type faults struct {
 	// failIn counts down the writes until one fails. With crash, that is the leader's end.
-	failIn         int
-	crash, crashed bool
-	leaders        uint64
+	failIn     int
+	crash      bool
+	leaderFrom time.Time
+	leaders    uint64
 	// locked names a claim that the API server refuses to delete.
 	locked string
 
@@ -42,7 +46,7 @@ func newFaults() faults {
 }
 
 func (w *world) fails(task action.Task, write action.Action) bool {
-	if w.crashed {
+	if w.now.Before(w.leaderFrom) {
 		return true
 	}
 	w.failIn--
@@ -65,7 +69,7 @@ func (w *world) fails(task action.Task, write action.Action) bool {
 // restart brings a new leader, which has a fresh cache and knows only what the cluster's objects say.
 func (w *world) restart() {
 	w.leaders++
-	w.crashed, w.autoscaler.memory, w.autoscaler.outcomes = true, engine.NewMemory(w.leaders), nil
+	w.leaderFrom, w.autoscaler.memory, w.autoscaler.outcomes = w.now.Add(handover), engine.NewMemory(w.leaders), nil
 	w.catchUp()
 }
 

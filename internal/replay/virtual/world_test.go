@@ -22,6 +22,7 @@ import (
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine"
 	"joiner.dev/joiner/internal/engine/action"
+	"joiner.dev/joiner/internal/engine/cycle"
 	"joiner.dev/joiner/internal/engine/drift"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/settings"
@@ -155,7 +156,9 @@ func (w *world) wait(span time.Duration) {
 }
 
 func (w *world) decide(s *model.Snapshot, settings engine.Settings, memory *engine.Memory) engine.Result {
-	w.crashed = false
+	if w.now.Before(w.leaderFrom) {
+		return engine.Result{Memory: memory, Output: cycle.Output{Wake: w.leaderFrom}}
+	}
 	w.distort(s)
 	step := engine.Step
 	if w.bug != nil {
