@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,8 +15,12 @@ import (
 	"joiner.dev/joiner/internal/settings"
 )
 
-// progressInterval is how often a long replay says how far it has got.
-const progressInterval = 5 * time.Second
+const (
+	// progressInterval is how often a long replay says how far it has got.
+	progressInterval = 5 * time.Second
+	// replayGCPercent trades memory for time, since a replay keeps little and makes a snapshot for every step.
+	replayGCPercent = 400
+)
 
 type replayFlags struct {
 	paths                    []string
@@ -81,6 +87,9 @@ func (f *replayFlags) run(command *cobra.Command) (err error) {
 	timeline, err := replay.Load(f.paths, command.InOrStdin())
 	if err != nil {
 		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(replayGCPercent)
 	}
 	reported := time.Now()
 	options.Progress = func(played, whole time.Duration) {

@@ -26,8 +26,9 @@ import (
 )
 
 const (
-	// movePoll is how soon a move that has just begun, or is blocked, is looked at again.
-	movePoll = time.Second
+	// movePoll is how soon a move that has just begun is looked at again, and blockedPoll one that is blocked.
+	movePoll    = time.Second
+	blockedPoll = 10 * time.Second
 	// idlePoll is the longest time without a step, since prices and availability change with no object changing.
 	idlePoll = 5 * time.Minute
 )
@@ -100,8 +101,10 @@ func Step(c *cycle.Cycle, m *Memory, p *provisioning.Memory, report *Report, yie
 		m.deferredChoice = !report.Chose
 	}
 	// What the other moves wait for is a change, which brings a step by itself, or a time that they have asked for.
-	if m.deferredChoice || len(report.Started)+len(report.Abandoned) > 0 || slices.ContainsFunc(m.moves, func(move *Move) bool { return move.Phase == PhaseBlocked }) {
+	if m.deferredChoice || len(report.Started)+len(report.Abandoned) > 0 {
 		c.WakeAt(c.Now.Add(movePoll))
+	} else if slices.ContainsFunc(m.moves, func(move *Move) bool { return move.Phase == PhaseBlocked }) {
+		c.WakeAt(c.Now.Add(blockedPoll))
 	}
 }
 
@@ -114,7 +117,7 @@ func (s *step) chooseAll() *chooser {
 			return c
 		}
 		// Each move was planned on what the earlier ones leave.
-		if slices.ContainsFunc(c.moves, func(move *Move) bool { return !s.begin(move) }) || s.work > maxChoiceWork {
+		if slices.ContainsFunc(c.moves, func(move *Move) bool { return !s.begin(move) }) || s.work > maxChoiceWork && !s.Settings.Immediate {
 			s.WakeSoon()
 			return c
 		}

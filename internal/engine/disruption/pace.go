@@ -9,8 +9,12 @@ const (
 	replacementWork = 10
 	searchWork      = 40
 	workDuration    = 2 * time.Microsecond
-	// maxChoiceWork, about ten seconds, ends a step that keeps finding moves, so that those begun are not left waiting.
-	maxChoiceWork = 5_000_000
+	// poolSize is how many pods a pool's offerings count as.
+	poolSize = 25
+	// maxChoiceWork, about a quarter of a second, ends a step that keeps finding moves, since pending pods and drains wait for it.
+	maxChoiceWork = 125_000
+	// maxProjectionWork is about five seconds.
+	maxProjectionWork = 2_500_000
 )
 
 // restRatio is how many times longer than they last worked the methods rest, which bounds their share of
@@ -24,7 +28,7 @@ const (
 	expiryShare = 4
 )
 
-func (s *step) count(weight int) { s.work += weight * s.Size() }
+func (s *step) count(weight int) { s.work += weight * (s.Size() + poolSize*len(s.Pools)) }
 
 // rest sets how long the methods ignore changes.
 func (s *step) rest(last *chooser) {

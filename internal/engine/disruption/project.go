@@ -22,7 +22,7 @@ import (
 // their pools' budgets, and returns the nodes that this launches. It takes every protection and freeze to end in time,
 // and pods to land as planned. The cycle is left with the nodes that result, and with those that could not be replaced.
 //
-// Where that would take more than maxChoiceWork, larger groups of nodes are repacked together than the controller would.
+// Where that would take more than maxProjectionWork, larger groups of nodes are repacked together than the controller would.
 func Project(c *cycle.Cycle, m *Memory, p *provisioning.Memory, names []string) (launched []*model.NewNode) {
 	s := &step{Cycle: c, memory: m, provisioning: p, report: &Report{}}
 	byPool := map[string][]string{}
@@ -34,7 +34,7 @@ func Project(c *cycle.Cycle, m *Memory, p *provisioning.Memory, names []string) 
 			byPool[pool.NodePool.Name] = append(byPool[pool.NodePool.Name], name)
 		}
 	}
-	leastGroup := 1 + len(names)*replacementWork*c.Size()/maxChoiceWork
+	leastGroup := 1 + len(names)*replacementWork*c.Size()/maxProjectionWork
 	for _, pool := range slices.Sorted(maps.Keys(byPool)) {
 		width := max(leastGroup, openLimit(c, pool))
 		for left := byPool[pool]; len(left) > 0; s.land() {

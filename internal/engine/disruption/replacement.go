@@ -72,6 +72,11 @@ func (replacement) choose(c *chooser) {
 			c.memory.lastPool = name
 			return
 		}
+		if c.work > maxChoiceWork && !c.Settings.Immediate {
+			c.memory.lastPool = name
+			c.WakeSoon()
+			return
+		}
 	}
 }
 

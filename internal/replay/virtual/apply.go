@@ -147,6 +147,8 @@ type class struct {
 func (c *Cluster) applyClass(applied *awsv1.EC2NodeClass) error {
 	object, last := applied.DeepCopy(), cmp.Or(c.classes[applied.Name], &class{}).EC2NodeClass
 	update(c, object, last, func() bool { return equality.Semantic.DeepEqual(object.Spec, last.Spec) })
+	// What real nodes taught a class ages by the real clock, which would make runs differ.
+	delete(object.Annotations, instancetype.AnnotationObservedNodes)
 	instanceTypes, err := instancetype.Offline(object, instancetype.OfflineOptions{Catalog: c.Catalog})
 	if err != nil {
 		return err
