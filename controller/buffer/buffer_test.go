@@ -91,11 +91,12 @@ func TestABufferFollowsItsWorkload(t *testing.T) {
 	f.expect(0, "ScalableRefNotFound NotReadyForProvisioning")
 	deployment := web(3)
 	f.must(f.svc.Client.Create(t.Context(), deployment))
-	revision := f.svc.Cluster.Revision()
+	announced := 0
+	f.svc.Cluster.Listen(func(_, _ client.Object) { announced++ })
 	f.expect(2, "Resolved RequiresNewCapacity")
 	f.expect(2, "Resolved RequiresNewCapacity")
-	if got := f.svc.Cluster.Revision() - revision; got != 1 {
-		t.Errorf("one change was announced %d times", got)
+	if announced != 1 {
+		t.Errorf("one change was announced %d times", announced)
 	}
 
 	f.svc.Cluster.Observe(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Status: corev1.NodeStatus{

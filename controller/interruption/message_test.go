@@ -26,7 +26,7 @@ func healthEvent(service, category string) string {
 }
 
 func TestParse(t *testing.T) {
-	const unparsable kind = ""
+	const unparsable repair.Kind = ""
 	for body, want := range map[string]repair.Kind{
 		spotWarning("i-1"): repair.SpotInterrupted,
 		ec2Event("EC2 Capacity Reservation Instance Interruption Warning", `{"instance-id":"i-1"}`): repair.ReservationInterrupted,
@@ -52,7 +52,7 @@ func TestParse(t *testing.T) {
 		ec2Event(stateChange, `"on"`): unparsable,
 	} {
 		got, err := parse(body)
-		instances := map[kind][]string{repair.ScheduledChange: {"i-1", "i-2"}, noOp: nil, unparsable: nil}
+		instances := map[repair.Kind][]string{repair.ScheduledChange: {"i-1", "i-2"}, noOp: nil, unparsable: nil}
 		wantInstances, special := instances[want]
 		if !special {
 			wantInstances = []string{"i-1"}

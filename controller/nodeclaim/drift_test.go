@@ -4,12 +4,12 @@ import (
 	"testing"
 	"time"
 
-	"joiner.dev/joiner/test/servicestest"
+	"joiner.dev/joiner/test/controllertest"
 )
 
 func TestClaimsLookAtTheirInstancesTogether(t *testing.T) {
-	w := servicestest.New(t)
-	m := &marker{svc: w.Services, phase: 70 * time.Second}
+	w := controllertest.New(t)
+	m := &driftReconciler{svc: w.Services, phase: 70 * time.Second}
 	looks := map[time.Time]bool{}
 	for range 3 * driftInterval / time.Second {
 		next := m.nextLook()

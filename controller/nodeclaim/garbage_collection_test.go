@@ -12,7 +12,7 @@ import (
 	"joiner.dev/joiner/internal/engine/model"
 )
 
-func (w *world) sweep(s *collector, after time.Duration) {
+func (w *world) collect(s *collector, after time.Duration) {
 	w.t.Helper()
 	w.Time.Step(after)
 	w.Must(s.round(w.t.Context()))
@@ -34,21 +34,21 @@ func (w *world) busyStray(pool string) *ec2.Instance {
 func TestLeakedInstanceIsTerminated(t *testing.T) {
 	w := newWorld(t)
 	s, leaked := newCollector(w.Services, w), w.addInstance()
-	if w.sweep(s, minStrayAge-time.Second); leaked.Gone() {
+	if w.collect(s, minStrayAge-time.Second); leaked.Gone() {
 		t.Fatal("it had no time to be recorded")
 	}
-	if w.sweep(s, time.Second); !leaked.Gone() {
+	if w.collect(s, time.Second); !leaked.Gone() {
 		t.Error("it still runs")
 	}
 }
 
-func TestSweepBelievesTheAPIServerOverTheCache(t *testing.T) {
+func TestCollectionBelievesTheAPIServerOverTheCache(t *testing.T) {
 	w := newWorld(t)
 	w.newClaim()
 	w.Lagging = true
 	w.pass(0)
 	hidden := w.busyStray("gone")
-	w.sweep(newCollector(w.Services, w), time.Hour)
+	w.collect(newCollector(w.Services, w), time.Hour)
 	if w.instances["i-0"].Gone() || hidden.Gone() {
 		t.Error("an instance was terminated on the word of a stale cache")
 	}
@@ -58,8 +58,8 @@ func TestBusyStrayIsAdopted(t *testing.T) {
 	w := newWorld(t)
 	w.Pool("tainted", func(pool *v1.NodePool) { pool.Spec.Template.Spec.StartupTaints = []corev1.Taint{startupTaint} })
 	s, stray := newCollector(w.Services, w), w.busyStray("tainted")
-	w.sweep(s, time.Minute)
-	w.sweep(s, time.Minute)
+	w.collect(s, time.Minute)
+	w.collect(s, time.Minute)
 	claim := w.pass(0)
 	w.requireReason(claim, v1.ConditionReady, v1.ConditionReady)
 	if len(w.Cluster.Claims()) != 1 || w.launches != 0 || stray.Gone() || claim.Status.ProviderID != stray.ProviderID() {
@@ -91,10 +91,10 @@ func TestBusyStraysWithoutAPoolAreDrainedInTurn(t *testing.T) {
 			t.Fatalf("%s: %d nodes are draining, want %d", when, draining, want)
 		}
 	}
-	w.sweep(s, time.Minute)
+	w.collect(s, time.Minute)
 	requireDraining(0, "while the pool may come back")
 	w.RequireEvent("NodeClaimMissing", "unless pool gone exists")
-	w.sweep(s, poolTimeout)
-	w.sweep(s, poolTimeout)
+	w.collect(s, poolTimeout)
+	w.collect(s, poolTimeout)
 	requireDraining(1, "after that")
 }

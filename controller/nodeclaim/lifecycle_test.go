@@ -8,12 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/engine/provisioning"
 )
 
 func TestClaimBecomesReadyStepByStep(t *testing.T) {
@@ -140,12 +140,12 @@ func TestLaunchFailures(t *testing.T) {
 		w := newWorld(t)
 		w.launchErr = &ec2.Error{Kind: ec2.Configuration, Reason: "Unauthorized", Err: errors.New("denied")}
 		w.newClaim()
-		for range launchTimeout/time.Second - 1 {
+		for range 5*time.Minute/time.Second - 1 {
 			w.requireDeleted(w.pass(time.Second), false, "before the timeout")
 		}
 		w.requireReason(w.pass(0), v1.ConditionLaunched, "Unauthorized")
-		if w.launches < 8 || w.launches > 14 || !w.Outcomes.Troubled("web") {
-			t.Errorf("there were %d attempts in five minutes, and troubled is %t", w.launches, w.Outcomes.Troubled("web"))
+		if w.launches < 8 || w.launches > 14 || !w.pool().Deprioritized {
+			t.Errorf("there were %d attempts in five minutes, and deprioritized is %t", w.launches, w.pool().Deprioritized)
 		}
 		w.requireDeleted(w.pass(time.Second), true, "at the timeout")
 	})
@@ -161,12 +161,12 @@ func TestInstanceThatNeverJoins(t *testing.T) {
 	die := func(w *world, reason string) {
 		w.instances["i-0"].State, w.instances["i-0"].StateReason = "terminated", reason
 	}
-	paused := func(w *world) string { return w.Cluster.Fleet().Pools[0].Unusable }
+	paused := func(w *world) string { return w.pool().Unusable }
 
 	t.Run("is not gone for being unlisted", func(t *testing.T) {
 		w := booting(t)
 		w.getErr = &ec2.Error{Kind: ec2.Transient, Err: errors.New("may be too new")}
-		w.requireDeleted(w.pass(registrationTimeout-lookInterval), false, "before the timeout")
+		w.requireDeleted(w.pass(provisioning.RegistrationTimeout-lookInterval), false, "before the timeout")
 		w.requireDeleted(w.pass(lookInterval), true, "at the timeout")
 		w.RequireEvent("RegistrationFailed", "access entry")
 	})
@@ -188,6 +188,15 @@ func TestInstanceThatNeverJoins(t *testing.T) {
 			}
 		})
 	}
+	t.Run("pauses its class when that may be the cause", func(t *testing.T) {
+		w := booting(t)
+		die(w, "Client.InternalError: Client error on launch")
+		w.classFault = "check the key"
+		w.pass(lookInterval)
+		if reason := w.Cluster.Memory().ClassBackoff(w.Cluster.Class("default"), w.Time.Now()); !strings.Contains(reason, w.classFault) {
+			t.Errorf("the class says %q", reason)
+		}
+	})
 	t.Run("pauses nothing when EC2 took it", func(t *testing.T) {
 		w := booting(t)
 		die(w, "Server.SpotInstanceTermination: no capacity")
@@ -212,40 +221,4 @@ func TestRegisteredClaimLosesItsInstance(t *testing.T) {
 	w.requireDeleted(w.pass(time.Hour), false, "while its instance runs")
 	instance.State = "shutting-down"
 	w.requireDeleted(w.pass(lookInterval), true, "with neither")
-}
-
-func TestSettle(t *testing.T) {
-	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	at := func(seconds int) time.Time {
-		if seconds < 0 {
-			return time.Time{}
-		}
-		return start.Add(time.Duration(seconds) * time.Second)
-	}
-	const none = -1
-	for name, test := range map[string]struct {
-		after                  v1.Duration
-		written, latest, now   int
-		wantWritten, wantNext  int
-		wantConsolidatableTrue bool
-	}{
-		"counts from initialization":        {"30s", none, none, 10, none, 30, false},
-		"is reached":                        {"30s", none, none, 30, none, none, true},
-		"restarts at a pod event":           {"30s", 5, 40, 40, 40, 70, false},
-		"counts an event it cannot write":   {"5s", 40, 47, 48, 40, 50, false},
-		"is always reached at zero":         {"0s", none, 40, 40, 40, none, true},
-		"is never reached when it is Never": {v1.Never, none, none, 9999, none, none, false},
-	} {
-		t.Run(name, func(t *testing.T) {
-			claim := &v1.NodeClaim{Status: v1.NodeClaimStatus{LastPodEventTime: metav1.NewTime(at(test.written))}}
-			condition.SetTrue(claim, v1.ConditionInitialized, start)
-			condition.SetTrue(claim, v1.ConditionConsolidatable, start)
-			pool := &v1.NodePool{Spec: v1.NodePoolSpec{Disruption: v1.Disruption{ConsolidateAfter: test.after}}}
-			next := settle(claim, pool, at(test.latest), at(test.now))
-			if !next.Equal(at(test.wantNext)) || !claim.Status.LastPodEventTime.Time.Equal(at(test.wantWritten)) ||
-				condition.IsTrue(claim, v1.ConditionConsolidatable) != test.wantConsolidatableTrue {
-				t.Errorf("next is %s and the status %v", next, claim.Status)
-			}
-		})
-	}
 }

@@ -14,17 +14,19 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"joiner.dev/joiner/controller/autoscaler"
 	"joiner.dev/joiner/internal/api/awsv1"
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/engine"
 	"joiner.dev/joiner/internal/engine/model"
-	"joiner.dev/joiner/test/servicestest"
+	"joiner.dev/joiner/test/controllertest"
 )
 
 // world is a cluster with the pool "web", and its own cloud.
 type world struct {
-	*servicestest.World
+	*controllertest.World
 	t          *testing.T
 	reconciler *reconciler
 
@@ -33,11 +35,13 @@ type world struct {
 	launches          int
 	partitioned       bool
 	bootFailures      int
+	classFault        string
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{World: servicestest.New(t), t: t, instances: map[string]*ec2.Instance{}}
+	w := &world{World: controllertest.New(t), t: t, instances: map[string]*ec2.Instance{}}
 	w.reconciler = &reconciler{svc: w.Services, cloud: w}
+	w.Settings.Gates.NodeRepair = false
 	w.Pool("web")
 	return w
 }
@@ -61,7 +65,7 @@ func (w *world) Launch(ctx context.Context, request ec2.LaunchRequest) (*ec2.Lau
 	if w.partitioned {
 		labels[v1.LabelPlacementGroupID] = "pg-1"
 	}
-	return &ec2.Launched{Instance: w.addInstance(), Labels: labels, Capacity: servicestest.Resources(4, 16), Allocatable: servicestest.Resources(4, 15)}, nil
+	return &ec2.Launched{Instance: w.addInstance(), Labels: labels, Capacity: controllertest.Resources(4, 16), Allocatable: controllertest.Resources(4, 15)}, nil
 }
 
 func (w *world) addInstance() *ec2.Instance {
@@ -92,7 +96,10 @@ func (w *world) Terminate(_ context.Context, id string) error {
 	return nil
 }
 
-func (w *world) ReportBootFailure(*awsv1.EC2NodeClass, *ec2.Instance) { w.bootFailures++ }
+func (w *world) ReportBootFailure(*ec2.Instance) string {
+	w.bootFailures++
+	return w.classFault
+}
 
 var (
 	poolTaint    = corev1.Taint{Key: "dedicated", Effect: corev1.TaintEffectNoSchedule}
@@ -111,7 +118,7 @@ func (w *world) newClaim(edits ...func(*v1.NodeClaim)) {
 	w.Create(claim)
 }
 
-// pass reconciles every claim after some time has passed, and returns the first.
+// pass reconciles every claim after some time has passed, lets the engine time claims out, and returns the first.
 func (w *world) pass(after time.Duration) *v1.NodeClaim {
 	w.t.Helper()
 	w.Time.Step(after)
@@ -119,7 +126,17 @@ func (w *world) pass(after time.Duration) *v1.NodeClaim {
 		_, err := w.reconciler.Reconcile(w.t.Context(), reconcile.Request{NamespacedName: types.NamespacedName{Name: claim.Name}})
 		w.Must(err)
 	}
+	for _, task := range w.Decide().Tasks {
+		if task.Background == "" {
+			w.Must(autoscaler.NewExecutor(w.Services, nil).Run(w.t.Context(), task))
+		}
+	}
 	return w.Cluster.Claims()[0]
+}
+
+// pool returns the first pool as the engine sees it.
+func (w *world) pool() model.Pool {
+	return engine.View(w.Cluster.Snapshot(), w.Cluster.Memory()).Pools[0]
 }
 
 // join has a Ready node of the instance's name join as a kubelet would.
@@ -128,7 +145,7 @@ func (w *world) join(id string, edits ...func(*corev1.Node)) {
 		ObjectMeta: metav1.ObjectMeta{Name: id},
 		Spec:       corev1.NodeSpec{ProviderID: w.instances[id].ProviderID(), Taints: []corev1.Taint{v1.UnregisteredTaint()}},
 		Status: corev1.NodeStatus{
-			Capacity: servicestest.Resources(4, 16), Allocatable: servicestest.Resources(4, 15),
+			Capacity: controllertest.Resources(4, 16), Allocatable: controllertest.Resources(4, 15),
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
 		},
 	}

@@ -11,11 +11,12 @@ import (
 	"joiner.dev/joiner/internal/api/awsv1"
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine/provisioning"
 	"joiner.dev/joiner/internal/snapshot"
-	"joiner.dev/joiner/test/servicestest"
+	"joiner.dev/joiner/test/controllertest"
 )
 
-func reconciled(t *testing.T, w *servicestest.World, r *reconciler) *v1.NodePool {
+func reconciled(t *testing.T, w *controllertest.World, r *reconciler) *v1.NodePool {
 	t.Helper()
 	w.Time.Step(minInterval)
 	_, err := r.Reconcile(t.Context(), reconcile.Request{NamespacedName: types.NamespacedName{Name: "web"}})
@@ -24,9 +25,9 @@ func reconciled(t *testing.T, w *servicestest.World, r *reconciler) *v1.NodePool
 }
 
 func TestAMisspeltLimitIsPointedOut(t *testing.T) {
-	w := servicestest.New(t)
+	w := controllertest.New(t)
 	w.Pool("web", func(pool *v1.NodePool) {
-		pool.Spec.Limits = servicestest.Resources(4, 16)
+		pool.Spec.Limits = controllertest.Resources(4, 16)
 		pool.Spec.Limits["cpus"] = pool.Spec.Limits["cpu"]
 	})
 	if pool := reconciled(t, w, newReconciler(w.Services)); !condition.IsTrue(pool, v1.ConditionReady) || len(w.Published("UnknownLimit")) != 1 {
@@ -36,24 +37,24 @@ func TestAMisspeltLimitIsPointedOut(t *testing.T) {
 }
 
 func TestReadiness(t *testing.T) {
-	for reason, spoil := range map[string]func(*servicestest.World, *v1.NodePool, *awsv1.EC2NodeClass){
-		"NodeClassNotFound": func(_ *servicestest.World, pool *v1.NodePool, _ *awsv1.EC2NodeClass) {
+	for reason, spoil := range map[string]func(*controllertest.World, *v1.NodePool, *awsv1.EC2NodeClass){
+		"NodeClassNotFound": func(_ *controllertest.World, pool *v1.NodePool, _ *awsv1.EC2NodeClass) {
 			pool.Spec.Template.Spec.NodeClassRef.Name = "absent"
 		},
-		"NodeClassTerminating": func(_ *servicestest.World, _ *v1.NodePool, class *awsv1.EC2NodeClass) {
+		"NodeClassTerminating": func(_ *controllertest.World, _ *v1.NodePool, class *awsv1.EC2NodeClass) {
 			class.DeletionTimestamp = new(metav1.Now())
 		},
-		"NodeClassReadinessUnknown": func(_ *servicestest.World, _ *v1.NodePool, class *awsv1.EC2NodeClass) { class.Generation++ },
-		"SubnetsNotFound": func(w *servicestest.World, _ *v1.NodePool, class *awsv1.EC2NodeClass) {
+		"NodeClassReadinessUnknown": func(_ *controllertest.World, _ *v1.NodePool, class *awsv1.EC2NodeClass) { class.Generation++ },
+		"SubnetsNotFound": func(w *controllertest.World, _ *v1.NodePool, class *awsv1.EC2NodeClass) {
 			condition.SetFalse(class, v1.ConditionValidationSucceeded, "DependenciesNotReady", "", w.Time.Now())
 			condition.SetFalse(class, "SubnetsReady", "SubnetsNotFound", "none", w.Time.Now())
 		},
-		"NodePoolValidationFailed": func(w *servicestest.World, pool *v1.NodePool, _ *awsv1.EC2NodeClass) {
+		"NodePoolValidationFailed": func(w *controllertest.World, pool *v1.NodePool, _ *awsv1.EC2NodeClass) {
 			w.Settings.Gates.StaticCapacity, pool.Spec.Replicas = false, new(int64(1))
 		},
 	} {
 		t.Run(reason, func(t *testing.T) {
-			w := servicestest.New(t)
+			w := controllertest.New(t)
 			w.Pool("web")
 			r := newReconciler(w.Services)
 			pool, class := reconciled(t, w, r).DeepCopy(), w.Cluster.Class("default").DeepCopy()
@@ -72,16 +73,16 @@ func TestReadiness(t *testing.T) {
 }
 
 func TestResourcesLeaveOutNodesBeingRemoved(t *testing.T) {
-	w := servicestest.New(t)
+	w := controllertest.New(t)
 	w.Pool("web")
 	for _, name := range []string{"a", "b", "leaving"} {
 		w.Cluster.Observe(&v1.NodeClaim{
 			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1.LabelNodePool: "web"}},
 			Spec:       v1.NodeClaimSpec{NodeClassRef: v1.EC2NodeClassRef("default")},
-			Status:     v1.NodeClaimStatus{Capacity: servicestest.Resources(4, 16)},
+			Status:     v1.NodeClaimStatus{Capacity: controllertest.Resources(4, 16)},
 		})
 	}
-	w.Cluster.MarkRemoving("leaving")
+	w.Cluster.AssumeDeleted("leaving")
 	status := reconciled(t, w, newReconciler(w.Services)).Status
 	if _, listed := status.Resources[corev1.ResourceEphemeralStorage]; !listed || status.Nodes != 2 || status.Resources.Cpu().Value() != 8 {
 		t.Errorf("the status is %v", status)
@@ -89,7 +90,7 @@ func TestResourcesLeaveOutNodesBeingRemoved(t *testing.T) {
 }
 
 func TestRegistrationVerdictOutlivesARestartButNotAnEdit(t *testing.T) {
-	w := servicestest.New(t)
+	w := controllertest.New(t)
 	w.Pool("web")
 	requireStatus := func(pool *v1.NodePool, want metav1.ConditionStatus) {
 		t.Helper()
@@ -97,10 +98,16 @@ func TestRegistrationVerdictOutlivesARestartButNotAnEdit(t *testing.T) {
 			t.Fatalf("the conditions are %v, want %s", pool.Status.Conditions, want)
 		}
 	}
-	claim := &v1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1.LabelNodePool: "web"}, CreationTimestamp: metav1.NewTime(w.Time.Now())}}
 	timeOut := func() {
-		for range 2 {
-			w.Outcomes.Failed(claim, outcomes.Failure{Kind: outcomes.Stillborn, TimedOut: true, Reason: "RegistrationFailed"})
+		for _, name := range []string{"a", "b"} {
+			claim, node := w.Node(name, "web", func(claim *v1.NodeClaim, node *corev1.Node) {
+				claim.Finalizers, node.Finalizers = nil, nil
+				condition.SetUnknown(claim, v1.ConditionRegistered, v1.ReasonNodeNotFound, "", w.Time.Now())
+			})
+			w.Delete(node)
+			w.Time.Step(provisioning.RegistrationTimeout)
+			w.Decide()
+			w.Delete(claim)
 		}
 	}
 	timeOut()

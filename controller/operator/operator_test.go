@@ -19,7 +19,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"joiner.dev/joiner/internal/settings"
-	"joiner.dev/joiner/test/servicestest"
+	"joiner.dev/joiner/test/controllertest"
 )
 
 func TestLogLines(t *testing.T) {
@@ -96,7 +96,7 @@ func TestRequestLabelsHoldNoNames(t *testing.T) {
 }
 
 func TestUnsupportedVersionIsReportedAndStopsNothing(t *testing.T) {
-	w := servicestest.New(t)
+	w := controllertest.New(t)
 	w.Pool("web")
 	for i, test := range []struct {
 		served, minor string

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"joiner.dev/joiner/internal/api/condition"
-	"joiner.dev/joiner/test/servicestest"
+	"joiner.dev/joiner/test/controllertest"
 )
 
 func serving(text string) *kubernetesVersion {
@@ -14,7 +14,7 @@ func serving(text string) *kubernetesVersion {
 }
 
 func TestPoolsCarryAConditionWhileTheVersionIsUnsupported(t *testing.T) {
-	w := servicestest.New(t)
+	w := controllertest.New(t)
 	w.Pool("web")
 	w.Must(serving("1.99").check(t.Context(), w.Services))
 	if got := condition.Get(w.Cluster.Pool("web"), conditionSupported); got == nil || got.Status != "False" || !strings.Contains(got.Message, "1.99") {
@@ -27,7 +27,7 @@ func TestPoolsCarryAConditionWhileTheVersionIsUnsupported(t *testing.T) {
 }
 
 func TestOnlyTheStrictCheckStopsTheController(t *testing.T) {
-	w := servicestest.New(t)
+	w := controllertest.New(t)
 	oneRound, cancel := context.WithCancel(t.Context())
 	cancel()
 	for _, c := range []struct {

@@ -87,15 +87,16 @@ func (f *fixture) expect(price float64, reason string) {
 func TestSnapshotsAndStatusFollowOverlaysAndPrices(t *testing.T) {
 	f := newFixture(t, true)
 	f.expect(3, v1alpha1.ReasonConflict)
-	first, revision := f.instanceType(), f.svc.Cluster.Revision()
+	first, announced := f.instanceType(), false
+	f.svc.Cluster.Listen(func(_, _ client.Object) { announced = true })
 	f.expect(3, v1alpha1.ReasonConflict)
-	if f.instanceType() != first || f.svc.Cluster.Revision() != revision {
+	if f.instanceType() != first || announced {
 		t.Error("overlays were applied or announced again although nothing changed")
 	}
 
 	f.must(f.svc.Client.Delete(t.Context(), &v1alpha1.NodeOverlay{ObjectMeta: metav1.ObjectMeta{Name: "b"}}))
 	f.expect(2, v1.ConditionValidationSucceeded)
-	if f.svc.Cluster.Revision() == revision {
+	if !announced {
 		t.Error("the deletion was not announced")
 	}
 	f.types = priced(10)

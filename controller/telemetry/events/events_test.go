@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/record"
 	clocktesting "k8s.io/utils/clock/testing"
+
+	"joiner.dev/joiner/internal/engine/model"
 )
 
 func TestRepeatsAreDropped(t *testing.T) {
@@ -16,17 +18,17 @@ func TestRepeatsAreDropped(t *testing.T) {
 	a, b := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "b"}}
 	for i, step := range []struct {
 		after time.Duration
-		event Event
+		event model.Event
 		want  bool
 	}{
-		{0, Event{Object: a, Reason: "R", Message: "one"}, true},
-		{time.Minute, Event{Object: a, Reason: "R", Message: "one"}, false},
-		{0, Event{Object: a, Reason: "R", Message: "two"}, true},
-		{0, Event{Object: b, Reason: "R", Message: "one"}, true},
-		{time.Minute, Event{Object: a, Reason: "R", Message: "one"}, true},
-		{0, Event{Object: a, Reason: "R", Key: "k", Every: time.Hour}, true},
-		{59 * time.Minute, Event{Object: b, Reason: "R", Message: "other", Key: "k"}, false},
-		{0, Event{Object: b, Reason: "S", Key: "k"}, true},
+		{0, model.Event{Object: a, Reason: "R", Message: "one"}, true},
+		{time.Minute, model.Event{Object: a, Reason: "R", Message: "one"}, false},
+		{0, model.Event{Object: a, Reason: "R", Message: "two"}, true},
+		{0, model.Event{Object: b, Reason: "R", Message: "one"}, true},
+		{time.Minute, model.Event{Object: a, Reason: "R", Message: "one"}, true},
+		{0, model.Event{Object: a, Reason: "R", Key: "k", Every: time.Hour}, true},
+		{59 * time.Minute, model.Event{Object: b, Reason: "R", Message: "other", Key: "k"}, false},
+		{0, model.Event{Object: b, Reason: "S", Key: "k"}, true},
 	} {
 		clock.Step(step.after)
 		before := len(sink.Events)

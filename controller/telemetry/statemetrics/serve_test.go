@@ -15,18 +15,18 @@ import (
 	"joiner.dev/joiner/controller/telemetry/metrics"
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/test/servicestest"
+	"joiner.dev/joiner/test/controllertest"
 )
 
 const podsPerNode = 21
 
 // serve returns a function that scrapes, as Prometheus does, a leader with that many nodes and instance types.
 func serve(tb testing.TB, nodes int) func() *httptest.ResponseRecorder {
-	w := servicestest.New(tb)
+	w := controllertest.New(tb)
 	w.Pool("web")
 	for i := range nodes {
 		name := fmt.Sprintf("ip-10-0-%d-%d.ec2.internal", i/200, i%200)
-		kind := servicestest.InstanceType(fmt.Sprintf("m%d.large", i), 8, 32, 0.25)
+		kind := controllertest.InstanceType(fmt.Sprintf("m%d.large", i), 8, 32, 0.25)
 		for zone := range 7 {
 			kind.Offerings = append(kind.Offerings, kind.Offerings[0])
 			kind.Offerings[zone].Zone = fmt.Sprint("zone-", zone)
@@ -51,7 +51,7 @@ func serve(tb testing.TB, nodes int) func() *httptest.ResponseRecorder {
 					Name: fmt.Sprintf("service%d-5d8f7c9b6-%d", p, i), Namespace: "default",
 					OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: fmt.Sprintf("service%d-5d8f7c9b6", p)}},
 				},
-				Spec: corev1.PodSpec{NodeName: name, Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: servicestest.Resources(1, 1)}}}},
+				Spec: corev1.PodSpec{NodeName: name, Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: controllertest.Resources(1, 1)}}}},
 			})
 		}
 	}

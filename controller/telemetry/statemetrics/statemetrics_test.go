@@ -13,14 +13,14 @@ import (
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/model"
-	"joiner.dev/joiner/test/servicestest"
+	"joiner.dev/joiner/test/controllertest"
 )
 
 // populate gives the world one node of the pool "web", which runs one pod.
-func populate(t *testing.T) (*servicestest.World, *collector) {
-	w := servicestest.New(t)
-	w.Types = []*model.InstanceType{servicestest.InstanceType("m.large", 4, 16, 0.25)}
-	w.Pool("web", func(pool *v1.NodePool) { pool.Spec.Limits = servicestest.Resources(100, 400) })
+func populate(t *testing.T) (*controllertest.World, *collector) {
+	w := controllertest.New(t)
+	w.Types = []*model.InstanceType{controllertest.InstanceType("m.large", 4, 16, 0.25)}
+	w.Pool("web", func(pool *v1.NodePool) { pool.Spec.Limits = controllertest.Resources(100, 400) })
 	w.Pool("same-class")
 	labels := map[string]string{
 		v1.LabelNodePool: "web", v1.LabelCapacityType: v1.CapacityTypeOnDemand, corev1.LabelInstanceTypeStable: "m.large", corev1.LabelTopologyZone: "zone-a",
@@ -33,10 +33,10 @@ func populate(t *testing.T) (*servicestest.World, *collector) {
 	w.Cluster.Observe(claim,
 		&corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: "n", Labels: labels}, Spec: corev1.NodeSpec{ProviderID: "id"},
-			Status: corev1.NodeStatus{Capacity: servicestest.Resources(4, 16), Allocatable: servicestest.Resources(3, 16)},
+			Status: corev1.NodeStatus{Capacity: controllertest.Resources(4, 16), Allocatable: controllertest.Resources(3, 16)},
 		},
 		&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "p"}, Spec: corev1.PodSpec{NodeName: "n", Containers: []corev1.Container{{
-			Resources: corev1.ResourceRequirements{Requests: servicestest.Resources(2, 1)},
+			Resources: corev1.ResourceRequirements{Requests: controllertest.Resources(2, 1)},
 		}}}},
 	)
 	return w, &collector{svc: w.Services}

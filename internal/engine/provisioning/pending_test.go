@@ -12,8 +12,16 @@ import (
 func TestABurstIsPlannedAheadOfTheScheduler(t *testing.T) {
 	refused := time.Now()
 	type edit = func(*corev1.Pod)
+	newPod := func(name string, edits ...edit) *corev1.Pod {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable}}
+		for _, edit := range edits {
+			edit(pod)
+		}
+		return pod
+	}
 	queued := func(name string, edits ...edit) *corev1.Pod {
-		return newPod(name, "", append([]edit{func(pod *corev1.Pod) { pod.Status.Conditions = nil }}, edits...)...)
+		return newPod(name, append([]edit{func(pod *corev1.Pod) { pod.Status.Conditions = nil }}, edits...)...)
 	}
 	owned := func(pod *corev1.Pod) {
 		pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", UID: "web", Controller: new(true)}}
@@ -22,7 +30,7 @@ func TestABurstIsPlannedAheadOfTheScheduler(t *testing.T) {
 		pod.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{WhenUnsatisfiable: corev1.ScheduleAnyway}}
 	}
 	pods := []*corev1.Pod{
-		newPod("refused", "", owned, choosy, func(pod *corev1.Pod) { pod.Status.Conditions[0].LastTransitionTime.Time = refused }),
+		newPod("refused", owned, choosy, func(pod *corev1.Pod) { pod.Status.Conditions[0].LastTransitionTime.Time = refused }),
 		queued("plain"),
 		queued("sibling", owned, choosy),
 		queued("choosy", choosy),

@@ -1,4 +1,4 @@
-package state
+package snapshot
 
 import (
 	"fmt"
@@ -7,20 +7,20 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/utils/clock"
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/model"
 )
 
-func noMachines(*awsv1.EC2NodeClass) model.Pool { return model.Pool{} }
+func noTypes(*awsv1.EC2NodeClass) model.Pool { return model.Pool{} }
 
 func newPod(name, node string, edits ...func(*corev1.Pod)) *corev1.Pod {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"name": name}}, Spec: corev1.PodSpec{NodeName: node}}
@@ -53,7 +53,7 @@ func TestBuild(t *testing.T) {
 	leaving.DeletionTimestamp, foreign.Spec.NodeClassRef.Kind = new(metav1.Now()), "Other"
 	objects := Objects{
 		Claims: []*v1.NodeClaim{newClaim("joined", "id-1"), leaving, foreign, newClaim("unlaunched", "")},
-		Nodes:  []*corev1.Node{newNode("node-1", "id-1"), newNode("node-2", "id-2"), newNode("node-3", "id-3"), newNode("bare", "")},
+		Nodes:  []*corev1.Node{newNode("node-1", "id-1"), newNode("node-2", "id-2"), newNode("node-3", "id-3"), newNode("bare", ""), newNode("twin", "id-1")},
 		Pods: []*corev1.Pod{
 			newPod("waiting", ""),
 			newPod("unseen", "", func(pod *corev1.Pod) { pod.Status.Conditions = nil }),
@@ -74,24 +74,26 @@ func TestBuild(t *testing.T) {
 			Drivers: []storagev1.CSINodeDriver{{Name: "ebs", Allocatable: &storagev1.VolumeNodeResources{Count: new(int32(5))}}, {Name: "unlimited"}},
 		}}},
 	}
-	snapshot := Build(objects, noMachines, time.Now())
+	now := time.Now()
+	snapshot := Build(objects, noTypes, now)
 
 	var pending, nodes []string
 	for _, pod := range snapshot.Pending {
 		pending = append(pending, pod.Name)
 	}
 	for _, node := range snapshot.Nodes {
-		nodes = append(nodes, fmt.Sprintf("%s node=%t claim=%t removing=%t pods=%d %v", node.Name, node.Node != nil, node.Claim != nil, node.Removing, len(node.Pods), node.VolumeLimits))
+		nodes = append(nodes, fmt.Sprintf("%s node=%t claim=%t removing=%t pods=%d %v claimedBy=%s", node.Name, node.Node != nil, node.Claim != nil, node.Removing, len(node.Pods), node.VolumeLimits, node.ClaimedBy))
 	}
 	if diff := cmp.Diff([]string{"moving", "waiting"}, pending); diff != "" {
 		t.Error(diff)
 	}
 	if diff := cmp.Diff([]string{
-		"bare node=true claim=false removing=false pods=0 map[]",
-		"joined node=true claim=true removing=false pods=1 map[ebs:5]",
-		"leaving node=true claim=true removing=true pods=4 map[]",
-		"node-3 node=true claim=false removing=false pods=0 map[]",
-		"unlaunched node=false claim=true removing=false pods=0 map[]",
+		"bare node=true claim=false removing=false pods=0 map[] claimedBy=",
+		"joined node=true claim=true removing=false pods=1 map[ebs:5] claimedBy=",
+		"leaving node=true claim=true removing=true pods=4 map[] claimedBy=",
+		"node-3 node=true claim=false removing=false pods=0 map[] claimedBy=foreign",
+		"twin node=true claim=false removing=false pods=0 map[] claimedBy=joined",
+		"unlaunched node=false claim=true removing=false pods=0 map[] claimedBy=",
 	}, nodes); diff != "" {
 		t.Error(diff)
 	}
@@ -99,55 +101,17 @@ func TestBuild(t *testing.T) {
 	slices.Reverse(objects.Claims)
 	slices.Reverse(objects.Nodes)
 	slices.Reverse(objects.Pods)
-	if diff := cmp.Diff(snapshot, Build(objects, noMachines, time.Now())); diff != "" {
+	if diff := cmp.Diff(snapshot, Build(objects, noTypes, now), cmpopts.IgnoreFields(model.Snapshot{}, "Unbound")); diff != "" {
 		t.Errorf("the order of the lists matters: %s", diff)
 	}
 
-	leaving.Annotations = map[string]string{AnnotationReclaimTime: "2030-01-01T00:02:00Z"}
+	leaving.Annotations = map[string]string{model.AnnotationReclaimTime: "2030-01-01T00:02:00Z"}
 	pending = nil
-	for _, pod := range Build(objects, noMachines, time.Now()).Pending {
+	for _, pod := range Build(objects, noTypes, now).Pending {
 		pending = append(pending, pod.Name)
 	}
 	if diff := cmp.Diff([]string{"budgeted", "moving", "pinned", "waiting"}, pending); diff != "" {
 		t.Errorf("after a spot notice: %s", diff)
-	}
-}
-
-func TestAssumedClaimLeavesNoGhost(t *testing.T) {
-	state := NewState(clock.RealClock{}, noMachines)
-	state.Assume(newClaim("a", ""))
-	state.MarkRemoving("a")
-	if nodes := state.Snapshot().Nodes; len(nodes) != 1 || !nodes[0].Removing || len(state.Unconfirmed(0)) != 1 {
-		t.Fatalf("the nodes are %v", nodes)
-	}
-	state.Observe(newClaim("a", "id-1"))
-	if state.Retract("a"); state.ClaimByProviderID("id-1") == nil {
-		t.Fatal("a claim that the informer has shown was retracted")
-	}
-	state.Forget(newClaim("a", ""))
-	if len(state.Claims())+len(state.Unconfirmed(0))+len(state.claims.index)+len(state.removing) > 0 {
-		t.Errorf("something is left: %v %v", state.claims, state.removing)
-	}
-}
-
-func TestHeartbeatsDoNotMoveTheRevision(t *testing.T) {
-	state := NewState(clock.RealClock{}, noMachines)
-	report := func(version string, status corev1.ConditionStatus) uint64 {
-		node := newNode("n", "")
-		node.ResourceVersion = version
-		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status, LastHeartbeatTime: metav1.Now()}}
-		if _, err := Trim(node); err != nil {
-			t.Fatal(err)
-		}
-		state.Observe(node)
-		return state.Revision()
-	}
-	first := report("1", corev1.ConditionTrue)
-	if report("2", corev1.ConditionTrue) != first || state.Node("n").ResourceVersion != "2" {
-		t.Error("a heartbeat moved the revision, or was not stored")
-	}
-	if report("3", corev1.ConditionFalse) == first {
-		t.Error("a change of status did not move the revision")
 	}
 }
 
@@ -179,19 +143,5 @@ func TestTrimKeepsWhatDecisionsRead(t *testing.T) {
 	again, _ := Trim(trimmed.DeepCopy())
 	if diff := cmp.Diff(trimmed, again); diff != "" {
 		t.Errorf("trimming twice: %s", diff)
-	}
-}
-
-func BenchmarkSnapshotOf10000Pods(b *testing.B) {
-	state := NewState(clock.RealClock{}, noMachines)
-	for n := range 500 {
-		name := fmt.Sprint("node-", n)
-		state.Observe(newClaim(name, name), newNode(name, name))
-		for p := range 20 {
-			state.Observe(newPod(fmt.Sprint(name, "-", p), name))
-		}
-	}
-	for b.Loop() {
-		state.Snapshot()
 	}
 }

@@ -1,8 +1,10 @@
-// Package servicestest gives reconcilers' tests a fake API server, clock and event sink.
-package servicestest
+// Package controllertest gives the controller's tests a fake API server, a cache that can lag behind it, a clock and an event sink.
+package controllertest
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,8 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/resource"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -30,6 +31,7 @@ import (
 	"joiner.dev/joiner/internal/api/awsv1"
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/settings"
 )
@@ -40,12 +42,15 @@ type World struct {
 	Time *clocktesting.FakeClock
 	// Types are what every class can launch.
 	Types []*model.InstanceType
-	// Lagging keeps writes from Cluster, as a broken watch would.
+	// Lagging keeps writes from Cluster until Sync, as a broken watch would.
 	Lagging bool
 
 	tb     testing.TB
 	mu     sync.Mutex
 	events []string
+	// watch keeps concurrent writes in order on their way to Cluster, and guards unseen.
+	watch  sync.Mutex
+	unseen []client.Object
 }
 
 // New returns a world that holds the ready class "default".
@@ -53,12 +58,12 @@ func New(tb testing.TB) *World {
 	tb.Helper()
 	w := &World{tb: tb, Time: clocktesting.NewFakeClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))}
 	scheme := runtime.NewScheme()
-	w.Must(corev1.AddToScheme(scheme))
-	w.Must(api.AddToScheme(scheme))
+	w.Must(errors.Join(corev1.AddToScheme(scheme), policyv1.AddToScheme(scheme), api.AddToScheme(scheme)))
 	server := fake.NewClientBuilder().WithScheme(scheme).
 		WithObjectTracker(clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder())).
 		WithStatusSubresource(&v1.NodeClaim{}, &v1.NodePool{}).
 		WithIndex(&corev1.Pod{}, "spec.nodeName", func(pod client.Object) []string { return []string{pod.(*corev1.Pod).Spec.NodeName} }).
+		WithIndex(&corev1.Node{}, metav1.ObjectNameField, func(node client.Object) []string { return []string{node.GetName()} }).
 		Build()
 	w.Services = &services.Services{
 		Client: interceptor.NewClient(server, w.mirror()), Reader: server, Clock: w.Time, Settings: settings.Default(),
@@ -96,39 +101,59 @@ func carry[T client.Object](state *state.State, objects []T) {
 	}
 }
 
+// Sync ends a lag, and shows the writes that were made during it.
+func (w *World) Sync() {
+	unseen := w.unseen
+	w.Lagging, w.unseen = false, nil
+	for _, object := range unseen {
+		w.show(object)
+	}
+}
+
+func (w *World) show(object client.Object) {
+	w.watch.Lock()
+	defer w.watch.Unlock()
+	stored := object.DeepCopyObject().(client.Object)
+	switch {
+	case w.Lagging:
+		w.unseen = append(w.unseen, stored)
+	case w.Exists(stored):
+		w.Cluster.Observe(stored)
+	default:
+		w.Cluster.Forget(object)
+	}
+}
+
 func (w *World) mirror() interceptor.Funcs {
-	show := func(ctx context.Context, object client.Object, err error) error {
-		if err != nil || w.Lagging {
-			return err
+	show := func(object client.Object, err error) error {
+		if err == nil {
+			w.show(object)
 		}
-		stored := object.DeepCopyObject().(client.Object)
-		if err := w.Reader.Get(ctx, client.ObjectKeyFromObject(object), stored); apierrors.IsNotFound(err) {
-			w.Cluster.Forget(object)
-		} else {
-			w.Cluster.Observe(stored)
-		}
-		return nil
+		return err
 	}
 	return interceptor.Funcs{
 		Create: func(ctx context.Context, c client.WithWatch, object client.Object, options ...client.CreateOption) error {
 			object.SetUID(uuid.NewUUID())
-			object.SetCreationTimestamp(metav1.NewTime(w.Time.Now()))
-			return show(ctx, object, c.Create(ctx, object, options...))
+			object.SetCreationTimestamp(cmp.Or(object.GetCreationTimestamp(), metav1.NewTime(w.Time.Now())))
+			return show(object, c.Create(ctx, object, options...))
 		},
 		Update: func(ctx context.Context, c client.WithWatch, object client.Object, options ...client.UpdateOption) error {
-			return show(ctx, object, c.Update(ctx, object, options...))
+			return show(object, c.Update(ctx, object, options...))
 		},
 		Patch: func(ctx context.Context, c client.WithWatch, object client.Object, patch client.Patch, options ...client.PatchOption) error {
-			return show(ctx, object, c.Patch(ctx, object, patch, options...))
+			return show(object, c.Patch(ctx, object, patch, options...))
 		},
 		Delete: func(ctx context.Context, c client.WithWatch, object client.Object, options ...client.DeleteOption) error {
-			return show(ctx, object, c.Delete(ctx, object, options...))
+			return show(object, c.Delete(ctx, object, options...))
+		},
+		SubResourceCreate: func(ctx context.Context, c client.Client, name string, object, body client.Object, options ...client.SubResourceCreateOption) error {
+			return show(object, c.SubResource(name).Create(ctx, object, body, options...))
 		},
 		SubResourceUpdate: func(ctx context.Context, c client.Client, name string, object client.Object, options ...client.SubResourceUpdateOption) error {
-			return show(ctx, object, c.SubResource(name).Update(ctx, object, options...))
+			return show(object, c.SubResource(name).Update(ctx, object, options...))
 		},
 		SubResourcePatch: func(ctx context.Context, c client.Client, name string, object client.Object, patch client.Patch, options ...client.SubResourcePatchOption) error {
-			return show(ctx, object, c.SubResource(name).Patch(ctx, object, patch, options...))
+			return show(object, c.SubResource(name).Patch(ctx, object, patch, options...))
 		},
 	}
 }
@@ -149,16 +174,37 @@ func (w *World) Create(objects ...client.Object) {
 	}
 }
 
-// Pool creates a pool of the class "default".
-func (w *World) Pool(name string, edits ...func(*v1.NodePool)) *v1.NodePool {
+// Delete deletes objects.
+func (w *World) Delete(objects ...client.Object) {
 	w.tb.Helper()
-	pool := &v1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: name, Generation: 1}}
-	pool.Spec.Template.Spec.NodeClassRef = v1.EC2NodeClassRef("default")
-	for _, edit := range edits {
-		edit(pool)
+	for _, object := range objects {
+		w.Must(w.Client.Delete(w.tb.Context(), object))
 	}
-	w.Create(pool)
-	return pool
+}
+
+// Exists reads the object afresh, and reports whether it is still there.
+func (w *World) Exists(object client.Object) bool {
+	w.tb.Helper()
+	err := w.Reader.Get(w.tb.Context(), client.ObjectKeyFromObject(object), object)
+	w.Must(client.IgnoreNotFound(err))
+	return err == nil
+}
+
+// Deleted reports whether the object is gone or going.
+func (w *World) Deleted(object client.Object) bool {
+	return !w.Exists(object) || object.GetDeletionTimestamp() != nil
+}
+
+// Decide steps the engine on the outcomes so far, with every node taken as just reread. It carries nothing out.
+func (w *World) Decide() engine.Result {
+	snapshot := w.Cluster.Snapshot()
+	snapshot.Outcomes = w.Cluster.TakeOutcomes()
+	for i := range snapshot.Nodes {
+		snapshot.Nodes[i].Live = true
+	}
+	result := engine.Step(snapshot, w.Settings.ForEngine(), w.Cluster.Memory())
+	w.Cluster.SetMemory(result.Memory)
+	return result
 }
 
 // Event records an event. It makes World an events.Sink.
@@ -180,23 +226,5 @@ func (w *World) RequireEvent(reason, text string) {
 	w.tb.Helper()
 	if !slices.ContainsFunc(w.Published(reason), func(event string) bool { return strings.Contains(event, text) }) {
 		w.tb.Errorf("no event %s says %q; the events are %q", reason, text, w.events)
-	}
-}
-
-// Resources returns a list of CPUs and GiB of memory, with room for 110 pods.
-func Resources(cpus, gibibytes int64) corev1.ResourceList {
-	return corev1.ResourceList{
-		corev1.ResourceCPU:    *resource.NewQuantity(cpus, resource.DecimalSI),
-		corev1.ResourceMemory: *resource.NewQuantity(gibibytes<<30, resource.BinarySI),
-		corev1.ResourcePods:   *resource.NewQuantity(110, resource.DecimalSI),
-	}
-}
-
-// InstanceType returns an on-demand type of one zone that reserves nothing.
-func InstanceType(name string, cpus, gibibytes int64, price float64) *model.InstanceType {
-	return &model.InstanceType{
-		Name: name, Labels: map[string]string{corev1.LabelInstanceTypeStable: name},
-		Capacity: Resources(cpus, gibibytes), Allocatable: Resources(cpus, gibibytes),
-		Offerings: []model.Offering{{Zone: "zone-a", CapacityType: v1.CapacityTypeOnDemand, Price: price, Available: true}},
 	}
 }
