@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/smithy-go/middleware"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	apiversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -92,7 +94,10 @@ func clusterDNS(clientset kubernetes.Interface) func(context.Context) (string, e
 }
 
 func machines(ctx context.Context, offerings *ec2.Offerings) snapshot.Machines {
-	cache := &model.Cache{}
+	var cache atomic.Pointer[model.Cache]
+	cache.Store(&model.Cache{})
+	// A new cache lets go of the pools that have been deleted.
+	go wait.UntilWithContext(ctx, func(context.Context) { cache.Store(&model.Cache{}) }, time.Hour)
 	return func(class *awsv1.EC2NodeClass) model.Pool {
 		ctx, cancel := context.WithTimeout(ctx, machinesTimeout)
 		defer cancel()
@@ -100,6 +105,6 @@ func machines(ctx context.Context, offerings *ec2.Offerings) snapshot.Machines {
 		if err != nil {
 			return model.Pool{Unusable: fmt.Sprintf("the instance types of its node class %s are unknown: %v", class.Name, err)}
 		}
-		return model.Pool{InstanceTypes: instanceTypes, Choices: offerings.Choices(ctx, class), Cache: cache}
+		return model.Pool{InstanceTypes: instanceTypes, Choices: offerings.Choices(ctx, class), Cache: cache.Load()}
 	}
 }
