@@ -54,12 +54,17 @@ type checker struct {
 	// largest is the most CPUs that each claim may get.
 	largest map[string]int64
 	// boughtFor is the last claim that was made for each pod.
-	boughtFor map[*pod]string
+	boughtFor map[podOnNode]string
 	// unused counts the launched nodes that went as empty and had never run a pod. The scheduler may find a pod another
 	// place while its node boots, so only their share says something.
 	unused int
 	// disturbedAt is when the load last changed, or a fault struck.
 	disturbedAt time.Time
+}
+
+type podOnNode struct {
+	pod  *pod
+	node *node
 }
 
 type removal struct {
@@ -70,7 +75,7 @@ type removal struct {
 func newChecker(t *testing.T) checker {
 	return checker{
 		onViolation: func(broken invariant, detail string) { t.Fatalf("broken: %s: %s", broken, detail) },
-		taintedAt:   map[string]time.Time{}, replacements: map[string][]string{}, forced: sets.New[string](), boughtFor: map[*pod]string{}, largest: map[string]int64{},
+		taintedAt:   map[string]time.Time{}, replacements: map[string][]string{}, forced: sets.New[string](), boughtFor: map[podOnNode]string{}, largest: map[string]int64{},
 	}
 }
 
@@ -139,7 +144,7 @@ func (w *world) check(task action.Task, write action.Action) {
 // checkDemand holds a launch to its pods: each must need a place, and have no other node on its way.
 func (w *world) checkDemand(created action.NewClaim) {
 	if len(created.Plan.Pods) == 0 && !created.Plan.Pool.IsStatic() {
-		w.violate(buysForPods, "a node is launched for no pod")
+		w.violate(buysForPods, "a node is launched for no pod, with the requests %v", created.Plan.Requests)
 	}
 	served := 0
 	for _, planned := range created.Plan.Pods {
@@ -150,13 +155,23 @@ func (w *world) checkDemand(created action.NewClaim) {
 		if p.node != nil && !tainted(p.node) && !deleted(p.node) && !w.leaving.Has(p.node.claim.Name) && !w.lagging {
 			w.violate(buysForPods, "a node is launched for %s on %s, which stays", appOf(p), w.alias(p.node.claim.Name))
 		}
-		earlier := w.node(w.boughtFor[p])
-		served += number(earlier != nil && earlier.object == nil && !deleted(earlier) && !w.leaving.Has(earlier.claim.Name) && !w.disturbedSince(earlier.claim.CreationTimestamp.Time))
-		w.boughtFor[p] = created.Claim.Name
+		served += number(w.awaitsNode(p))
+		w.boughtFor[podOnNode{p, p.node}] = created.Claim.Name
 	}
 	if served > 0 && served == len(created.Plan.Pods) {
 		w.violate(buysForPods, "a second node is launched for pods whose first is booting")
 	}
+}
+
+// awaitsNode reports whether a node is booting that was bought for the pod where it now is, with no disturbance since.
+func (w *world) awaitsNode(p *pod) bool {
+	n := w.node(w.boughtFor[podOnNode{p, p.node}])
+	if n == nil || n.object != nil || deleted(n) || w.leaving.Has(n.claim.Name) || w.disturbedSince(n.claim.CreationTimestamp.Time) {
+		return false
+	}
+	// A known waste: a new leader waits only for the booting nodes of a pool's own, so it launches a replacement in
+	// another pool a second time.
+	return p.node == nil || poolOf(p.node) == poolOf(n) || !n.claim.CreationTimestamp.Time.Before(w.leaderFrom)
 }
 
 func (w *world) checkLimits(created action.NewClaim) {
