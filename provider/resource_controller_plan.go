@@ -53,6 +53,7 @@ func (r *controllerResource) ModifyPlan(ctx context.Context, req resource.Modify
 	reportMistakes("joiner_controller", req.Plan.Raw, !resp.Plan.Raw.Equal(req.State.Raw), &resp.Diagnostics)
 	if cluster != nil {
 		r.checkPlan(ctx, config, cluster, running, req, resp)
+		reportActivity(ctx, cluster, config, &resp.Diagnostics)
 	}
 }
 

@@ -22,10 +22,15 @@ import (
 	"joiner.dev/joiner/internal/engine/action"
 	"joiner.dev/joiner/internal/engine/cycle"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/nodesync"
 )
 
-// panicPause follows a step that has panicked.
-const panicPause = 10 * time.Second
+const (
+	// panicPause follows a step that has panicked.
+	panicPause = 10 * time.Second
+	// standDownTimeout leaves time to release the lease.
+	standDownTimeout = 8 * time.Second
+)
 
 // Setup adds the loop to the manager.
 func Setup(mgr manager.Manager, svc *services.Services) error {
@@ -68,6 +73,7 @@ func (a *autoscaler) signal() {
 
 // run steps whenever the cluster has changed or a timer has run out, and sleeps otherwise.
 func (a *autoscaler) run(ctx context.Context) error {
+	defer a.standDown(ctx)
 	defer a.background.Wait()
 	for ctx.Err() == nil {
 		result := engine.Result{Rest: panicPause, Output: cycle.Output{Wake: a.svc.Clock.Now()}}
@@ -82,6 +88,19 @@ func (a *autoscaler) run(ctx context.Context) error {
 		a.sleep(ctx, result.Wake.Sub(a.svc.Clock.Now()), a.changes)
 	}
 	return nil
+}
+
+// standDown undoes the moves under way when the process is told to stop, since no controller may follow. One that has lost
+// its lease leaves them to the new leader.
+func (a *autoscaler) standDown(ctx context.Context) {
+	if a.svc.Settings.Observe || a.svc.Stopping == nil || a.svc.Stopping() == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), standDownTimeout)
+	defer cancel()
+	if err := (nodesync.Client{Reader: a.svc.Reader, Writer: a.svc.Client}).Undo(ctx, false); err != nil {
+		log.FromContext(ctx).Error(err, "could not undo the moves under way; the next leader will")
+	}
 }
 
 func (a *autoscaler) sleep(ctx context.Context, span time.Duration, interrupt <-chan struct{}) {
@@ -136,10 +155,11 @@ func (a *autoscaler) step(ctx, lifetime context.Context, busy sets.Set[string], 
 	took := a.svc.Clock.Since(began)
 	queueDepth.WithLabelValues(provisioner).Set(0)
 
+	rolled := result.Memory.RolloutsChanged()
 	a.memory = result.Memory
 	a.svc.Cluster.SetMemory(result.Memory)
-	if slices.ContainsFunc(snapshot.Outcomes, func(outcome model.Outcome) bool { return outcome.Claim != nil }) {
-		a.svc.Cluster.Touch() // Pools' conditions follow the outcomes of their launches.
+	if rolled || slices.ContainsFunc(snapshot.Outcomes, func(outcome model.Outcome) bool { return outcome.Claim != nil }) {
+		a.svc.Cluster.Touch() // Pools' conditions follow their rollouts, and the outcomes of their launches.
 	}
 	a.reporter.report(ctx, snapshot, result, took)
 	a.carryOut(ctx, lifetime, result.Saves)

@@ -28,6 +28,10 @@ func (e *Executor) evictPods(ctx context.Context, a action.EvictPods) error {
 		errs = append(errs, e.deletePod(ctx, pod, a))
 	}
 	for _, pod := range a.Evict {
+		if other := a.Beside[pod.UID]; other != nil && !e.stillBeside(ctx, pod, other) {
+			e.svc.Cluster.Report(model.Outcome{Kind: model.EvictionRefused, Node: a.Node.Name, Pod: pod.UID})
+			continue
+		}
 		e.evict(ctx, pod, a.Node)
 	}
 	return errors.Join(errs...)
@@ -70,6 +74,10 @@ func (e *Executor) deletePod(ctx context.Context, pod *corev1.Pod, a action.Evic
 		return nil
 	case err != nil:
 		return fmt.Errorf("deleting pod %s: %w", model.PodName(pod), err)
+	}
+	if a.GraceSeconds == 0 {
+		e.svc.Events.Normal(pod, "Disrupted", "Deleted, because the instance of node %s has ended", a.Node.Node.Name)
+		return nil
 	}
 	e.svc.Events.Normal(pod, "Disrupted", "Deleted without regard to budgets or %s, because node %s must be gone by %s",
 		v1.AnnotationDoNotDisrupt, a.Node.Node.Name, a.Deadline.UTC().Format(time.RFC3339))

@@ -83,7 +83,17 @@ func (e *Executor) do(ctx context.Context, next action.Action) error {
 	case action.SetRetiring:
 		return each(a.Nodes, func(_ int, node *corev1.Node) error { return e.taint(ctx, node, model.RetiringTaint(), a.Retiring) })
 	case action.AnnotatePool:
-		return e.annotatePool(ctx, a)
+		return client.IgnoreNotFound(kube.Annotate(ctx, e.svc, a.Pool, a.Key, a.Value))
+	case action.AnnotateClass:
+		return client.IgnoreNotFound(kube.Annotate(ctx, e.svc, a.Class, a.Key, a.Value))
+	case action.SetFinishing:
+		return e.editNode(ctx, a.Node, func(node *corev1.Node) { model.SetFinishing(node, a.Cause) })
+	case action.Uncordon:
+		return e.editNode(ctx, a.Node, func(node *corev1.Node) { model.SetDraining(node, false) })
+	case action.DetachPod:
+		return e.detachPod(ctx, a)
+	case action.ReattachPod:
+		return e.reattachPod(ctx, a.Pod)
 	case action.DeleteUnused:
 		return e.deleteUnused(ctx, a.Object)
 	case action.Cordon:

@@ -2,34 +2,18 @@ package autoscaler
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/internal/engine/action"
 	"joiner.dev/joiner/internal/engine/disruption"
 	"joiner.dev/joiner/internal/engine/model"
 )
-
-func (e *Executor) annotatePool(ctx context.Context, a action.AnnotatePool) error {
-	// A null removes the annotation.
-	values := map[string]*string{a.Key: nil}
-	if a.Value != "" {
-		values[a.Key] = &a.Value
-	}
-	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"uid": a.Pool.UID, "annotations": values}})
-	if err := e.svc.Client.Patch(ctx, a.Pool.DeepCopy(), client.RawPatch(types.MergePatchType, patch)); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("setting %s on pool %s: %w", a.Key, a.Pool.Name, err)
-	}
-	return nil
-}
 
 func (e *Executor) deleteUnused(ctx context.Context, object model.Object) error {
 	var pools v1.NodePoolList

@@ -27,7 +27,7 @@ var (
 // exposeSeries gives dashboards a zero before the first move.
 func exposeSeries() {
 	for _, labels := range [][]string{
-		{"delete", "empty", "empty"}, {"delete", "drifted", ""}, {"replace", "drifted", ""},
+		{"delete", "empty", "empty"}, {"delete", "drifted", ""}, {"replace", "drifted", ""}, {"delete", "unhealthy", ""}, {"replace", "unhealthy", ""},
 		{"delete", "underutilized", "single"}, {"delete", "underutilized", "multi"}, {"replace", "underutilized", "single"}, {"replace", "underutilized", "multi"},
 	} {
 		decisions.WithLabelValues(labels...)

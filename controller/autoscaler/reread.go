@@ -9,8 +9,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -31,7 +36,7 @@ var justRegistered, _ = labels.Parse(v1.LabelRegistered + "=true,!" + v1.LabelIn
 func reread(ctx context.Context, svc *services.Services, names []string) (*model.Snapshot, error) {
 	objects := svc.Cluster.Objects()
 	var nodes []*model.Node
-	pools := sets.New[string]()
+	pools, draining := sets.New[string](), false
 	for _, name := range sets.List(sets.New(names...)) {
 		node := &model.Node{Name: name, Claim: svc.Cluster.Claim(name), Node: svc.Cluster.Node(name)}
 		if node.Claim != nil {
@@ -39,11 +44,21 @@ func reread(ctx context.Context, svc *services.Services, names []string) (*model
 		}
 		if !node.Deleted() {
 			pools.Insert(eligibility.PoolName(node))
+		} else if eligibility.Ready(node.Node) {
+			draining = true
 		}
 		nodes = append(nodes, node)
 	}
 	if err := rereadProtections(ctx, svc, &objects, pools); err != nil {
 		return nil, err
+	}
+
+	var balancers []model.LoadBalancer
+	if draining {
+		var err error
+		if balancers, err = readLoadBalancers(ctx, svc.Reader); err != nil {
+			return nil, err
+		}
 	}
 
 	// Pods come last, to leave the least time between reading them and acting.
@@ -81,6 +96,7 @@ func reread(ctx context.Context, svc *services.Services, names []string) (*model
 	objects.Nodes = append(slices.DeleteFunc(objects.Nodes, func(node *corev1.Node) bool { return staleNodes.Has(node.Name) }), fresh.Nodes...)
 	objects.Pods = append(slices.DeleteFunc(objects.Pods, func(pod *corev1.Pod) bool { return staleNodes.Has(pod.Spec.NodeName) || freshPods.Has(pod.UID) }), fresh.Pods...)
 	built := svc.Cluster.Build(objects)
+	built.LoadBalancers = balancers
 	for i := range built.Nodes {
 		built.Nodes[i].Live = read.Has(built.Nodes[i].Name)
 	}
@@ -164,4 +180,27 @@ func rereadNode(ctx context.Context, svc *services.Services, cached *model.Node)
 		return nil, err
 	}
 	return live, nil
+}
+
+// readLoadBalancers lists what it needs from the API server's cache. It is too rarely needed to be worth a watch.
+func readLoadBalancers(ctx context.Context, reader client.Reader) ([]model.LoadBalancer, error) {
+	cached := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
+	var all corev1.ServiceList
+	if err := reader.List(ctx, &all, cached); err != nil {
+		return nil, fmt.Errorf("listing Services: %w", err)
+	}
+	var list unstructured.UnstructuredList
+	list.SetGroupVersionKind(schema.GroupVersionKind{Group: "elbv2.k8s.aws", Version: "v1beta1", Kind: "TargetGroupBindingList"})
+	err := reader.List(ctx, &list, cached)
+	if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
+		err = nil
+	}
+	bindings := make([]snapshot.TargetGroupBinding, len(list.Items))
+	for i, item := range list.Items {
+		err = errors.Join(err, runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &bindings[i]))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("listing TargetGroupBindings: %w", err)
+	}
+	return snapshot.LoadBalancers(kube.Pointers(all.Items), bindings), nil
 }

@@ -17,7 +17,11 @@ import (
 )
 
 func (e *Executor) taint(ctx context.Context, node *corev1.Node, taint corev1.Taint, present bool) error {
-	if _, err := kube.Edit(ctx, e.svc, node, func(node *corev1.Node) { model.SetTaint(node, taint, present) }); err != nil {
+	return e.editNode(ctx, node, func(node *corev1.Node) { model.SetTaint(node, taint, present) })
+}
+
+func (e *Executor) editNode(ctx context.Context, node *corev1.Node, change func(*corev1.Node)) error {
+	if _, err := kube.Edit(ctx, e.svc, node, change); err != nil {
 		return fmt.Errorf("changing the taints of node %s: %w", node.Name, err)
 	}
 	return nil
@@ -55,10 +59,7 @@ func (e *Executor) unmarkDisrupted(ctx context.Context, node model.Node) error {
 }
 
 func (e *Executor) cordon(ctx context.Context, cached *corev1.Node) error {
-	node, err := kube.Edit(ctx, e.svc, cached, func(node *corev1.Node) {
-		model.SetTaint(node, v1.DisruptedTaint(), true)
-		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "karpenter")
-	})
+	node, err := kube.Edit(ctx, e.svc, cached, func(node *corev1.Node) { model.SetDraining(node, true) })
 	if err != nil {
 		return fmt.Errorf("tainting node %s: %w", cached.Name, err)
 	}

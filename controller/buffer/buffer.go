@@ -29,7 +29,7 @@ import (
 
 const (
 	// refreshInterval is how often workloads are read again. They are not watched, because that would
-	// cache every Deployment and ReplicaSet of the cluster for the sake of a few.
+	// cache the pod template of every workload for the sake of a few.
 	refreshInterval = 30 * time.Second
 	// waitingInterval applies while some buffer lacks room.
 	waitingInterval = 10 * time.Second

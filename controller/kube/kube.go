@@ -3,11 +3,13 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -62,6 +64,19 @@ func edit[T any, P objectPointer[T]](ctx context.Context, svc *services.Services
 		return nil
 	})
 	return object, err
+}
+
+// Annotate sets an annotation, or with an empty value removes it. It leaves the caller's object as it is.
+func Annotate(ctx context.Context, svc *services.Services, object client.Object, key, value string) error {
+	values := map[string]*string{key: nil}
+	if value != "" {
+		values[key] = &value
+	}
+	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"uid": object.GetUID(), "annotations": values}})
+	if err := svc.Client.Patch(ctx, object.DeepCopyObject().(client.Object), client.RawPatch(types.MergePatchType, patch)); err != nil {
+		return fmt.Errorf("setting %s on %s: %w", key, object.GetName(), err)
+	}
+	return nil
 }
 
 // LivePods asks the API server for the pods bound to a Node.

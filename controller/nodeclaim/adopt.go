@@ -18,10 +18,8 @@ import (
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/engine/drift"
+	"joiner.dev/joiner/internal/nodesync"
 )
-
-// annotationAdopted holds the provider ID of the instance that a claim takes over instead of launching.
-const annotationAdopted = "joiner.dev/adopted-instance"
 
 // adopt gives a running node a new claim. The name comes from the instance, so a repeat creates nothing.
 func adopt(ctx context.Context, svc *services.Services, pool *v1.NodePool, instance *ec2.Instance, node *corev1.Node) error {
@@ -30,7 +28,7 @@ func adopt(ctx context.Context, svc *services.Services, pool *v1.NodePool, insta
 		ObjectMeta: metav1.ObjectMeta{
 			Name:        strings.TrimRight(pool.Name[:min(len(pool.Name), 43)], ".") + "-" + instance.ID,
 			Labels:      map[string]string{v1.LabelNodePool: pool.Name, v1.LabelNodeClass: instance.Tags[v1.LabelNodeClass]},
-			Annotations: map[string]string{annotationAdopted: node.Spec.ProviderID},
+			Annotations: map[string]string{nodesync.AnnotationAdopted: node.Spec.ProviderID},
 			Finalizers:  []string{v1.FinalizerTermination},
 			OwnerReferences: []metav1.OwnerReference{{
 				APIVersion: v1.GroupVersion.String(), Kind: "NodePool", Name: pool.Name, UID: pool.UID, BlockOwnerDeletion: ptr.To(true),

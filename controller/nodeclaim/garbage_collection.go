@@ -19,6 +19,7 @@ import (
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/nodesync"
 )
 
 const (
@@ -80,7 +81,7 @@ func (s *collector) round(ctx context.Context) error {
 // unclaimedNode reports whether a sweep is worth bringing forward.
 func (s *collector) unclaimedNode() bool {
 	return slices.ContainsFunc(s.svc.Cluster.Nodes(), func(node *corev1.Node) bool {
-		return synced(node) && node.DeletionTimestamp == nil && s.svc.Cluster.ClaimOf(node) == nil && s.svc.Clock.Now().After(s.next.Add(minStrayAge-sweepInterval))
+		return nodesync.Registered(node) && node.DeletionTimestamp == nil && s.svc.Cluster.ClaimOf(node) == nil && s.svc.Clock.Now().After(s.next.Add(minStrayAge-sweepInterval))
 	})
 }
 
@@ -88,7 +89,7 @@ func unclaimed(instances []*ec2.Instance, claims []*v1.NodeClaim) []*ec2.Instanc
 	claimed := map[string]bool{}
 	var launching []*v1.NodeClaim
 	for _, claim := range claims {
-		if id, err := ec2.InstanceID(cmp.Or(claim.Status.ProviderID, claim.Annotations[annotationAdopted])); err == nil {
+		if id, err := ec2.InstanceID(cmp.Or(claim.Status.ProviderID, claim.Annotations[nodesync.AnnotationAdopted])); err == nil {
 			claimed[id] = true
 		} else {
 			launching = append(launching, claim)

@@ -24,6 +24,7 @@ import (
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/provisioning"
 	"joiner.dev/joiner/internal/engine/solver"
+	"joiner.dev/joiner/internal/nodesync"
 	"joiner.dev/joiner/internal/snapshot"
 )
 
@@ -33,7 +34,7 @@ func (p *pass) launch(ctx context.Context) (time.Duration, error) {
 	if wait := p.nextLook.Sub(p.svc.Clock.Now()); wait > 0 {
 		return wait, nil
 	}
-	if providerID := p.claim.Annotations[annotationAdopted]; providerID != "" {
+	if providerID := p.claim.Annotations[nodesync.AnnotationAdopted]; providerID != "" {
 		return 0, p.takeOver(ctx, providerID)
 	}
 	className := p.claim.Spec.NodeClassRef.Name

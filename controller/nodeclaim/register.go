@@ -4,24 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"joiner.dev/joiner/controller/kube"
 	"joiner.dev/joiner/controller/telemetry/metrics"
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
-	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/nodesync"
 )
 
 const notJoined = "the instance has not joined the cluster"
@@ -54,11 +50,11 @@ func (p *pass) register(ctx context.Context) (*corev1.Node, error) {
 		if driver := p.missingDriver(node); driver != "" {
 			return nil, p.waitOn(ctx, v1.ConditionRegistered, "RegistrationHookPending", "the volume driver "+driver+" has not registered on the node")
 		}
-		if !synced(node) && !model.HasTaint(node, v1.UnregisteredTaint()) && node.Labels[v1.LabelDoNotSyncTaints] != "true" {
+		if !nodesync.Registered(node) && !model.HasTaint(node, v1.UnregisteredTaint()) && node.Labels[v1.LabelDoNotSyncTaints] != "true" {
 			p.svc.Events.Warning(p.claim, "UnregisteredTaintMissing", "Node %s joined without the taint %s:NoExecute, so pods could reach it before its own taints; register it in the user data", node.Name, v1.TaintKeyUnregistered)
 		}
 	}
-	node, err := kube.Edit(ctx, p.svc, node, func(node *corev1.Node) { own(node, p.claim) })
+	node, err := kube.Edit(ctx, p.svc, node, func(node *corev1.Node) { nodesync.Register(node, p.claim) })
 	if err != nil {
 		return nil, fmt.Errorf("registering node %s: %w", node.Name, err)
 	}
@@ -78,40 +74,6 @@ func (p *pass) register(ctx context.Context) (*corev1.Node, error) {
 	nodesCreated.WithLabelValues(node.Labels[v1.LabelNodePool], node.Labels[corev1.LabelTopologyZone]).Inc()
 	log.FromContext(ctx).Info("registered nodeclaim", "Node", klog.KObj(node), "provider-id", p.claim.Status.ProviderID)
 	return node, nil
-}
-
-func synced(node *corev1.Node) bool { return node.Labels[v1.LabelRegistered] == "true" }
-
-// own gives the Node what its claim has. Labels and taints are copied once only: afterwards others
-// may change them, and a startup taint that came back would never be removed again.
-func own(node *corev1.Node, claim *v1.NodeClaim) {
-	if node.DeletionTimestamp != nil {
-		return
-	}
-	controllerutil.AddFinalizer(node, v1.FinalizerTermination)
-	addMissing(&node.Labels, map[string]string{v1.LabelNodeClass: claim.Spec.NodeClassRef.Name})
-	if !slices.ContainsFunc(node.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == claim.UID }) {
-		node.OwnerReferences = slices.DeleteFunc(node.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == "NodeClaim" })
-		node.OwnerReferences = append(node.OwnerReferences, metav1.OwnerReference{
-			APIVersion: v1.GroupVersion.String(), Kind: "NodeClaim", Name: claim.Name, UID: claim.UID, BlockOwnerDeletion: ptr.To(true),
-		})
-	}
-	if synced(node) && !model.HasTaint(node, v1.UnregisteredTaint()) {
-		return
-	}
-	maps.Copy(node.Labels, claim.Labels)
-	for key, value := range claim.Annotations {
-		if key != ec2.AnnotationLaunch && key != annotationAdopted && key != corev1.LastAppliedConfigAnnotation {
-			metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, value)
-		}
-	}
-	if node.Labels[v1.LabelDoNotSyncTaints] != "true" {
-		for _, taint := range slices.Concat(claim.Spec.Taints, claim.Spec.StartupTaints) {
-			model.SetTaint(node, taint, true)
-		}
-	}
-	model.SetTaint(node, v1.UnregisteredTaint(), false)
-	node.Labels[v1.LabelRegistered] = "true"
 }
 
 // learnPartition labels a claim in a partitioned placement group with the partition that EC2 picked.

@@ -25,6 +25,7 @@ import (
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/engine/image"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/instancetype"
 )
@@ -50,6 +51,8 @@ type reconciler struct {
 type reading struct {
 	uid             types.UID
 	images, subnets time.Time
+	// imagePolicy is what the class's annotations said about images then.
+	imagePolicy [2]string
 }
 
 func annotationsEdited() predicate.Predicate {
@@ -62,7 +65,7 @@ func annotationsEdited() predicate.Predicate {
 }
 
 func writtenByController(key, _ string) bool {
-	return key == instancetype.AnnotationObservedNodes || key == annotationManagesProfile || key == v1.AnnotationNodeClassHash || key == v1.AnnotationNodeClassHashVersion
+	return key == instancetype.AnnotationObservedNodes || key == image.AnnotationRecord || key == annotationManagesProfile || key == v1.AnnotationNodeClassHash || key == v1.AnnotationNodeClassHashVersion
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -129,11 +132,12 @@ func (r *reconciler) resolve(ctx context.Context, class *awsv1.EC2NodeClass, rea
 	due := func(conditionType string, last time.Time, interval time.Duration) bool {
 		return !isCurrentlyTrue(class, conditionType) || now.Sub(last) >= interval
 	}
-	if due(awsv1.ConditionAMIsReady, read.images, settings.AMIRefreshInterval) {
-		err := fill(ctx, class, &status.AMIs, cloud.Images.Resolve)
+	policy := [2]string{class.Annotations[image.AnnotationSoak], class.Annotations[image.AnnotationRejection]}
+	if policy != read.imagePolicy || due(awsv1.ConditionAMIsReady, read.images, settings.AMIRefreshInterval) {
+		err := fill(ctx, class, &status.AMIs, r.selectImages)
 		errs = append(errs, setCondition(class, awsv1.ConditionAMIsReady, err, now))
 		if err == nil {
-			read.images = now
+			read.images, read.imagePolicy = now, policy
 		}
 	}
 	if due(awsv1.ConditionSubnetsReady, read.subnets, settings.SubnetRefreshInterval) {
@@ -216,6 +220,9 @@ func setCondition(class *awsv1.EC2NodeClass, conditionType string, err error, no
 func (r *reconciler) warn(class *awsv1.EC2NodeClass) {
 	say := func(message string) {
 		r.svc.Events.Publish(model.Event{Object: class, Warning: true, Reason: "FieldHasNoEffect", Message: message, Every: time.Hour})
+	}
+	if _, err := image.Soak(class); err != nil {
+		say(fmt.Sprintf("%v; the default of %s applies", err, image.DefaultSoak))
 	}
 	spec := &class.Spec
 	if spec.Family() == awsv1.AMIFamilyBottlerocket && spec.Kubelet != nil && spec.Kubelet.PodsPerCore != nil {

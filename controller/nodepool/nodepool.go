@@ -55,6 +55,9 @@ func newReconciler(svc *services.Services) *reconciler {
 func (r *reconciler) affected(before, after client.Object) []string {
 	switch object := cmp.Or(after, before).(type) {
 	case *v1.NodePool:
+		if before == nil || after == nil || before.GetAnnotations()[v1.AnnotationPaused] != after.GetAnnotations()[v1.AnnotationPaused] {
+			return r.affected(nil, nil)
+		}
 		return []string{object.Name}
 	case *v1.NodeClaim, *corev1.Node:
 		return []string{object.GetLabels()[v1.LabelNodePool]}
@@ -91,6 +94,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	} else {
 		condition.Remove(pool, v1.ConditionRetiring)
 	}
+	r.followDisruption(pool, class, now)
 	pool.Status.Resources = model.Usage(fleet, pool.Name)
 	nodes := pool.Status.Resources[v1.ResourceNodes]
 	pool.Status.Nodes = nodes.Value()
@@ -135,6 +139,22 @@ func (r *reconciler) validate(pool *v1.NodePool, now time.Time) {
 		condition.SetFalse(pool, v1.ConditionValidationSucceeded, reason, "spec.replicas needs the feature gate StaticCapacity, which is turned off", now)
 	default:
 		condition.SetTrue(pool, v1.ConditionValidationSucceeded, now)
+	}
+}
+
+func (r *reconciler) followDisruption(pool *v1.NodePool, class *awsv1.EC2NodeClass, now time.Time) {
+	if rollout, known := r.svc.Cluster.Memory().Rollout(pool.Name, class); rollout != nil {
+		condition.Set(pool, rollout.Type, rollout.Status, rollout.Reason, rollout.Message, now)
+	} else if known {
+		condition.Remove(pool, v1.ConditionRolloutHealthy)
+	}
+	switch why := v1.PausedByHand(r.svc.Cluster.Pools()); {
+	case why != "":
+		condition.Set(pool, v1.ConditionDisruptionPaused, metav1.ConditionTrue, "PausedByHand", why, now)
+	case r.svc.Settings.PauseDisruption:
+		condition.Set(pool, v1.ConditionDisruptionPaused, metav1.ConditionTrue, "PausedBySetting", "the setting pause_disruption is true", now)
+	default:
+		condition.Remove(pool, v1.ConditionDisruptionPaused)
 	}
 }
 

@@ -106,7 +106,7 @@ func Run(ctx context.Context, s *settings.Settings, notes []string, stdout, stde
 	realClock := clock.RealClock{}
 	svc := &services.Services{
 		Client: mgr.GetClient(), Reader: mgr.GetAPIReader(), Clock: realClock, Settings: s,
-		Events: events.NewRecorder(sink, realClock), Health: health.NewMonitor(realClock),
+		Events: events.NewRecorder(sink, realClock), Health: health.NewMonitor(realClock), Stopping: ctx.Err,
 	}
 	if err := assemble(ctx, mgr, svc, clientset); err != nil {
 		if ctx.Err() != nil {

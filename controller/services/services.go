@@ -43,6 +43,8 @@ type Services struct {
 	Cluster *state.State
 	Events  *events.Recorder
 	Health  *health.Monitor
+	// Stopping returns an error once the process has been told to stop.
+	Stopping func() error
 }
 
 // roundTimeout ends a round that waits on the network. One that outlives it for long is deadlocked.

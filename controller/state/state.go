@@ -41,6 +41,7 @@ type State struct {
 	nodes          store[*corev1.Node]
 	pods           store[*corev1.Pod]
 	daemonSets     store[*appsv1.DaemonSet]
+	deployments    store[*appsv1.Deployment]
 	namespaces     store[*corev1.Namespace]
 	volumeClaims   store[*corev1.PersistentVolumeClaim]
 	volumes        store[*corev1.PersistentVolume]
@@ -79,7 +80,7 @@ func NewState(clock clock.PassiveClock, machines snapshot.Machines) *State {
 // Kinds returns an empty object of each kind that a snapshot is made from.
 func Kinds() []client.Object {
 	return []client.Object{
-		&v1.NodePool{}, &awsv1.EC2NodeClass{}, &v1.NodeClaim{}, &corev1.Node{}, &corev1.Pod{}, &appsv1.DaemonSet{},
+		&v1.NodePool{}, &awsv1.EC2NodeClass{}, &v1.NodeClaim{}, &corev1.Node{}, &corev1.Pod{}, &appsv1.DaemonSet{}, &appsv1.Deployment{},
 		&corev1.Namespace{}, &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}, &storagev1.StorageClass{},
 		&storagev1.CSINode{}, &policyv1.PodDisruptionBudget{}, &storagev1.VolumeAttachment{},
 	}
@@ -99,6 +100,8 @@ func (s *State) storeOf(object client.Object) anyStore {
 		return &s.pods
 	case *appsv1.DaemonSet:
 		return &s.daemonSets
+	case *appsv1.Deployment:
+		return &s.deployments
 	case *corev1.Namespace:
 		return &s.namespaces
 	case *corev1.PersistentVolumeClaim:
@@ -184,8 +187,8 @@ func indifferent(before, after client.Object) bool {
 		same := *after.(*corev1.Node)
 		same.ResourceVersion = before.ResourceVersion
 		return before != after && equality.Semantic.DeepEqual(before, &same)
-	case *appsv1.DaemonSet:
-		return before.UID == after.GetUID() && before.Generation == after.GetGeneration() && before.ResourceVersion != after.GetResourceVersion()
+	case *appsv1.DaemonSet, *appsv1.Deployment:
+		return before.GetUID() == after.GetUID() && before.GetGeneration() == after.GetGeneration() && before.GetResourceVersion() != after.GetResourceVersion()
 	}
 	return false
 }
@@ -242,7 +245,7 @@ func (s *State) Objects() snapshot.Objects {
 	return snapshot.Objects{
 		Pools: s.pools.all(), Classes: s.classes.all(), Claims: s.allClaims(), Nodes: s.nodes.all(), Pods: s.pods.all(),
 		DaemonSets: s.daemonSets.all(), Namespaces: s.namespaces.all(), VolumeClaims: s.volumeClaims.all(), Volumes: s.volumes.all(),
-		StorageClasses: s.storageClasses.all(), CSINodes: s.csiNodes.all(), Budgets: s.budgets.all(), Attachments: s.attachments.all(),
+		StorageClasses: s.storageClasses.all(), CSINodes: s.csiNodes.all(), Budgets: s.budgets.all(), Attachments: s.attachments.all(), Deployments: s.deployments.all(),
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 func (im *Images) encryptDisks(ctx context.Context, imageID string, mappings []ec2types.LaunchTemplateBlockDeviceMappingRequest) ([]ec2types.LaunchTemplateBlockDeviceMappingRequest, error) {
 	// Resolving the class's images has nearly always read them already.
 	if _, known := im.disks.Get(imageID); !known {
-		if err := im.describe(ctx, &ec2.DescribeImagesInput{Filters: []ec2types.Filter{discover.Filter("image-id", imageID)}}, func(image) {}); err != nil {
+		if err := im.describe(ctx, &ec2.DescribeImagesInput{Filters: []ec2types.Filter{discover.Filter("image-id", imageID)}}, func(datedImage) {}); err != nil {
 			return nil, err
 		}
 	}

@@ -32,12 +32,12 @@ func (im *Images) keepSharedImages(ctx context.Context, class *awsv1.EC2NodeClas
 			return err
 		}
 	}
-	im.kept.Set(class.Name, slices.DeleteFunc(slices.Collect(maps.Values(images)), func(best image) bool { return !slices.Contains(dropped, best.ID) }))
+	im.kept.Set(class.Name, slices.DeleteFunc(slices.Collect(maps.Values(images)), func(best datedImage) bool { return !slices.Contains(dropped, best.ID) }))
 	return nil
 }
 
 func (s imageSet) has(id string) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(s)), func(best image) bool { return best.ID == id })
+	return slices.ContainsFunc(slices.Collect(maps.Values(s)), func(best datedImage) bool { return best.ID == id })
 }
 
 // UnnamedOwners says which images a class has only because it had them before. It is empty if there are none.

@@ -12,10 +12,12 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	"joiner.dev/joiner/internal/ec2/internal/discover"
 	"joiner.dev/joiner/internal/ec2/internal/memo"
+	"joiner.dev/joiner/internal/engine/image"
 	"joiner.dev/joiner/internal/instancetype"
 )
 
@@ -34,7 +36,7 @@ type Images struct {
 	aliases, parameters *memo.Map[string]
 	disks               *memo.Map[[]ec2types.BlockDeviceMapping]
 	// kept holds, by class name, the images that stay selected although no term names their owner.
-	kept *memo.Map[[]image]
+	kept *memo.Map[[]datedImage]
 }
 
 func newImages(env environment, api ec2.DescribeImagesAPIClient, parameters parameterAPI, cluster *Cluster) *Images {
@@ -43,20 +45,20 @@ func newImages(env environment, api ec2.DescribeImagesAPIClient, parameters para
 		aliases:    memo.New[string](env.clock, 24*time.Hour),
 		parameters: memo.New[string](env.clock, 5*time.Minute),
 		disks:      memo.New[[]ec2types.BlockDeviceMapping](env.clock, 24*time.Hour),
-		kept:       memo.New[[]image](env.clock, 24*time.Hour),
+		kept:       memo.New[[]datedImage](env.clock, 24*time.Hour),
 	}
 }
 
-type image struct {
+type datedImage struct {
 	awsv1.AMI
 	created time.Time
 	owner   string
 }
 
-// imageSet keeps the best image for each set of requirements.
-type imageSet map[string]image
+// imageSet keeps the best datedImage for each set of requirements.
+type imageSet map[string]datedImage
 
-func (s imageSet) offer(candidate image) {
+func (s imageSet) offer(candidate datedImage) {
 	key := encode(candidate.Requirements)
 	best, found := s[key]
 	if !found || best.Deprecated && !candidate.Deprecated || best.Deprecated == candidate.Deprecated &&
@@ -67,37 +69,54 @@ func (s imageSet) offer(candidate image) {
 
 // Resolve returns the images that a class selects, newest first.
 func (im *Images) Resolve(ctx context.Context, class *awsv1.EC2NodeClass) ([]awsv1.AMI, error) {
+	found, err := im.Find(ctx, class)
+	return found.Images, err
+}
+
+// Exist reports whether all the images can still be launched.
+func (im *Images) Exist(ctx context.Context, images []awsv1.AMI) (bool, error) {
+	missing := sets.New[string]()
+	for _, image := range images {
+		missing.Insert(image.ID)
+	}
+	input := &ec2.DescribeImagesInput{Filters: []ec2types.Filter{discover.Filter("image-id", sets.List(missing)...)}}
+	err := im.describe(ctx, input, func(found datedImage) { missing.Delete(found.ID) })
+	return len(missing) == 0, err
+}
+
+// Find is Resolve with what a soak needs to know.
+func (im *Images) Find(ctx context.Context, class *awsv1.EC2NodeClass) (found image.Found, err error) {
 	images := imageSet{}
 	if family, release, ok := class.Spec.Alias(); ok {
-		if err := im.findAlias(ctx, family, release, images); err != nil {
-			return nil, err
+		if found.Kubernetes, err = im.cluster.kubernetesMinor(ctx); err != nil {
+			return found, err
+		}
+		if err := im.findAlias(ctx, family, release, found.Kubernetes, images); err != nil {
+			return found, err
 		}
 	}
 	for _, term := range class.Spec.AMISelectorTerms {
 		if err := im.findTerm(ctx, term, images); err != nil {
-			return nil, err
+			return found, err
 		}
 	}
 	if err := im.keepSharedImages(ctx, class, images); err != nil {
-		return nil, err
+		return found, err
 	}
 	if len(images) == 0 {
-		return nil, failure(NotFound, reasonImageNotFound, "no available x86_64 or arm64 image in %s matches amiSelectorTerms %s; check the terms, and set owner for an image of another account", im.region, encode(class.Spec.AMISelectorTerms))
+		return found, failure(NotFound, reasonImageNotFound, "no available x86_64 or arm64 image in %s matches amiSelectorTerms %s; check the terms, and set owner for an image of another account", im.region, encode(class.Spec.AMISelectorTerms))
 	}
-	var found []awsv1.AMI
 	for _, key := range slices.SortedFunc(maps.Keys(images), func(a, b string) int {
 		return cmp.Or(images[b].created.Compare(images[a].created), cmp.Compare(images[a].ID, images[b].ID), cmp.Compare(a, b))
 	}) {
-		found = append(found, images[key].AMI)
+		if found.Images = append(found.Images, images[key].AMI); len(found.Images) == 1 {
+			found.Created = images[key].created
+		}
 	}
 	return found, nil
 }
 
-func (im *Images) findAlias(ctx context.Context, family, release string, images imageSet) error {
-	minor, err := im.cluster.kubernetesMinor(ctx)
-	if err != nil {
-		return err
-	}
+func (im *Images) findAlias(ctx context.Context, family, release, minor string, images imageSet) error {
 	variants, err := aliasVariants(family, release, minor)
 	if err != nil {
 		return err
@@ -118,7 +137,7 @@ func (im *Images) findAlias(ctx context.Context, family, release string, images 
 	}
 	outdated := maps.Clone(byImage)
 	input := &ec2.DescribeImagesInput{Filters: []ec2types.Filter{discover.Filter("image-id", slices.Sorted(maps.Keys(byImage))...)}}
-	err = im.describe(ctx, input, func(found image) {
+	err = im.describe(ctx, input, func(found datedImage) {
 		architecture := found.Requirements
 		for _, variant := range byImage[found.ID] {
 			for _, hardware := range variant.serves {
@@ -175,7 +194,7 @@ func (im *Images) imageParameter(ctx context.Context, cache *memo.Map[string], n
 	return id, err
 }
 
-func (im *Images) describe(ctx context.Context, input *ec2.DescribeImagesInput, visit func(image)) error {
+func (im *Images) describe(ctx context.Context, input *ec2.DescribeImagesInput, visit func(datedImage)) error {
 	input.Filters = append(input.Filters, discover.Filter("state", "available"))
 	input.IncludeDeprecated, input.MaxResults = new(true), new(int32(1000))
 	err := discover.Pages(ctx, ec2.NewDescribeImagesPaginator(im.api, input), func(page *ec2.DescribeImagesOutput) {
@@ -187,7 +206,7 @@ func (im *Images) describe(ctx context.Context, input *ec2.DescribeImagesInput, 
 			created, _ := time.Parse(time.RFC3339, value(found.CreationDate))
 			deprecation, err := time.Parse(time.RFC3339, value(found.DeprecationTime))
 			im.disks.Set(value(found.ImageId), found.BlockDeviceMappings)
-			visit(image{created: created, owner: value(found.OwnerId), AMI: awsv1.AMI{
+			visit(datedImage{created: created, owner: value(found.OwnerId), AMI: awsv1.AMI{
 				ID:           value(found.ImageId),
 				Name:         value(found.Name),
 				Deprecated:   err == nil && !im.clock.Now().Before(deprecation),

@@ -32,6 +32,7 @@ import (
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/provisioning"
 	"joiner.dev/joiner/internal/engine/repair"
+	"joiner.dev/joiner/internal/engine/surge"
 )
 
 // Settings are the controller's settings that bear on decisions.
@@ -64,7 +65,8 @@ func Step(snapshot *model.Snapshot, settings Settings, memory *Memory) Result {
 	c, m, report := begin(snapshot, settings, memory)
 	if !settings.Observe {
 		repair.Step(c)
-		disruption.Expire(c)
+		provisioning.NoteFailedNodes(c)
+		disruption.Expire(c, m.disruption)
 		disruption.Retire(c, m.disruption)
 		m.drains = drain.Step(c, m.drains)
 	}
@@ -72,6 +74,8 @@ func Step(snapshot *model.Snapshot, settings Settings, memory *Memory) Result {
 	result := Result{Provisioning: provisioning.Step(c, m.provisioning), Disruption: report, Memory: m}
 	disruption.Step(c, m.disruption, m.provisioning, report, len(c.Tasks) > decided && result.Provisioning != nil)
 	if !settings.Observe {
+		m.disruption.Rollouts.Step(c)
+		surge.Reattach(c)
 		result.Saves = m.save(c)
 	}
 	result.Output, result.Rest = c.Output, min(max(minRest, time.Duration(snapshot.Size())*restPerObject), maxRest)
@@ -91,6 +95,11 @@ func begin(snapshot *model.Snapshot, settings Settings, memory *Memory) (*cycle.
 	}
 	m.provisioning.NoteLaunches(c)
 	provisioning.ApplyBackoff(c)
+	for i := range c.Pools {
+		pool := &c.Pools[i]
+		pool.Deprioritized = pool.Deprioritized || m.disruption.Rollouts.Halted(pool.NodePool.Name)
+	}
+	drain.Suspend(c)
 	report := disruption.NoteFailures(c, m.disruption, m.provisioning)
 	c.Hints = m.provisioning.Hints(c)
 	return c, m, report
@@ -107,6 +116,7 @@ func View(snapshot *model.Snapshot, memory *Memory) *model.Snapshot {
 func Forecast(snapshot *model.Snapshot, settings Settings) *disruption.Forecast {
 	settings.Immediate, settings.Observe = true, false
 	c, m, _ := begin(snapshot, settings, NewMemory(0))
+	repair.Step(c)
 	report := provisioning.Step(c, m.provisioning)
 	plan := report.Plan
 	plan.Unschedulable = slices.Concat(plan.Unschedulable, report.BackedOff)
@@ -120,6 +130,7 @@ func Project(snapshot *model.Snapshot, settings Settings, nodes []string) ([]*mo
 	m := NewMemory(0)
 	m.restored = true // Back-offs end in time too.
 	c, m, _ := begin(snapshot, settings, m)
+	c.Paused = ""
 	launched := disruption.Project(c, m.disruption, m.provisioning, nodes)
 	return launched, c.Snapshot
 }

@@ -17,9 +17,10 @@ import (
 	"joiner.dev/joiner/internal/engine/drain"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/provisioning"
+	"joiner.dev/joiner/internal/engine/rollout"
 )
 
-// AnnotationMemory holds on a pool, as JSON, the back-offs and eviction counts that concern it.
+// AnnotationMemory holds on a pool, as JSON, its rollout, and the back-offs and eviction counts that concern it.
 const AnnotationMemory = "joiner.dev/memory"
 
 const (
@@ -46,6 +47,7 @@ type Memory struct {
 type stored struct {
 	Backoffs  []backoff.Entry       `json:"backoffs,omitempty"`
 	Evictions []disruption.Eviction `json:"evictions,omitempty"`
+	Rollout   *rollout.Rollout      `json:"rollout,omitempty"`
 }
 
 // NewMemory returns the memory of a new leader. The seed decides the names of the claims that it makes.
@@ -72,6 +74,14 @@ func (m *Memory) Registration(pool *model.Pool) (metav1.ConditionStatus, model.O
 	return m.provisioning.Registration(pool)
 }
 
+// Rollout returns the pool's condition RolloutHealthy, or nil. The class may be nil. It returns false before the first step.
+func (m *Memory) Rollout(pool string, class *awsv1.EC2NodeClass) (_ *metav1.Condition, known bool) {
+	return m.disruption.Rollouts.Condition(pool, class), m.restored
+}
+
+// RolloutsChanged reports whether the step that returned the memory changed any.
+func (m *Memory) RolloutsChanged() bool { return m.disruption.Rollouts.Changed() }
+
 // ClassBackoff says why a class may not launch, or returns "".
 func (m *Memory) ClassBackoff(class *awsv1.EC2NodeClass, now time.Time) string {
 	reason, _ := provisioning.ClassBackoff(m.backoff, class, now)
@@ -90,6 +100,7 @@ func (m *Memory) restore(c *cycle.Cycle) {
 		return
 	}
 	m.restored = true
+	m.disruption.Rollouts.Touch()
 	for _, pool := range c.Pools {
 		var read stored
 		if json.Unmarshal([]byte(pool.NodePool.Annotations[AnnotationMemory]), &read) != nil {
@@ -104,13 +115,14 @@ func (m *Memory) restore(c *cycle.Cycle) {
 			read.Evictions[i].Pool, read.Evictions[i].Pods = pool.NodePool.Name, min(read.Evictions[i].Pods, c.Size())
 		}
 		m.disruption.Evictions.Restore(read.Evictions)
+		m.disruption.Rollouts.Put(pool.NodePool.Name, read.Rollout)
 	}
 }
 
 // save returns the tasks that bring the pools' annotations up to date.
 func (m *Memory) save(c *cycle.Cycle) []action.Task {
 	failed := slices.ContainsFunc(c.Outcomes, func(outcome model.Outcome) bool { return strings.HasPrefix(outcome.Task, "save ") })
-	if !m.backoff.Changed() && !m.disruption.Evictions.Changed() && !failed && c.Now.Before(m.nextSave) {
+	if !m.backoff.Changed() && !m.disruption.Evictions.Changed() && !m.disruption.Rollouts.Changed() && !failed && c.Now.Before(m.nextSave) {
 		return nil
 	}
 	m.nextSave = c.Now.Add(saveInterval)
@@ -121,7 +133,7 @@ func (m *Memory) save(c *cycle.Cycle) []action.Task {
 	var tasks []action.Task
 	for _, pool := range c.Pools {
 		name := pool.NodePool.Name
-		switch value := (stored{backoffs[name], evictions[name]}).encode(); {
+		switch value := (stored{backoffs[name], evictions[name], m.disruption.Rollouts.Of(name)}).encode(); {
 		case value == pool.NodePool.Annotations[AnnotationMemory]:
 		case c.Ready("save " + name):
 			tasks = append(tasks, action.Task{Key: "save " + name, Actions: []action.Action{action.AnnotatePool{Pool: pool.NodePool, Key: AnnotationMemory, Value: value}}})
@@ -133,9 +145,12 @@ func (m *Memory) save(c *cycle.Cycle) []action.Task {
 }
 
 func (s stored) encode() string {
-	for len(s.Backoffs)+len(s.Evictions) > 0 {
+	for len(s.Backoffs)+len(s.Evictions) > 0 || s.Rollout != nil {
 		if text, _ := json.Marshal(s); len(text) <= maxStored {
 			return string(text)
+		}
+		if r := s.Rollout; len(s.Backoffs)+len(s.Evictions) == 0 {
+			r.Moved, r.Trials, r.Failed = r.Moved[:len(r.Moved)*3/4], r.Trials[:len(r.Trials)*3/4], r.Failed[:len(r.Failed)*3/4]
 		}
 		s.Backoffs, s.Evictions = s.Backoffs[:len(s.Backoffs)*3/4], s.Evictions[:len(s.Evictions)*3/4]
 	}

@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"joiner.dev/joiner/internal/engine"
+	"joiner.dev/joiner/internal/engine/cycle"
 	"joiner.dev/joiner/internal/engine/disruption"
 	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
@@ -81,6 +82,9 @@ var runnerNotes = map[survey.Runner]string{
 
 func (c *Cluster) context(about func(*corev1.Event) bool) Context {
 	context := Context{At: c.survey.Now.UTC().Truncate(time.Second), Events: []Event{}, Notes: c.survey.Caveats()}
+	if paused := cycle.Paused(c.snapshot, c.survey.Settings.ForEngine()); paused != "" {
+		context.Notes = slices.Insert(context.Notes, 0, "Voluntary "+paused+".")
+	}
 	if note := runnerNotes[c.survey.Runner]; note != "" {
 		context.Notes = slices.Insert(context.Notes, 0, note)
 	}

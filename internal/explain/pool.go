@@ -22,6 +22,8 @@ type PoolSummary struct {
 	Tally
 	// Problem says why the pool cannot launch.
 	Problem string `json:"problem,omitempty"`
+	// Rollout says how far the replacement of its nodes has got, or why that has halted.
+	Rollout *Reason `json:"rollout,omitempty"`
 }
 
 // Pool is a pool's use against its limits, and its budgets through the week.
@@ -88,6 +90,9 @@ func (c *Cluster) Pool(name string) (*Pool, error) {
 
 func (c *Cluster) summarizePool(pool *model.Pool) PoolSummary {
 	s := PoolSummary{Name: pool.NodePool.Name, Problem: pool.Unusable}
+	if rollout := c.forecast().Rollout(pool.NodePool); rollout != nil {
+		s.Rollout = &Reason{Code: rollout.Reason, Message: rollout.Message}
+	}
 	if s.Problem == "" && !solver.HasOptions(pool) {
 		s.Problem = "no instance type meets its requirements; widen them, or the zones of its class's subnets"
 	}

@@ -165,6 +165,9 @@ func writeVerdicts(p page, verdicts []Verdict) {
 func (r *Pool) WriteTable(w io.Writer) error {
 	p := newPage(w)
 	r.write(p, "Pool "+r.Name)
+	if r.Rollout != nil {
+		p.line("Rollout: %s.", r.Rollout.Message)
+	}
 	if r.Problem != "" {
 		p.line("It cannot launch: %s.", r.Problem)
 	}
@@ -253,6 +256,9 @@ func (r *Fleet) writePools(p page) {
 		p.row(pool.Name, pool.Nodes, pool.Pods, pool.CPU, pool.Memory, hourly(pool.HourlyCost), monthly(pool.HourlyCost))
 	}
 	for _, pool := range r.Pools {
+		if pool.Rollout != nil {
+			p.line("Rollout of pool %s: %s.", pool.Name, pool.Rollout.Message)
+		}
 		if pool.Problem != "" {
 			p.line("Pool %s cannot launch: %s.", pool.Name, pool.Problem)
 		}

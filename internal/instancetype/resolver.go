@@ -138,7 +138,7 @@ func (r *Resolver) offerings(t *Type, usable bool, zoneLabels map[string]map[str
 				open := usable && r.Account.allows(t, zone.Name, capacityType)
 				offerings = append(offerings, model.Offering{
 					Zone: zone.Name, CapacityType: capacityType, Labels: zoneLabels[zone.Name], Price: hourly,
-					Available: open && hourly > 0, Unpriced: open && hourly == 0,
+					Available: open && hourly > 0, Unpriced: open && hourly == 0, SoldOut: usable && !open && hourly > 0,
 				})
 			}
 		}

@@ -168,6 +168,7 @@ func (s *Settings) validate() []error {
 	require(s.SubnetRefreshInterval >= time.Minute, "SUBNET_REFRESH_INTERVAL=%s: use 1m or more", s.SubnetRefreshInterval)
 	require(s.BatchIdleDuration >= 0, "BATCH_IDLE_DURATION=%s: use 0s or more", s.BatchIdleDuration)
 	require(s.BatchMaxDuration >= s.BatchIdleDuration, "BATCH_MAX_DURATION=%s: use at least BATCH_IDLE_DURATION, which is %s", s.BatchMaxDuration, s.BatchIdleDuration)
+	require(s.RolloutStabilizationWindow >= 0, "ROLLOUT_STABILIZATION_WINDOW=%s: use 0s or more", s.RolloutStabilizationWindow)
 	require(s.ignoreDRARequests, "IGNORE_DRA_REQUESTS=false is not supported: Joiner launches no nodes for pods with resource claims, so remove the setting")
 	require(s.VMMemoryOverheadPercent >= 0 && s.VMMemoryOverheadPercent < 1, "VM_MEMORY_OVERHEAD_PERCENT=%v: use a fraction from 0 to below 1, such as 0.075", s.VMMemoryOverheadPercent)
 	require(s.ReservedENIs >= 0, "RESERVED_ENIS=%d: use 0 or more", s.ReservedENIs)

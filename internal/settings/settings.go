@@ -35,6 +35,8 @@ type Settings struct {
 	// MaxEvictionsPerReplicaHour caps how often consolidation moves a workload's pods. Zero is no cap.
 	MaxEvictionsPerReplicaHour int
 	DrainOnRebalance           bool
+	RolloutStabilizationWindow time.Duration
+	PauseDisruption            bool
 	Engine                     model.Settings
 	Gates                      Gates
 	// Observe makes the controller decide and report, and write nothing.
@@ -91,6 +93,8 @@ func Bind(flags *pflag.FlagSet) *Settings {
 	flags.Float64Var(&s.MinSavingPerEviction, "min-saving-per-eviction", model.DefaultMinSavingPerEviction, "dollars an hour that consolidation must save for each pod it evicts")
 	flags.IntVar(&s.MaxEvictionsPerReplicaHour, "max-evictions-per-replica-hour", 3, "evictions an hour, for each replica of a workload, at which consolidation leaves it alone; 0 is no cap")
 	flags.BoolVar(&s.DrainOnRebalance, "drain-on-rebalance", false, "drain a spot node when EC2 recommends rebalancing")
+	flags.DurationVar(&s.RolloutStabilizationWindow, "rollout-stabilization-window", 90*time.Second, "how long new nodes and moved pods must stay ready before a rollout replaces more nodes")
+	flags.BoolVar(&s.PauseDisruption, "pause-disruption", false, "stop all voluntary disruption")
 	flags.Var(&s.Gates, "feature-gates", "features to turn on or off")
 	flags.Var(either(&s.Observe, "active", "observe"), "mode", "observe decides and reports, and writes nothing")
 
@@ -123,6 +127,6 @@ func (s *Settings) ForEngine() engine.Settings {
 		Solver: s.Engine, BatchIdle: s.BatchIdleDuration, BatchMax: s.BatchMaxDuration,
 		MinSavingPerEviction: s.MinSavingPerEviction, MaxEvictionsPerReplicaHour: s.MaxEvictionsPerReplicaHour,
 		SpotToSpot: s.Gates.SpotToSpotConsolidation, NodeRepair: s.Gates.NodeRepair, StaticCapacity: s.Gates.StaticCapacity,
-		DrainOnRebalance: s.DrainOnRebalance, Observe: s.Observe,
+		DrainOnRebalance: s.DrainOnRebalance, Observe: s.Observe, RolloutWindow: s.RolloutStabilizationWindow, Paused: s.PauseDisruption,
 	}
 }

@@ -31,6 +31,7 @@ type Objects struct {
 	Nodes          []*corev1.Node
 	Pods           []*corev1.Pod
 	DaemonSets     []*appsv1.DaemonSet
+	Deployments    []*appsv1.Deployment
 	Namespaces     []*corev1.Namespace
 	VolumeClaims   []*corev1.PersistentVolumeClaim
 	Volumes        []*corev1.PersistentVolume
@@ -51,6 +52,7 @@ func Build(objects Objects, machines Machines, now time.Time) *model.Snapshot {
 		Now:             now,
 		Classes:         sorted(objects.Classes),
 		PDBs:            objects.Budgets,
+		Deployments:     objects.Deployments,
 		Daemons:         buildDaemons(objects),
 		NamespaceLabels: make(map[string]map[string]string, len(objects.Namespaces)),
 		Storage:         buildStorage(objects),
@@ -61,8 +63,11 @@ func Build(objects Objects, machines Machines, now time.Time) *model.Snapshot {
 	for _, pod := range objects.Pods {
 		if pod.Spec.NodeName == "" {
 			snapshot.Unbound = append(snapshot.Unbound, pod)
+		} else if metav1.GetControllerOfNoCopy(pod) == nil && model.Detached(pod) && pod.DeletionTimestamp == nil {
+			snapshot.Detached = append(snapshot.Detached, pod)
 		}
 	}
+	slices.SortFunc(snapshot.Detached, comparePods)
 	snapshot.Pending = provisioning.Unscheduled(snapshot.Unbound, now)
 	pdbs := sync.OnceValue(func() *eligibility.PDBs { return eligibility.NewPDBs(objects.Budgets) })
 	for i := range snapshot.Nodes {
@@ -90,6 +95,9 @@ func buildPools(objects Objects, machines Machines) []model.Pool {
 		if class != nil {
 			pool = machines(class)
 			pool.Version = 31 * model.Version(class)
+			for _, image := range class.Status.AMIs {
+				pool.Version += int64(model.Checksum(image.ID))
+			}
 		}
 		pool.NodePool = nodePool
 		pool.Version += model.Version(nodePool)

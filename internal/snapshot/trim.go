@@ -29,6 +29,9 @@ func Trim(object any) (any, error) {
 	case *appsv1.DaemonSet:
 		delete(object.Annotations, corev1.LastAppliedConfigAnnotation)
 		trimPodSpec(&object.Spec.Template.Spec)
+	case *appsv1.Deployment:
+		object.Annotations, object.Status = nil, appsv1.DeploymentStatus{}
+		object.Spec.Template = corev1.PodTemplateSpec{}
 	case *corev1.PersistentVolumeClaim, *corev1.PersistentVolume, *corev1.Namespace, *policyv1.PodDisruptionBudget:
 		delete(object.(metav1.Object).GetAnnotations(), corev1.LastAppliedConfigAnnotation)
 	}

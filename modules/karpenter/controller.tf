@@ -34,7 +34,7 @@ resource "joiner_controller" "this" {
   labels                      = local.controller.labels
   pod_labels                  = local.controller.pod_labels
   pod_annotations             = local.controller.pod_annotations
-  settings                    = local.controller.settings
+  settings                    = var.pause_disruption ? merge(local.controller.settings, { pause_disruption = "true" }) : local.controller.settings
   feature_gates               = local.controller.feature_gates
   price_table                 = local.controller.price_table
   mode                        = local.controller.mode

@@ -129,3 +129,10 @@ variable "interruption_queue" {
     error_message = "interruption_queue must be an object, such as { enabled = false }."
   }
 }
+
+variable "pause_disruption" {
+  description = "Whether all voluntary disruption is stopped. Pending pods still get nodes, and nodes that EC2 takes back are still drained."
+  type        = bool
+  default     = false
+  nullable    = false
+}

@@ -65,6 +65,11 @@ func (c *Cluster) TryController(ctx context.Context, trial Controller, previous 
 }
 
 func (c *Cluster) switchController(ctx context.Context, wanted Controller, previous *Controller) (outcome Outcome, err error) {
+	if previous != nil && !previous.Observes() && wanted.Observes() {
+		if err := c.standDown(ctx, *previous); err != nil {
+			return outcome, err
+		}
+	}
 	awaitAssociation(ctx, wanted, previous)
 	if err := c.applyController(ctx, wanted, previous); err != nil {
 		return outcome, err
@@ -137,6 +142,12 @@ func (c *Cluster) UninstallController(ctx context.Context, controller Controller
 	}
 	if err := c.stopController(ctx, controller.Namespace); err != nil {
 		return err
+	}
+	// An observer may have run beside Karpenter, whose taints are the same.
+	if !controller.Observes() {
+		if err := c.undoMoves(ctx, false); err != nil {
+			return err
+		}
 	}
 	if err := c.releasePools(ctx); err != nil {
 		return err

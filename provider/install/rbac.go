@@ -40,7 +40,9 @@ func clusterRules() []rbacv1.PolicyRule {
 		edit(NodeClass.Group, "ec2nodeclasses", "ec2nodeclasses/status"),
 		edit(CapacityBuffer.Group, "capacitybuffers/status"),
 		rule("", []string{"nodes"}, "update", "patch", "delete"),
-		rule("", []string{"pods"}, "delete"),
+		rule("", []string{"services"}, "list"),
+		rule("elbv2.k8s.aws", []string{"targetgroupbindings"}, "list"),
+		rule("", []string{"pods"}, "patch", "delete"),
 		rule("", []string{"pods/eviction"}, "create"),
 		rule("", []string{"events"}, "create", "patch"),
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/provider/infra"
@@ -69,6 +71,9 @@ func (c *Cluster) AwaitRetirement(ctx context.Context, scope infra.Scope, patien
 			}
 			result.Forced = result.Forced || claim.GetAnnotations()[v1.AnnotationTerminationTimestamp] != ""
 		}
+		if slices.ContainsFunc(fleet.Pools, isOnTrial) && !slices.ContainsFunc(fleet.Claims, func(claim *Object) bool { return claim.GetDeletionTimestamp() != nil }) {
+			moved.extend(now)
+		}
 		result.Gone = len(fleet.objects()) == 0
 		result.Unattended = !running || slices.ContainsFunc(fleet.Pools, IgnoredRetirement)
 		if result.Gone || result.Unattended || moved.stalled(now) || !fleet.poolRemains && !result.Forced && now.Sub(started) > lastPoolPatience {
@@ -80,6 +85,13 @@ func (c *Cluster) AwaitRetirement(ctx context.Context, scope infra.Scope, patien
 		err = nil
 	}
 	return result, err
+}
+
+// isOnTrial reports whether the pool's rollout waits for the pods that it has moved to stay ready.
+func isOnTrial(pool *Object) bool {
+	return slices.ContainsFunc(conditionsOf(pool), func(c metav1.Condition) bool {
+		return c.Type == v1.ConditionRolloutHealthy && (c.Reason == rollout.ReasonCanary || c.Reason == rollout.ReasonWave)
+	})
 }
 
 // IgnoredRetirement is true of a retiring pool that the controller has had time to take up, and has not.

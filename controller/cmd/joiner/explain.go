@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"joiner.dev/joiner/internal/ec2/catalog"
 	"joiner.dev/joiner/internal/explain"
@@ -19,20 +18,16 @@ import (
 	"joiner.dev/joiner/internal/manifest"
 	"joiner.dev/joiner/internal/price"
 	"joiner.dev/joiner/internal/snapshot/survey"
-	"joiner.dev/joiner/internal/version"
 )
 
 type explainFlags struct {
 	paths                             []string
 	output, save, catalog, priceTable string
-	kubeconfig                        *clientcmd.ClientConfigLoadingRules
-	overrides                         clientcmd.ConfigOverrides
-	// connection holds the flags that name a cluster.
-	connection *pflag.FlagSet
+	cluster                           *clusterFlags
 }
 
 func newExplainCommand() *cobra.Command {
-	flags := &explainFlags{kubeconfig: clientcmd.NewDefaultClientConfigLoadingRules(), connection: pflag.NewFlagSet("connection", pflag.ContinueOnError)}
+	flags := &explainFlags{}
 	command := &cobra.Command{
 		Use:   "explain [pod NAME | node [NAME] | pool NAME]",
 		Short: "Say why a pod waits, why a node stays, and what could be saved",
@@ -56,9 +51,7 @@ cluster and no AWS credentials, and works whether Joiner or Karpenter runs the c
 	set.StringArrayVarP(&flags.paths, "filename", "f", nil, "replay a snapshot instead of reading a cluster: a file, a folder, or - for standard input")
 	set.StringVar(&flags.catalog, "catalog", "", "a JSON file of instance types, zones and prices, instead of the built-in catalog")
 	set.StringVar(&flags.priceTable, "price-table", "", "a JSON file of on-demand and spot prices, as for the controller's PRICE_TABLE")
-	flags.connection.StringVar(&flags.kubeconfig.ExplicitPath, "kubeconfig", "", "the kubeconfig file, instead of KUBECONFIG or ~/.kube/config")
-	clientcmd.BindOverrideFlags(&flags.overrides, flags.connection, clientcmd.RecommendedConfigOverrideFlags(""))
-	set.AddFlagSet(flags.connection)
+	flags.cluster = addClusterFlags(command)
 	return command
 }
 
@@ -159,34 +152,24 @@ func (f *explainFlags) market() (types *instancetype.Catalog, prices string, err
 func (f *explainFlags) survey(command *cobra.Command) (*survey.Survey, string, error) {
 	if len(f.paths) > 0 {
 		s, err := f.replay(command)
-		return s, cmp.Or(f.overrides.Context.Namespace, "default"), err
+		return s, cmp.Or(f.cluster.overrides.Context.Namespace, "default"), err
 	}
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(f.kubeconfig, &f.overrides)
-	config, err := loader.ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
+	cluster, err := f.cluster.connect(command)
+	if errors.Is(err, errNoCluster) {
 		return nil, "", errors.New("no cluster to explain: set KUBECONFIG or --kubeconfig, or replay a snapshot with -f")
 	} else if err != nil {
-		return nil, "", fmt.Errorf("reading the kubeconfig: %w", err)
-	}
-	namespace, _, err := loader.Namespace()
-	if err != nil {
-		return nil, "", fmt.Errorf("reading the kubeconfig: %w", err)
-	}
-	config.UserAgent = "joiner-explain/" + version.Release
-	reader, err := survey.Connect(config)
-	if err != nil {
 		return nil, "", err
 	}
-	s, err := survey.Read(command.Context(), reader)
+	s, err := survey.Read(command.Context(), cluster)
 	if err != nil {
-		return nil, "", fmt.Errorf("reading the cluster at %s: %w", config.Host, err)
+		return nil, "", fmt.Errorf("reading the cluster at %s: %w", cluster.host, err)
 	}
-	s.ReadEvents(command.Context(), reader)
-	return s, namespace, nil
+	s.ReadEvents(command.Context(), cluster)
+	return s, cluster.namespace, nil
 }
 
 func (f *explainFlags) replay(command *cobra.Command) (s *survey.Survey, err error) {
-	f.connection.VisitAll(func(flag *pflag.Flag) {
+	f.cluster.set.VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed && flag.Name != "namespace" {
 			err = fmt.Errorf("-f replays a snapshot and reads no cluster, so leave out --%s", flag.Name)
 		}

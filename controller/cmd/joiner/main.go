@@ -31,6 +31,7 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newRunCommand(), newSimulateCommand(), newReplayCommand(), newExplainCommand(), newConvertCommand(), newInstanceTypesCommand())
+	root.AddCommand(newRunCommand(), newSimulateCommand(), newReplayCommand(), newExplainCommand(), newPauseCommand(), newResumeCommand(), newRetryCommand(),
+		newConvertCommand(), newInstanceTypesCommand())
 	return root
 }

@@ -5,6 +5,7 @@ import corev1 "k8s.io/api/core/v1"
 // Annotations on pods, nodes, claims, pools and classes.
 const (
 	AnnotationDoNotDisrupt           = Group + "/do-not-disrupt"
+	AnnotationDoNotRepair            = Group + "/do-not-repair"
 	AnnotationNodePoolHash           = Group + "/nodepool-hash"
 	AnnotationNodePoolHashVersion    = Group + "/nodepool-hash-version"
 	AnnotationTerminationTimestamp   = Group + "/nodeclaim-termination-timestamp"

@@ -15,6 +15,7 @@ import (
 // +kubebuilder:printcolumn:name=Nodes,type=string,JSONPath=".status.nodes"
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=".metadata.creationTimestamp"
+// +kubebuilder:printcolumn:name=Rollout,type=string,JSONPath=`.status.conditions[?(@.type=="RolloutHealthy")].message`
 // +kubebuilder:printcolumn:name=Weight,type=integer,JSONPath=".spec.weight",priority=1
 // +kubebuilder:printcolumn:name=CPU,type=string,JSONPath=".status.resources.cpu",priority=1
 // +kubebuilder:printcolumn:name=Memory,type=string,JSONPath=".status.resources.memory",priority=1
@@ -145,7 +146,7 @@ type Budget struct {
 
 // DisruptionReason is why a node is removed by choice.
 //
-// +kubebuilder:validation:Enum=Underutilized;Empty;Drifted
+// +kubebuilder:validation:Enum=Underutilized;Empty;Drifted;Unhealthy
 type DisruptionReason string
 
 // The reasons that a budget can name.
@@ -153,6 +154,7 @@ const (
 	DisruptionReasonUnderutilized DisruptionReason = "Underutilized"
 	DisruptionReasonEmpty         DisruptionReason = "Empty"
 	DisruptionReasonDrifted       DisruptionReason = "Drifted"
+	DisruptionReasonUnhealthy     DisruptionReason = "Unhealthy"
 )
 
 // NodePoolStatus is what the controller has observed of a pool.

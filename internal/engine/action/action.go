@@ -6,9 +6,12 @@ package action
 import (
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/model"
 )
@@ -81,17 +84,43 @@ type AnnotatePool struct {
 	Key, Value string
 }
 
+// AnnotateClass is AnnotatePool for a class.
+type AnnotateClass struct {
+	Class      *awsv1.EC2NodeClass
+	Key, Value string
+}
+
+// SetFinishing applies model.SetFinishing to a Node.
+type SetFinishing struct {
+	Node  *corev1.Node
+	Cause string
+}
+
+// DetachPod applies model.Detach to a pod.
+type DetachPod struct {
+	Pod        *corev1.Pod
+	Deployment *appsv1.Deployment
+}
+
+// ReattachPod applies model.Reattach to a pod.
+type ReattachPod struct{ Pod *corev1.Pod }
+
 // DeleteUnused deletes that very version of a pool or class, if the API server has no claim or pool that uses it.
 type DeleteUnused struct{ Object model.Object }
 
 // Cordon taints a Node, takes it out of load balancers and, if Joiner's finalizer holds it, deletes it.
 type Cordon struct{ Node *corev1.Node }
 
+// Uncordon lets pods and load balancers back onto a Node that is being drained.
+type Uncordon struct{ Node *corev1.Node }
+
 // EvictPods deletes the pods of Delete outright, and then asks to evict those of Evict, in order. An eviction that is
 // refused is an outcome of the kind EvictionRefused, and no failure.
 type EvictPods struct {
 	Node          model.Node
 	Evict, Delete []*corev1.Pod
+	// Beside has, for some pods of Evict, another pod that the API server must show as ready. Otherwise that counts as a refusal.
+	Beside map[types.UID]*corev1.Pod
 	// Deadline is when the deleted pods must have ended, and GraceSeconds the time that this leaves them.
 	Deadline     time.Time
 	GraceSeconds int64
@@ -123,3 +152,8 @@ func (EvictPods) action()       {}
 func (SetConditions) action()   {}
 func (CheckInstance) action()   {}
 func (Terminate) action()       {}
+func (AnnotateClass) action()   {}
+func (SetFinishing) action()    {}
+func (DetachPod) action()       {}
+func (ReattachPod) action()     {}
+func (Uncordon) action()        {}

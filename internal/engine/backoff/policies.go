@@ -9,11 +9,14 @@ type Kind string
 const (
 	// Class holds back the launches of an EC2NodeClass. The version is its model.Version.
 	Class Kind = "Class"
-	// PoolLaunch and PoolRegistration hold back a pool's launches, and PoolPriority ranks it below the others.
+	// PoolLaunch, PoolRegistration and PoolNodes hold back a pool's launches, and PoolPriority ranks it below the others.
 	// The version is model.Pool's.
 	PoolLaunch       Kind = "PoolLaunch"
 	PoolRegistration Kind = "PoolRegistration"
+	PoolNodes        Kind = "PoolNodes"
 	PoolPriority     Kind = "PoolPriority"
+	// PoolExpiry spaces the removals of a pool's nodes that are long past their expireAfter.
+	PoolExpiry Kind = "PoolExpiry"
 	// PodLaunch and PodMisfit hold back the launches for a pod. The version is that of the pool that launched last.
 	PodLaunch Kind = "PodLaunch"
 	PodMisfit Kind = "PodMisfit"
@@ -27,6 +30,10 @@ const (
 	WorkloadConsolidation Kind = "WorkloadConsolidation"
 	// WorkloadEmptiness keeps a workload's nodes from counting as empty, until it has fewer replicas than the version.
 	WorkloadEmptiness Kind = "WorkloadEmptiness"
+	// WorkloadSuccessor keeps a workload's pods from being moved. The version stands for their revision.
+	WorkloadSuccessor Kind = "WorkloadSuccessor"
+	// NodeNeeded keeps a nearly empty node from being tried for a cordon.
+	NodeNeeded Kind = "NodeNeeded"
 	// Task holds back the task with that key.
 	Task Kind = "Task"
 )
@@ -60,6 +67,8 @@ var (
 	LaunchFailure = Policy{Free: 5, First: 15 * time.Second, Max: 15 * time.Second}
 	// RegistrationFailure was an instance that had to be paid for.
 	RegistrationFailure = Policy{First: time.Minute, Max: 32 * time.Minute}
+	// NodeFailure follows a node that joined and was of no use. One may be a bad machine.
+	NodeFailure = Policy{Free: 1, First: 2 * time.Minute, Max: 32 * time.Minute, Remember: 2 * time.Hour}
 	// PodLaunches allows many nodes, since a pod whose nodes were taken by others, or vanished, is not at fault.
 	PodLaunches = Policy{Free: 7, First: time.Minute, Max: 4096 * time.Minute}
 	// PodMisfits follows nodes that were launched for a pod and turned out to be no use to it.
@@ -78,6 +87,10 @@ var (
 	MoveUndone = Policy{First: 30 * time.Minute, Max: 24 * time.Hour}
 	// PodsReturned follows the removal of an empty node whose pods, though they cost nothing to evict, needed another.
 	PodsReturned = Policy{First: 365 * 24 * time.Hour, Max: 365 * 24 * time.Hour}
+	// SuccessorFailure is long, because each attempt may buy a node and disturbs the workload.
+	SuccessorFailure = Policy{First: 30 * time.Minute, Max: 24 * time.Hour}
+	NodeStillNeeded  = Policy{First: 30 * time.Second, Max: 30 * time.Second, Remember: time.Second}
+	OverdueExpiry    = Policy{First: time.Minute, Max: time.Minute, Remember: time.Second}
 	// MoveObserved lets an observer go on to report the moves that would follow.
 	MoveObserved = Policy{First: 5 * time.Minute, Max: 5 * time.Minute}
 )

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/action"
@@ -28,6 +29,10 @@ type Settings struct {
 	MinSavingPerEviction float64
 	// MaxEvictionsPerReplicaHour caps how often consolidation moves a workload's pods. Zero is no cap.
 	MaxEvictionsPerReplicaHour int
+	// RolloutWindow is how long new nodes and moved pods must stay ready before a rollout goes on.
+	RolloutWindow time.Duration
+	// Paused stops voluntary disruption.
+	Paused bool
 
 	SpotToSpot, NodeRepair, StaticCapacity, DrainOnRebalance bool
 	// Observe decides and reports, and asks for no action.
@@ -54,6 +59,10 @@ type Cycle struct {
 	Output
 	// Rereading is set when some nodes are Live. Nothing slow may then come between their reading and the actions.
 	Rereading bool
+	// Paused says why voluntary disruption is paused, and is empty while it is not.
+	Paused string
+	// Unhealthy says, by name, what is wrong with the nodes that are due to be replaced for it.
+	Unhealthy map[string]string
 
 	byName  map[string]int // built on first use
 	pdbs    func() *eligibility.PDBs
@@ -73,7 +82,21 @@ func New(snapshot *model.Snapshot, settings Settings, table *backoff.Table) *Cyc
 			return eligibility.NewLocalVolumes(maps.Values(snapshot.Storage.Volumes))
 		}),
 	}
+	c.Paused = Paused(snapshot, settings)
 	return c.Fork()
+}
+
+// Paused says why voluntary disruption is paused, or returns "".
+func Paused(snapshot *model.Snapshot, settings Settings) string {
+	for _, pool := range snapshot.Pools {
+		if why := pool.NodePool.Annotations[v1.AnnotationPaused]; why != "" {
+			return "disruption is paused (" + why + "); run joiner resume to go on"
+		}
+	}
+	if settings.Paused {
+		return "disruption is paused by the setting pause_disruption; set that to false and apply to go on"
+	}
+	return ""
 }
 
 // Fork returns a cycle in which to ask "what if". Its nodes, pools and pending pods are its own, and so is its output.
@@ -97,6 +120,19 @@ func (c *Cycle) Node(name string) *model.Node {
 	}
 	return nil
 }
+
+// NodeOf returns the node that the pod is bound to, or nil.
+func (c *Cycle) NodeOf(pod *corev1.Pod) *model.Node {
+	for i := range c.Nodes {
+		if node := &c.Nodes[i]; node.Node != nil && node.Node.Name == pod.Spec.NodeName {
+			return node
+		}
+	}
+	return nil
+}
+
+// Report adds an outcome that this step has found itself, for the parts of the engine that follow.
+func (c *Cycle) Report(outcome model.Outcome) { c.Outcomes = append(slices.Clip(c.Outcomes), outcome) }
 
 // Rules says which nodes may be disrupted, as the snapshot now stands.
 func (c *Cycle) Rules() *eligibility.Rules { return eligibility.NewIndexed(c.Snapshot, c.pdbs) }
@@ -130,6 +166,17 @@ func (c *Cycle) MarkRemoving(node *model.Node) {
 		node.Removing = true
 		c.Pending = append(c.Pending, c.pdbs().Displaced(node, c.Now)...)
 	}
+}
+
+// Keep undoes MarkRemoving.
+func (c *Cycle) Keep(nodes ...*model.Node) {
+	kept := sets.New[string]()
+	for _, node := range nodes {
+		if node.Removing = false; node.Node != nil {
+			kept.Insert(node.Node.Name)
+		}
+	}
+	c.Pending = slices.DeleteFunc(c.Pending, func(pod *corev1.Pod) bool { return kept.Has(pod.Spec.NodeName) })
 }
 
 // WakeAt asks for another step at a time, unless that has passed or is zero.

@@ -1,6 +1,7 @@
 package disruption
 
 import (
+	"cmp"
 	"strings"
 	"sync"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"joiner.dev/joiner/internal/engine/cycle"
 	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/engine/rollout"
 	"joiner.dev/joiner/internal/engine/solver"
 )
 
@@ -21,6 +23,7 @@ const (
 	reasonZonalShift model.ReasonCode = "ZonalShift"
 	reasonBackoff    model.ReasonCode = "BackingOff"
 	reasonChurn      model.ReasonCode = "EvictedTooOften"
+	reasonPaused     model.ReasonCode = "Paused"
 )
 
 // inheritedTimeout is how long a new leader waits for nodes that were booting when it took over. They
@@ -36,7 +39,7 @@ type Method interface {
 }
 
 // methods are tried in this order. The first that finds moves ends the pass.
-var methods = []Method{emptiness{}, replacement{}, consolidation{}}
+var methods = []Method{unhealthy{}, emptiness{}, replacement{}, consolidation{}}
 
 // chooser is one pass over the methods.
 type chooser struct {
@@ -51,14 +54,15 @@ type chooser struct {
 	// poolBlockers says why pools can replace no node.
 	poolBlockers map[string]string
 	// expecting are the nodes that moves under way will send pods to.
-	expecting sets.Set[string]
+	expecting        sets.Set[string]
+	successorsFailed bool
 	// wanted is wantedNodes, found on first use.
 	wanted func() sets.Set[string]
 }
 
 func (s *step) newChooser() *chooser {
 	c := &chooser{step: s, rules: s.Rules(), retiring: sets.New[string](), expecting: sets.New[string](), poolBlockers: map[string]string{}}
-	c.wanted = sync.OnceValue(c.wantedNodes)
+	c.wanted, c.successorsFailed = sync.OnceValue(c.wantedNodes), s.Backoff.Has(backoff.WorkloadSuccessor)
 	for _, move := range s.memory.moves {
 		c.expecting.Insert(move.destinations()...)
 	}
@@ -90,7 +94,7 @@ func (c *chooser) noteAllowances() {
 	c.report.Allowed = map[string]map[v1.DisruptionReason]int{}
 	for _, pool := range c.Pools {
 		allowed := map[v1.DisruptionReason]int{}
-		for _, cause := range []eligibility.Cause{eligibility.Empty, eligibility.Underutilized, eligibility.Drifted} {
+		for _, cause := range []eligibility.Cause{eligibility.Empty, eligibility.Underutilized, eligibility.Drifted, eligibility.Unhealthy} {
 			allowed[cause.Reason()] = c.rules.Allowance(pool.NodePool.Name, cause).Limit
 		}
 		c.report.Allowed[pool.NodePool.Name] = allowed
@@ -110,6 +114,9 @@ func (c *chooser) blocker(node *model.Node, cause eligibility.Cause) *eligibilit
 }
 
 func (c *chooser) circumstances(node *model.Node) *eligibility.Blocker {
+	if c.Paused != "" {
+		return block(reasonPaused, time.Time{}, c.Paused)
+	}
 	if c.Shifted(node) {
 		return block(reasonZonalShift, time.Time{}, "the cluster is shifted away from the node's zone")
 	}
@@ -123,7 +130,10 @@ func (c *chooser) circumstances(node *model.Node) *eligibility.Blocker {
 	if entry, active := c.Backoff.Active(backoff.Key{Kind: backoff.NodeMove, Name: node.Name}, generation, c.Now); active {
 		return block(reasonBackoff, entry.Until, entry.Reason)
 	}
-	return nil
+	if c.Unhealthy[node.Name] != "" {
+		return nil
+	}
+	return c.successorBlocker(node)
 }
 
 func block(code model.ReasonCode, until time.Time, message string) *eligibility.Blocker {
@@ -157,6 +167,15 @@ func (c *chooser) allowance(pool string, cause eligibility.Cause) eligibility.Al
 	return allowance
 }
 
+// wave is how many of the pool's nodes its rollout lets have their pods moved now. It reports when that is none.
+func (c *chooser) wave(pool string) int {
+	nodes, blocker := c.memory.Rollouts.Allowance(pool)
+	if blocker != nil {
+		c.poolBlocked(c.Pool(pool).NodePool, blocker.Code == rollout.ReasonHalted, blocker.Message)
+	}
+	return nodes
+}
+
 func (c *chooser) poolBlocked(pool *v1.NodePool, warning bool, message string) {
 	c.poolBlockers[pool.Name] = message
 	c.Events = append(c.Events, model.Event{Object: pool, Warning: warning, Reason: "DisruptionBlocked", Every: time.Minute, Message: message})
@@ -172,7 +191,8 @@ func (c *chooser) mayLaunch(pool *model.Pool) bool {
 	if until := c.memory.began.Add(inheritedTimeout); c.Now.Before(until) && !c.Settings.Immediate {
 		for i := range c.Nodes {
 			node := &c.Nodes[i]
-			if eligibility.PoolName(node) == pool.NodePool.Name && !node.Removing && !node.Is(v1.ConditionInitialized) &&
+			// A replacement may be in any pool.
+			if node.Claim != nil && !node.Removing && !node.Is(v1.ConditionInitialized) &&
 				node.Claim.CreationTimestamp.Time.Before(c.memory.began.Truncate(time.Second)) {
 				c.WakeAt(until)
 				return false
@@ -209,6 +229,9 @@ func (c *chooser) reportMistakes() {
 	}
 	for i := range c.Nodes {
 		for _, pod := range c.Nodes[i].Pods {
+			if err := eligibility.CheckSuccessorFirst(pod); err != nil && c.Nodes[i].Claim != nil {
+				c.Events = append(c.Events, model.Event{Object: pod, Warning: true, Reason: "InvalidSuccessorFirstAnnotation", Every: time.Hour, Message: err.Error()})
+			}
 			if err := eligibility.CheckDoNotDisrupt(pod); err != nil && c.Nodes[i].Claim != nil {
 				c.Events = append(c.Events, model.Event{Object: pod, Warning: true, Reason: "InvalidDoNotDisruptAnnotation", Every: time.Hour, Message: err.Error()})
 			}
@@ -230,7 +253,12 @@ func (c *chooser) destinations() *model.Snapshot {
 		if blocker != nil {
 			c.WakeAt(blocker.Until)
 		}
-		node.Unsettled = blocker != nil || c.retiring.Has(node.Name)
+		node.Unsettled = blocker != nil || c.retiring.Has(node.Name) || c.memory.Rollouts.Halted(eligibility.PoolName(node)) && !node.Is(v1.ConditionDrifted)
+	}
+	for i := range snapshot.Pools {
+		if pool := &snapshot.Pools[i]; c.memory.Rollouts.Halted(pool.NodePool.Name) && len(c.Unhealthy) == 0 {
+			pool.Unusable = cmp.Or(pool.Unusable, "its rollout has halted")
+		}
 	}
 	return snapshot
 }

@@ -82,6 +82,7 @@ func (consolidation) choose(c *chooser) {
 		return
 	}
 	c.count(searchWork)
+	c.noteOutages(snapshot)
 	result := solver.Consolidate(snapshot, c.Settings.Solver, request)
 	search.at, search.inputs, search.waitingSince, search.deferred = c.Now, inputs, time.Time{}, sets.New(result.Deferred...)
 	for _, planned := range result.Moves {
@@ -182,8 +183,9 @@ func (c *chooser) request() model.ConsolidationRequest {
 	// A budget of one, which is the default up to ten nodes, would rule out every merge.
 	narrow := map[string]bool{}
 	for _, pool := range sets.List(pools) {
-		if allowance := c.allowance(pool, eligibility.Underutilized); allowance.Nodes > 0 && c.mayLaunch(c.Pool(pool)) {
-			request.Allowance[pool], narrow[pool] = allowance.Nodes, allowance.Limit == 1
+		// During a rollout a consolidation moves pods to the new kind of node too.
+		if allowance := c.allowance(pool, eligibility.Underutilized); allowance.Nodes > 0 && c.wave(pool) > 0 && c.mayLaunch(c.Pool(pool)) {
+			request.Allowance[pool], narrow[pool] = min(allowance.Nodes, c.wave(pool)), allowance.Limit == 1
 		}
 	}
 	for _, name := range request.Candidates {

@@ -1,11 +1,11 @@
-// Package disruption removes and replaces nodes by choice: when they are empty, have drifted, are about to expire, go
+// Package disruption removes and replaces nodes by choice: when they are unhealthy, are empty, have drifted, are about to expire, go
 // with their pool, or cost more than their pods need.
 //
 // Each Method chooses moves, within the budgets and protections of package eligibility. A Move taints its nodes and
 // launches their replacements, and then goes through the phases of Phase. Its nodes are deleted only in a step that
 // has just read them from the API server, and after its pods have landed its result is compared with its prediction.
 //
-// A new leader keeps the back-offs and eviction counts, but no moves: it lifts the taints that it finds, and chooses again.
+// A new leader keeps the back-offs, eviction counts and rollouts, but no moves: it lifts the taints that it finds, and chooses again.
 package disruption
 
 import (
@@ -82,6 +82,9 @@ func NoteFailures(c *cycle.Cycle, m *Memory, p *provisioning.Memory) *Report {
 // not to hold up what this one has decided already.
 func Step(c *cycle.Cycle, m *Memory, p *provisioning.Memory, report *Report, yield bool) {
 	s := &step{Cycle: c, memory: m, provisioning: p, report: report}
+	if paused := c.Paused != ""; paused != m.paused {
+		m.paused, m.restUntil = paused, time.Time{}
+	}
 	switch {
 	case c.Rereading:
 		s.advance()
@@ -94,6 +97,7 @@ func Step(c *cycle.Cycle, m *Memory, p *provisioning.Memory, report *Report, yie
 		s.rest(s.observe())
 	default:
 		m.forget(c)
+		m.Rollouts.Update(c)
 		s.advance()
 		if len(c.Reread) == 0 || c.Settings.Immediate || m.deferredChoice {
 			s.rest(s.chooseAll())
@@ -114,6 +118,7 @@ func (s *step) chooseAll() *chooser {
 		c := s.choose()
 		if len(c.moves) == 0 {
 			s.reconcileTaints(c.retiring)
+			c.reconcileCordons()
 			return c
 		}
 		// Each move was planned on what the earlier ones leave.
@@ -156,7 +161,7 @@ func (s *step) reconcileTaints(retiring sets.Set[string]) {
 		if model.HasTaint(node.Node, v1.DisruptedTaint()) || condition.Get(node.Claim, v1.ConditionDisruptionReason) != nil {
 			strays = append(strays, *node)
 		}
-		switch has, wants := model.HasTaint(node.Node, model.RetiringTaint()), retiring.Has(node.Name); {
+		switch has, wants := model.HasTaint(node.Node, model.RetiringTaint()), retiring.Has(node.Name) && s.Paused == ""; {
 		case wants && !has:
 			retire = append(retire, node.Node)
 		case has && !wants:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "joiner.dev/joiner/internal/api/v1"
@@ -56,6 +57,7 @@ type Savings struct {
 
 // NewForecast makes the choices of a step whose provisioning has been done, and which came to the plan.
 func NewForecast(c *cycle.Cycle, m *Memory, p *provisioning.Memory, plan model.Plan) *Forecast {
+	m.Rollouts.Update(c)
 	f := &Forecast{Plan: plan, chooser: (&step{Cycle: c, memory: m, provisioning: p, report: &Report{}}).newChooser()}
 	s := f.fork()
 	Step(s.Cycle, s.memory, s.provisioning, s.report, false)
@@ -66,6 +68,11 @@ func NewForecast(c *cycle.Cycle, m *Memory, p *provisioning.Memory, plan model.P
 		}
 	}
 	return f
+}
+
+// Rollout returns the pool's condition RolloutHealthy, or nil.
+func (f *Forecast) Rollout(pool *v1.NodePool) *metav1.Condition {
+	return f.chooser.memory.Rollouts.Condition(pool.Name, f.chooser.Class(pool.Spec.Template.Spec.NodeClassRef.Name))
 }
 
 // fork returns a step whose decisions change nothing in the forecast.
@@ -113,7 +120,9 @@ func (f *Forecast) sweep(waived sets.Set[string]) *sweep {
 			request.Candidates = append(request.Candidates, name)
 		}
 	}
-	for _, move := range solver.Consolidate(c.destinations(), c.Settings.Solver, request).Moves {
+	snapshot := c.destinations()
+	c.noteOutages(snapshot)
+	for _, move := range solver.Consolidate(snapshot, c.Settings.Solver, request).Moves {
 		result.add(move)
 	}
 	return result
@@ -174,6 +183,9 @@ func (f *Forecast) Glance(name string) Prospect {
 		if allowance := c.rules.Allowance(eligibility.PoolName(node), s.cause); allowance.Blocker != nil {
 			replaced.Blockers = append(replaced.Blockers, allowance.Blocker)
 		}
+		if _, blocker := c.memory.Rollouts.Allowance(eligibility.PoolName(node)); blocker != nil && s.cause != eligibility.Unhealthy {
+			replaced.Blockers = append(replaced.Blockers, blocker)
+		}
 		if len(replaced.Blockers) == 0 || saver == nil {
 			return replaced
 		}
@@ -199,7 +211,8 @@ func (f *Forecast) keepers(node *model.Node, cause eligibility.Cause) []*eligibi
 	case tried && (kept.Code != model.ReasonBudget || allowance.Blocker == nil):
 		return []*eligibility.Blocker{kept}
 	}
-	return []*eligibility.Blocker{cmp.Or(allowance.Blocker, block(model.ReasonBudget, time.Time{},
+	_, rolling := f.chooser.memory.Rollouts.Allowance(pool)
+	return []*eligibility.Blocker{cmp.Or(allowance.Blocker, rolling, block(model.ReasonBudget, time.Time{},
 		fmt.Sprintf("the budgets of pool %s let %d more go now, and other nodes come first", pool, allowance.Nodes)))}
 }
 
@@ -226,7 +239,7 @@ func (f *Forecast) blockers(node *model.Node, cause eligibility.Cause) []*eligib
 func (f *Forecast) podBlockers(node *model.Node, cause eligibility.Cause) (blockers []*eligibility.Blocker) {
 	for _, pod := range node.Pods {
 		if f.chooser.rules.Protection(&model.Node{Claim: node.Claim, Pods: []*corev1.Pod{pod}}, cause) != nil {
-			blockers = append(blockers, eligibility.DoNotDisrupt(pod, f.chooser.Now), f.chooser.IndexedPDBs().Blocks(pod))
+			blockers = append(blockers, eligibility.DoNotDisrupt(pod, f.chooser.Now), f.chooser.rules.PDBBlocks(pod, cause))
 		}
 	}
 	return slices.DeleteFunc(blockers, func(r *eligibility.Blocker) bool { return r == nil })

@@ -10,11 +10,13 @@ import (
 
 	"joiner.dev/joiner/internal/engine/backoff"
 	"joiner.dev/joiner/internal/engine/cycle"
+	"joiner.dev/joiner/internal/engine/rollout"
 )
 
 // Memory is what disruption knows beyond a snapshot and the back-offs.
 type Memory struct {
 	Evictions Evictions
+	Rollouts  *rollout.Memory
 
 	// began is the time of the first step.
 	began time.Time
@@ -35,6 +37,8 @@ type Memory struct {
 
 	// restUntil is when the methods may next run.
 	restUntil time.Time
+	// paused is set if the last step was.
+	paused bool
 	// deferredChoice is set when they were last left out, so as not to hold up a rereading. That happens once in a row.
 	deferredChoice bool
 	// retirements are kept in memory only, since a new leader that starts counting again forces later and never sooner.
@@ -49,14 +53,14 @@ type merge struct {
 
 // NewMemory returns an empty Memory.
 func NewMemory() *Memory {
-	return &Memory{merges: map[string]merge{}, awaited: sets.New[string](), accounted: map[string]string{}}
+	return &Memory{Rollouts: &rollout.Memory{}, merges: map[string]merge{}, awaited: sets.New[string](), accounted: map[string]string{}}
 }
 
 // Clone returns a copy that can be changed without changing this one.
 func (m *Memory) Clone() *Memory {
 	clone := *m
 	clone.merges, clone.awaited, clone.accounted = maps.Clone(m.merges), m.awaited.Clone(), maps.Clone(m.accounted)
-	clone.Evictions.changed = false
+	clone.Evictions.changed, clone.Rollouts = false, m.Rollouts.Clone()
 	clone.moves = make([]*Move, len(m.moves))
 	for i, move := range m.moves {
 		clone.moves[i] = new(*move)

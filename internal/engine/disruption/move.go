@@ -3,7 +3,6 @@ package disruption
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -18,12 +17,14 @@ import (
 // Phase is how far a move has got.
 type Phase string
 
-// The phases, in order. A move in the first two has disturbed nothing, and can be abandoned.
+// The phases, in order. A move in the first three has evicted nothing, and can be abandoned.
 const (
 	// PhaseLaunching waits for the replacements to be Ready, and for the scheduler to see the taint.
 	PhaseLaunching Phase = "Launching"
 	// PhaseBlocked waits for something that may not pass, such as a PodDisruptionBudget.
 	PhaseBlocked Phase = "Blocked"
+	// PhaseSurging waits for the successors of the pods that need one.
+	PhaseSurging Phase = "Surging"
 	// PhaseDraining has deleted its claims.
 	PhaseDraining Phase = "Draining"
 	// PhaseRescheduling has let its instances go, and waits for the evicted pods to land.
@@ -57,15 +58,19 @@ type Move struct {
 
 // commit holds what a move's result is measured against.
 type commit struct {
-	at    time.Time
-	pools []string
+	at time.Time
+	// firstSuccessor is when the first pod was asked for that stands in for one of the move's.
+	firstSuccessor time.Time
+	pools          []string
 	// saving is HourlySaving at the prices of what was really launched.
 	saving float64
 	// replicas holds the size of each workload that lost pods.
 	replicas map[eligibility.Workload]int
 }
 
-func (m *Move) waiting() bool { return m.Phase == PhaseLaunching || m.Phase == PhaseBlocked }
+func (m *Move) waiting() bool {
+	return m.Phase == PhaseLaunching || m.Phase == PhaseBlocked || m.Phase == PhaseSurging
+}
 
 func (m *Move) block(now time.Time) {
 	m.Phase, m.blocked = PhaseBlocked, cmp.Or(m.blocked, now)
@@ -128,20 +133,9 @@ func staying(c *cycle.Cycle, move *Move) []*model.Node {
 func before(c *cycle.Cycle, moves []*Move) *cycle.Cycle {
 	fork := c.Fork()
 	for _, move := range moves {
-		restore(fork, move)
+		fork.Keep(staying(fork, move)...)
 	}
 	return fork
-}
-
-// restore stops treating the move's nodes as leaving.
-func restore(c *cycle.Cycle, move *Move) {
-	restored := sets.New[string]()
-	for _, node := range staying(c, move) {
-		if node.Removing = false; node.Node != nil {
-			restored.Insert(node.Node.Name)
-		}
-	}
-	c.Pending = slices.DeleteFunc(c.Pending, func(pod *corev1.Pod) bool { return restored.Has(pod.Spec.NodeName) })
 }
 
 // unbound tells the pending pods that wait for the scheduler from those that still run on a leaving

@@ -12,6 +12,7 @@ import (
 	"joiner.dev/joiner/internal/engine/backoff"
 	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/engine/surge"
 )
 
 // begin taints the move's nodes and launches its replacements. It reports false if the pools' limits forbid that.
@@ -26,6 +27,9 @@ func (s *step) begin(move *Move) bool {
 	if launch.Err != nil {
 		s.abandon(move, verdict{unlaunched, launch.Err.Error()})
 		return false
+	}
+	if move.Cause != eligibility.Empty && move.Cause != eligibility.Unhealthy && move.Evictions+len(launch.Claims) > 0 {
+		s.memory.Rollouts.Begin(s.Cycle, staying(s.Cycle, move))
 	}
 	s.memory.begun++
 	move.Phase, move.Started, move.key = PhaseLaunching, s.Now, fmt.Sprint("move ", s.memory.begun)
@@ -45,9 +49,16 @@ func (s *step) begin(move *Move) bool {
 	return true
 }
 
-// noteFailure abandons a move that could not begin. One whose claims could not be deleted is validated again.
+// noteFailure abandons a move that could not begin or has lost a replacement, before the provisioner can buy a node for its
+// pods. One whose claims could not be deleted is validated again.
 func (s *step) noteFailure(move *Move) {
+	lost := slices.IndexFunc(move.Replacements, func(name string) bool {
+		node := s.Node(name)
+		return node.Deleted() || node.Is(v1.ConditionInitialized) && node.Node != nil && !eligibility.Ready(node.Node)
+	})
 	switch failure, failed := s.Failure(move.key); {
+	case !failed && lost >= 0 && move.waiting():
+		s.abandon(move, verdict{unlaunched, "replacement " + move.Replacements[lost] + " was lost before it could be used; its events say why"})
 	case !failed:
 	case failure.Kind == model.ClaimNotCreated:
 		s.abandon(move, verdict{unlaunched, failure.Message})
@@ -73,18 +84,23 @@ func (s *step) advance() {
 		return
 	}
 	var confirmed []*Move
+	planner := surge.NewPlanner(s.Cycle)
 	for i, why := range s.validate(due) {
 		switch move := due[i]; why.outcome {
 		case proceed:
 			failure, failing := s.Backoff.Active(backoff.Key{Kind: backoff.Task, Name: move.key}, 0, s.Now)
-			if failing && s.Now.Sub(move.blocked) >= blockedTimeout {
+			if failing && s.Due(move.blocked.Add(blockedTimeout)) {
 				s.abandon(move, verdict{rejected, failure.Reason})
-			} else if s.Ready(move.key) && s.Confirm(staying(s.Cycle, move)...) {
+			} else if s.Ready(move.key) && s.startSuccessors(move, planner) && s.Confirm(staying(s.Cycle, move)...) {
 				confirmed = append(confirmed, move)
 			}
 		case pending:
 			s.announceWait(move)
 		case blocked:
+			// A successor that is starting may be what its PodDisruptionBudget or its node is short of.
+			if move.Phase == PhaseSurging && slices.ContainsFunc(staying(s.Cycle, move), hasDetached) && !s.startSuccessors(move, planner) {
+				continue
+			}
 			move.block(s.Now)
 			s.announce(move, model.Event{Reason: "DisruptionBlocked", Key: "move", Message: "Waiting to drain: " + why.reason})
 		case rejected, unlaunched:
@@ -117,7 +133,7 @@ func (s *step) commit(moves []*Move) {
 		}
 		for _, name := range sets.List(pools) {
 			pool := s.Pool(name).NodePool
-			if recent := eligibility.PolicyOf(pool).Record(counts[name], s.Now); recent != "" {
+			if recent := eligibility.PolicyOf(pool).Record(counts[name], s.Now); recent != "" && move.Cause != eligibility.Unhealthy {
 				task.Actions = append(task.Actions, action.AnnotatePool{Pool: pool, Key: eligibility.AnnotationRecent, Value: recent})
 			}
 		}
@@ -141,17 +157,18 @@ func (s *step) end(move *Move) {
 }
 
 // abandon gives the move's nodes back, and keeps them from being tried again at once. Replacements that have not come
-// up are deleted; those that have may already run pods, and are left to the ordinary methods.
+// up are deleted; those that have may already run pods, and are left to the ordinary methods. Its detached pods are put
+// back at the end of the step.
 func (s *step) abandon(move *Move, why verdict) {
 	s.end(move)
-	restore(s.Cycle, move)
+	s.Keep(staying(s.Cycle, move)...)
 	move.Abandonment = why.reason
 	s.announceAbandonment(move, why)
 	var unmark action.UnmarkDisrupted
 	for _, node := range staying(s.Cycle, move) {
 		unmark.Nodes = append(unmark.Nodes, *node)
 		pool := s.Pool(eligibility.PoolName(node))
-		if pool == nil {
+		if pool == nil || s.Paused != "" {
 			continue
 		}
 		s.backOffNode(node, backoff.MoveAbandoned, "the last attempt to remove the node was abandoned: "+why.reason)
@@ -166,9 +183,11 @@ func (s *step) abandon(move *Move, why verdict) {
 	}
 	s.Do(action.Task{Key: move.key + " unmark", Actions: []action.Action{unmark}})
 	for _, name := range move.Replacements {
-		if node := s.Node(name); !node.Deleted() && !node.Is(v1.ConditionInitialized) && !node.Is(v1.ConditionRegistered) {
+		if node := s.Node(name); !node.Deleted() && !node.Is(v1.ConditionInitialized) && len(node.MovablePods()) == 0 {
 			s.Do(action.Task{Key: "delete " + name, Actions: []action.Action{action.DeleteClaims{Claims: []*v1.NodeClaim{node.Claim}, Reason: "abandoned"}}})
 			s.MarkRemoving(node)
 		}
 	}
 }
+
+func hasDetached(node *model.Node) bool { return slices.ContainsFunc(node.Pods, model.Detached) }

@@ -63,10 +63,12 @@ func (replacement) choose(c *chooser) {
 		if allowance == 0 {
 			continue
 		}
-		if pool := c.Pool(name); pool.NodePool.IsStatic() && !v1.IsLeaving(pool.NodePool) {
-			c.replaceStatic(pool, byPool[name], allowance)
-		} else {
-			c.repack(pool, byPool[name], allowance, groupSize(allowance))
+		switch pool, wave := c.Pool(name), min(allowance, c.wave(name)); {
+		case c.memory.Rollouts.Halted(name):
+		case !pool.NodePool.IsStatic() || v1.IsLeaving(pool.NodePool):
+			c.repack(pool, byPool[name], allowance, groupSize(wave))
+		case wave > 0:
+			c.replaceStatic(pool, byPool[name], wave)
 		}
 		if len(c.moves) > 0 {
 			c.memory.lastPool = name
@@ -85,17 +87,21 @@ func (c *chooser) staleNodes() map[string][]stale {
 	byPool := map[string][]stale{}
 	open := map[string]bool{}
 	for _, pool := range c.Pools {
-		open[pool.NodePool.Name] = c.rules.Allowance(pool.NodePool.Name, eligibility.Drifted).Limit > 0 && pool.Unusable == ""
+		open[pool.NodePool.Name] = c.rules.Allowance(pool.NodePool.Name, eligibility.Drifted).Limit > 0 && pool.Unusable == "" &&
+			!c.memory.Rollouts.Halted(pool.NodePool.Name)
 	}
 	c.report.Eligible[v1.DisruptionReasonDrifted] = 0
 	for i := range c.Nodes {
+		if c.memory.Rollouts.Failed(c.Nodes[i].Name) {
+			c.retiring.Insert(c.Nodes[i].Name)
+		}
 		s, due := c.staleness(&c.Nodes[i])
-		if !due {
+		if !due || s.cause == eligibility.Unhealthy {
 			continue
 		}
 		pool := eligibility.PoolName(s.Node)
 		blocker := c.blocker(s.Node, s.cause)
-		if open[pool] && passing(blocker) || s.cause == eligibility.PoolDeleted {
+		if open[pool] && passing(blocker) || s.cause == eligibility.PoolDeleted && !c.memory.Rollouts.Halted(pool) {
 			c.retiring.Insert(s.Name)
 		}
 		if blocker == nil {
@@ -136,7 +142,9 @@ func (c *chooser) staleness(node *model.Node) (stale, bool) {
 		return stale{}, false
 	}
 	s := stale{Node: node}
-	if c.rules.GoesWithPool(node) {
+	if c.Unhealthy[node.Name] != "" {
+		s.cause = eligibility.Unhealthy
+	} else if c.rules.GoesWithPool(node) {
 		s.cause, s.held = eligibility.PoolDeleted, c.rules.Protection(node, eligibility.PoolDeleted) != nil
 	} else if marked := condition.Get(node.Claim, v1.ConditionDrifted); node.Is(v1.ConditionDrifted) {
 		settled := marked.LastTransitionTime.Add(driftSettle)
@@ -173,14 +181,14 @@ func (c *chooser) canReplace(pool *model.Pool) bool {
 
 func groupSize(allowance int) int { return min(allowance, max(repackGroup, allowance/repackGroup)) }
 
-// repack removes idle nodes, or else replaces a group of nodes with whatever holds their pods best.
+// repack removes idle nodes, or else replaces a group of up to size nodes with whatever holds their pods best.
 func (c *chooser) repack(pool *model.Pool, nodes []stale, allowance, size int) {
 	for _, s := range nodes {
 		if s.idle && len(c.moves) < allowance {
 			c.moves = append(c.moves, &Move{Cause: s.cause, Move: model.Move{Remove: []string{s.Name}}})
 		}
 	}
-	if len(c.moves) > 0 || !c.canReplace(pool) {
+	if len(c.moves) > 0 || size == 0 || !c.canReplace(pool) {
 		return
 	}
 	snapshot := c.destinations()
@@ -193,6 +201,12 @@ func (c *chooser) repack(pool *model.Pool, nodes []stale, allowance, size int) {
 		}
 		c.count(replacementWork)
 		planned, reason := solver.Replace(snapshot, c.Settings.Solver, names)
+		if reason == nil {
+			reason = c.limitPrice(&planned, nodes[0].cause, snapshot, func(plenty *model.Snapshot) model.Plan {
+				usual, _ := solver.Replace(plenty, c.Settings.Solver, names)
+				return usual.Plan
+			})
+		}
 		switch {
 		case reason == nil:
 			c.moves = append(c.moves, &Move{Cause: nodes[0].cause, Move: planned})
@@ -249,11 +263,24 @@ func (c *chooser) replaceStatic(pool *model.Pool, nodes []stale, allowance int) 
 	}
 	if reason == nil {
 		// One at a time: the next may need the next slot of a reservation, or be over the limit.
-		plan := model.Plan{NewNodes: []*model.NewNode{fresh}}
-		c.moves = append(c.moves, &Move{Cause: nodes[0].cause, regardless: true, Move: model.Move{Remove: []string{nodes[0].Name}, Plan: plan}})
+		move := model.Move{Remove: []string{nodes[0].Name}, Plan: model.Plan{NewNodes: []*model.NewNode{fresh}}}
+		if reason := c.limitPrice(&move, nodes[0].cause, c.Snapshot, func(plenty *model.Snapshot) (plan model.Plan) {
+			if usual, reason := solver.StaticNode(plenty, plenty.Pool(pool.NodePool.Name), c.Settings.Solver); reason == nil {
+				plan.NewNodes = append(plan.NewNodes, usual)
+			}
+			return plan
+		}); reason != nil {
+			c.cannotReplace(nodes[0], reason.Message)
+			return
+		}
+		c.moves = append(c.moves, &Move{Cause: nodes[0].cause, regardless: true, Move: move})
 		return
 	}
 	full := reason.Code == model.ReasonLimits || reason.Code == model.ReasonCapacity
+	if full && nodes[0].cause == eligibility.Unhealthy {
+		c.moves = append(c.moves, &Move{Cause: eligibility.Unhealthy, regardless: true, Move: model.Move{Remove: []string{nodes[0].Name}}})
+		return
+	}
 	if !full || !c.rules.Policy(pool.NodePool.Name).TerminateFirst {
 		message := "No replacement can be launched: " + reason.Message
 		if full {

@@ -36,17 +36,21 @@ type Result struct {
 
 // noteCommit records that the move's nodes are being deleted.
 func (s *step) noteCommit(move *Move, pools []string, replicas map[eligibility.Workload]int) {
-	move.commit = &commit{at: s.Now, pools: pools, saving: launchedSaving(s.Cycle, move), replicas: map[eligibility.Workload]int{}}
+	move.commit = &commit{at: s.Now, firstSuccessor: s.Now, pools: pools, saving: launchedSaving(s.Cycle, move), replicas: map[eligibility.Workload]int{}}
 	move.Evictions = 0
 	cured := ""
 	for _, node := range staying(s.Cycle, move) {
 		if marked := condition.Get(node.Claim, v1.ConditionDrifted); marked != nil {
 			cured = marked.Message
 		}
-		for _, pod := range node.MovablePods() {
+		for _, pod := range node.Pods {
+			if !model.Movable(pod) && !model.Detached(pod) {
+				continue
+			}
 			workload := eligibility.WorkloadOf(pod)
 			move.commit.replicas[workload] = replicas[workload]
 			move.Evictions++
+			move.commit.firstSuccessor = model.Earliest(move.commit.firstSuccessor, model.DetachedAt(pod))
 			if move.Cause == eligibility.Underutilized {
 				s.memory.Evictions.Add(workload.String(), eligibility.PoolName(node), s.Now)
 			}
@@ -141,5 +145,5 @@ func (m *Move) successor(pod *corev1.Pod) bool {
 		return false
 	}
 	_, moved := m.commit.replicas[eligibility.WorkloadOf(pod)]
-	return moved && !pod.CreationTimestamp.Time.Before(m.commit.at.Truncate(time.Second))
+	return moved && !pod.CreationTimestamp.Time.Before(m.commit.firstSuccessor.Truncate(time.Second))
 }

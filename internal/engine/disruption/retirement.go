@@ -2,6 +2,7 @@ package disruption
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -12,6 +13,7 @@ import (
 	"joiner.dev/joiner/internal/engine/cycle"
 	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/engine/rollout"
 )
 
 // retirementProgress is when a retirement last moved, and how many nodes and pods it had left then.
@@ -23,6 +25,10 @@ type retirementProgress struct {
 // Retire finishes with the pools and classes that are annotated as retiring, and with deleted pools. The replacement
 // method takes their nodes in turn; this deletes each object once nothing uses it, and enforces its drain timeout.
 func Retire(c *cycle.Cycle, m *Memory) {
+	if c.Paused != "" {
+		m.retirements = nil
+		return
+	}
 	var objects []model.Object
 	for _, pool := range c.Pools {
 		if pool.NodePool.DeletionTimestamp != nil {
@@ -40,7 +46,7 @@ func Retire(c *cycle.Cycle, m *Memory) {
 	earlier := m.retirements
 	m.retirements = make(map[types.UID]retirementProgress, len(objects))
 	for _, object := range objects {
-		m.retirements[object.GetUID()] = retire(c, object, earlier[object.GetUID()])
+		m.retirements[object.GetUID()] = retire(c, m, object, earlier[object.GetUID()])
 	}
 }
 
@@ -56,7 +62,7 @@ func discardUnready(c *cycle.Cycle, pool *v1.NodePool) {
 	}
 }
 
-func retire(c *cycle.Cycle, object model.Object, last retirementProgress) retirementProgress {
+func retire(c *cycle.Cycle, m *Memory, object model.Object, last retirementProgress) retirementProgress {
 	named := false
 	for _, pool := range c.Pools {
 		if PoolUses(pool.NodePool, object) {
@@ -80,7 +86,9 @@ func retire(c *cycle.Cycle, object model.Object, last retirementProgress) retire
 		return retirementProgress{}
 	}
 	c.WakeAt(c.Now.Add(movePoll))
-	if left, moving := remaining(nodes, c.Now); last.at.IsZero() || left < last.left || moving {
+	_, wave := m.Rollouts.Allowance(eligibility.PoolName(nodes[0]))
+	onTrial := wave != nil && wave.Code == rollout.ReasonWaiting && !slices.ContainsFunc(nodes, (*model.Node).Deleted)
+	if left, moving := remaining(nodes, c.Now); last.at.IsZero() || left < last.left || moving || onTrial {
 		last = retirementProgress{c.Now, left}
 	}
 	// Rereading the nodes rereads their pools and classes, which may have been taken back.

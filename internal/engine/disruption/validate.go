@@ -11,6 +11,7 @@ import (
 	"joiner.dev/joiner/internal/engine/cycle"
 	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/engine/rollout"
 	"joiner.dev/joiner/internal/engine/solver"
 )
 
@@ -92,7 +93,7 @@ func (s *step) validate(moves []*Move) []verdict {
 type validator struct {
 	// Cycle is the step's as if no waiting move had begun.
 	*cycle.Cycle
-	step *step
+	step    *step
 	rules   *eligibility.Rules
 	account *eligibility.PDBAccount
 	// taken counts by pool the nodes of the moves cleared so far.
@@ -124,6 +125,7 @@ func (r *validator) validate(m *Move) verdict {
 	for _, pool := range slices.Sorted(maps.Keys(needs)) {
 		usage := r.rules.Usage(pool)
 		usage.Unavailable += r.taken[pool]
+		usage.Leaving += r.taken[pool]
 		usage.Planned += r.taken[pool]
 		allowance := r.rules.Policy(pool).Allowance(m.Cause.Reason(), usage, r.Now)
 		reason := fmt.Sprintf("the budgets of pool %s now let %d nodes go, and the move needs %d", pool, allowance.Nodes, needs[pool])
@@ -151,7 +153,15 @@ func (r *validator) validate(m *Move) verdict {
 
 func (r *validator) validateNode(node *model.Node, m *Move) verdict {
 	blocker := r.rules.Node(node, m.Cause)
-	switch {
+	// A successor makes a rollout that has stalled look as if it went on.
+	if blocker != nil && blocker.Code == eligibility.ReasonRollout && m.Phase == PhaseSurging {
+		blocker = nil
+	}
+	switch _, halt := r.step.memory.Rollouts.Allowance(eligibility.PoolName(node)); {
+	case r.Paused != "":
+		return verdict{rejected, r.Paused}
+	case halt != nil && halt.Code == rollout.ReasonHalted && m.Cause != eligibility.Empty && m.Cause != eligibility.Unhealthy:
+		return verdict{rejected, halt.Message}
 	case blocker != nil && blocker.Code != eligibility.ReasonPDB:
 		return verdict{rejected, blocker.Message}
 	case r.Shifted(node):
@@ -167,12 +177,16 @@ func (r *validator) validateReplacements(m *Move) verdict {
 	for _, name := range m.Replacements {
 		switch node := r.Node(name); {
 		case node.Deleted():
-			return verdict{unlaunched, "replacement " + name + " was deleted before it could be used; its events say why"}
+			result = verdict{outcome: pending} // The next step abandons the move.
 		case node.Is(v1.ConditionDrifted):
 			return verdict{unlaunched, "replacement " + name + " has itself drifted: " + condition.Get(node.Claim, v1.ConditionDrifted).Message}
 		case eligibility.Serving(node):
 		case r.step.Due(m.Started.Add(r.launchTimeout)):
-			return verdict{unlaunched, fmt.Sprintf("replacement %s was not Ready within %s", name, r.launchTimeout.Round(time.Minute))}
+			reason := fmt.Sprintf("replacement %s was not Ready within %s", name, r.launchTimeout.Round(time.Minute))
+			if node.Is(v1.ConditionLaunched) {
+				r.step.memory.Rollouts.NoteNode(r.step.Cycle, node, reason+": "+eligibility.Awaited(node))
+			}
+			return verdict{unlaunched, reason}
 		default:
 			result = verdict{outcome: pending}
 		}

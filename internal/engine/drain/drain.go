@@ -21,6 +21,7 @@ import (
 	"joiner.dev/joiner/internal/engine/cycle"
 	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/engine/surge"
 )
 
 const (
@@ -39,6 +40,8 @@ type Memory map[string]progress
 type progress struct {
 	evictions  map[types.UID]eviction
 	cordonedAt time.Time
+	// deregisteredAt is when load balancers will have let go of the node, once that is known.
+	deregisteredAt time.Time
 	// nextCheck is when EC2 may next be asked whether the instance has ended, and instanceEnded is its answer.
 	nextCheck     time.Time
 	instanceEnded bool
@@ -54,13 +57,13 @@ type eviction struct {
 
 // Step takes every drain as far as it can go now, and returns the new memory.
 func Step(c *cycle.Cycle, before Memory) Memory {
-	after := Memory{}
+	after, planner := Memory{}, surge.NewPlanner(c)
 	for i := range c.Nodes {
 		node := &c.Nodes[i]
 		if !isDraining(c, node) {
 			continue
 		}
-		d := drain{Cycle: c, node: node, progress: before[node.Name]}
+		d := drain{Cycle: c, node: node, planner: planner, progress: before[node.Name]}
 		d.evictions = map[types.UID]eviction{}
 		maps.Copy(d.evictions, before[node.Name].evictions)
 		d.noteOutcomes()
@@ -105,7 +108,8 @@ func isOurs(c *cycle.Cycle, node *corev1.Node) bool {
 // drain is one step of one node.
 type drain struct {
 	*cycle.Cycle
-	node *model.Node
+	node    *model.Node
+	planner *surge.Planner
 	progress
 	// deadline, if set, is when every pod must be gone, whatever protects it.
 	deadline time.Time
@@ -135,6 +139,8 @@ func (d *drain) step() {
 	switch {
 	case !d.terminatedAt.IsZero() || d.node.Is(v1.ConditionInstanceTerminating):
 		d.terminate()
+	case !d.node.Removing:
+		d.suspend()
 	case d.mayHaveRunPods():
 		d.cordon()
 		d.empty()
@@ -170,7 +176,7 @@ func (d *drain) mayHaveRunPods() bool {
 
 func (d *drain) cordon() {
 	node := d.node.Node
-	tainted := model.HasTaint(node, v1.DisruptedTaint()) && node.Labels[corev1.LabelNodeExcludeBalancers] != ""
+	tainted := model.Draining(node)
 	if !tainted || node.DeletionTimestamp == nil && slices.Contains(node.Finalizers, v1.FinalizerTermination) {
 		d.add(action.Cordon{Node: node})
 	}
@@ -181,8 +187,9 @@ func (d *drain) cordon() {
 
 // empty terminates the instance once the node has neither pods nor volumes to wait for, or the instance has ended.
 func (d *drain) empty() {
-	// A Node that is Ready outweighs anything EC2 says.
-	if !eligibility.Ready(d.node.Node) {
+	// A Node that is Ready outweighs what EC2 answers, unless EC2 has also sent word of the instance's end.
+	reclaim := model.AnnotatedTime(d.node.Claim, model.AnnotationReclaimTime)
+	if !eligibility.Ready(d.node.Node) || !reclaim.IsZero() && d.Due(reclaim) {
 		if d.instanceEnded {
 			d.terminate()
 			return
@@ -206,8 +213,11 @@ func (d *drain) empty() {
 	volumes := d.volumesDetached()
 	ready := volumes.Status != metav1.ConditionUnknown
 	// The cache may lag, and what follows cannot be undone.
-	if ready && !d.Shifted(d.node) && !d.Confirm(d.node) {
-		return
+	if ready = ready && (d.Due(model.Earliest(d.deregisteredAt, d.deadline)) || d.deregisteredAt.IsZero()); ready && !d.Shifted(d.node) {
+		if !d.Confirm(d.node) {
+			return
+		}
+		ready = d.deregistered()
 	}
 	d.setConditions(metav1.Condition{Type: v1.ConditionDrained, Status: metav1.ConditionTrue, Reason: v1.ConditionDrained}, volumes)
 	if ready {
@@ -233,7 +243,17 @@ func (d *drain) terminate() {
 	}
 	if d.Due(d.terminatedAt.Add(instancePoll)) {
 		d.terminatedAt = d.Now
+		d.deleteLostPods()
 		d.add(action.Terminate{Node: *d.node})
 		d.WakeAt(d.Now.Add(instancePoll))
+	}
+}
+
+// deleteLostPods deletes the pods of an instance that has ended. They would otherwise count as running for another minute
+// or more, and a StatefulSet would not make its own again.
+func (d *drain) deleteLostPods() {
+	lost := slices.DeleteFunc(slices.Clone(d.node.Pods), func(pod *corev1.Pod) bool { return model.Finished(pod) || eligibility.IsDaemon(pod) })
+	if d.instanceEnded && len(lost) > 0 {
+		d.Do(action.Task{Key: "lost " + d.node.Name, Actions: []action.Action{action.EvictPods{Node: *d.node, Delete: lost, Deadline: d.Now}}})
 	}
 }

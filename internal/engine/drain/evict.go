@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/action"
@@ -20,8 +21,10 @@ func (d *drain) evict() (remaining int) {
 		pods: d.node.Pods, now: d.Now, deadline: d.deadline, hasRoom: d.hasRoom,
 		reclaim: model.AnnotatedTime(d.node.Claim, model.AnnotationReclaimTime),
 	}
+	var beside map[types.UID]*corev1.Pod
+	pods.held, beside = d.startSuccessors(pods)
 	next := pods.next()
-	evict := action.EvictPods{Node: *d.node, Delete: next.force, Deadline: d.deadline, GraceSeconds: pods.secondsLeft()}
+	evict := action.EvictPods{Node: *d.node, Beside: beside, Delete: next.force, Deadline: d.deadline, GraceSeconds: pods.secondsLeft()}
 	for _, pod := range next.evict {
 		if last := d.evictions[pod.UID]; d.Due(last.next) {
 			// Unless it is refused the pod has gone, and only a stale cache would ask again.

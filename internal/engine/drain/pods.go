@@ -6,6 +6,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"joiner.dev/joiner/internal/engine/eligibility"
@@ -29,6 +31,8 @@ type podsOfNode struct {
 	// hasRoom says that it has nowhere to go.
 	reclaim time.Time
 	hasRoom func(*corev1.Pod) bool
+	// held wait for their successors, until reclaim nears.
+	held sets.Set[types.UID]
 }
 
 // batch is what to do about a node's pods now.
@@ -103,7 +107,10 @@ func (d podsOfNode) overdue(pod *corev1.Pod) bool {
 func (d podsOfNode) secondsLeft() int64 { return max(1, int64(d.deadline.Sub(d.now).Seconds())) }
 
 func (d podsOfNode) keepsServing(pod *corev1.Pod) bool {
-	return model.Movable(pod) && d.now.Before(d.reclaim.Add(-grace(pod)-reclaimMargin)) && !d.hasRoom(pod)
+	if d.reclaim.IsZero() {
+		return d.held.Has(pod.UID)
+	}
+	return d.now.Before(d.reclaim.Add(-grace(pod)-reclaimMargin)) && (d.held.Has(pod.UID) || model.Movable(pod) && !d.hasRoom(pod))
 }
 
 // tier orders pods so that what others depend on goes last.

@@ -25,8 +25,8 @@ type Usage struct {
 	Nodes int
 	// Unavailable are those of Nodes that are not Ready or are being removed.
 	Unavailable int
-	// Planned are those of Unavailable that a move has chosen but not yet deleted.
-	Planned int
+	// Leaving are those of Unavailable that are being removed, and Planned those that a move has chosen but not yet deleted.
+	Leaving, Planned int
 }
 
 // Allowance is what a pool's budgets let go at one moment.
@@ -55,6 +55,13 @@ type budget struct {
 type window struct {
 	schedule cron.Schedule
 	duration time.Duration
+}
+
+func (b budget) size(nodes int) int {
+	if b.percent {
+		return (nodes*b.amount + 99) / 100
+	}
+	return b.amount
 }
 
 func parseBudget(spec v1.Budget, zone *time.Location) (budget, error) {
@@ -129,7 +136,7 @@ func (w window) at(now time.Time) (open bool, change time.Time) {
 // window) and when it may next change.
 func (p *Policy) limit(reason v1.DisruptionReason, nodes int, now time.Time) (limit, index int, change time.Time) {
 	limit, index = Unlimited, -1
-	inWindow := len(p.windows) == 0
+	inWindow := len(p.windows) == 0 || reason == v1.DisruptionReasonUnhealthy
 	for _, w := range p.windows {
 		open, next := w.at(now)
 		inWindow, change = inWindow || open, model.Earliest(change, next)
@@ -147,11 +154,7 @@ func (p *Policy) limit(reason v1.DisruptionReason, nodes int, now time.Time) (li
 				continue
 			}
 		}
-		size := b.amount
-		if b.percent {
-			size = (nodes*b.amount + 99) / 100
-		}
-		if size < limit {
+		if size := b.size(nodes); size < limit {
 			limit, index = size, i
 		}
 	}
@@ -165,6 +168,10 @@ func (p *Policy) Allowance(reason v1.DisruptionReason, usage Usage, now time.Tim
 		return Allowance{Blocker: block(ReasonInvalidPolicy, time.Time{}, "pool %s allows no disruption until this is corrected: %s", name, strings.ReplaceAll(p.Err.Error(), "\n", "; "))}
 	}
 	limit, index, change := p.limit(reason, usage.Nodes, now)
+	// The nodes that await repair would otherwise use up the budget for it.
+	if reason == v1.DisruptionReasonUnhealthy {
+		usage.Unavailable = usage.Leaving
+	}
 	a := Allowance{Limit: limit, Nodes: max(0, limit-usage.Unavailable)}
 	switch {
 	case limit == 0 && index < 0:
@@ -176,7 +183,7 @@ func (p *Policy) Allowance(reason v1.DisruptionReason, usage Usage, now time.Tim
 		}
 	case a.Nodes == 0:
 		a.Blocker = block(model.ReasonBudget, change, "spec.disruption.budgets[%d] of pool %s allows %d at a time as %s, and that many nodes are already being removed or are not Ready", index, name, limit, reason)
-	case p.hourlyLimit >= 0:
+	case p.hourlyLimit >= 0 && reason != v1.DisruptionReasonUnhealthy:
 		recent := p.recent(now)
 		if a.Nodes = min(a.Nodes, max(0, p.hourlyLimit-len(recent)-usage.Planned)); a.Nodes == 0 {
 			a.Blocker = block(model.ReasonBudget, time.Time{}, "pool %s has used its %s=%d", name, AnnotationHourlyLimit, p.hourlyLimit)

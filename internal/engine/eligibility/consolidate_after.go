@@ -18,7 +18,7 @@ func RestartsTimer(pod *corev1.Pod, pool *v1.NodePool, now time.Time) bool {
 	if IsDaemon(pod) {
 		return false
 	}
-	if !runsToCompletion(pod) {
+	if !RunsToCompletion(pod) {
 		return true
 	}
 	shortLived := defaultShortLived
@@ -28,7 +28,8 @@ func RestartsTimer(pod *corev1.Pod, pool *v1.NodePool, now time.Time) bool {
 	return now.Sub(boundAt(pod)) >= shortLived || shortLived == 0
 }
 
-func runsToCompletion(pod *corev1.Pod) bool {
+// RunsToCompletion reports whether the pod ends by itself, as a Job's does.
+func RunsToCompletion(pod *corev1.Pod) bool {
 	return pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
 }
 

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,6 +33,8 @@ const (
 	Expiring Cause = "Expiring"
 	// PoolDeleted moves the pods of a deleted or retiring pool's node to other pools.
 	PoolDeleted Cause = "PoolDeleted"
+	// Unhealthy repairs a node. Nothing that protects pods holds against it.
+	Unhealthy Cause = "Unhealthy"
 )
 
 // Reason is the budget reason that the cause counts under.
@@ -80,10 +83,11 @@ type Rules struct {
 	policies map[string]*Policy
 	usage    map[string]Usage
 
-	rollouts map[Workload]time.Time // found on first use
-	outlooks map[string][]Span      // by pool, found on first use
-	account  *PDBAccount            // found on first use
-	volumes  *LocalVolumes          // found on first use
+	rollouts    map[Workload]time.Time          // found on first use
+	outlooks    map[string][]Span               // by pool, found on first use
+	account     *PDBAccount                     // found on first use
+	volumes     *LocalVolumes                   // found on first use
+	deployments map[Workload]*appsv1.Deployment // found on first use
 }
 
 // New prepares the rules for a snapshot.
@@ -116,6 +120,9 @@ func NewIndexed(snapshot *model.Snapshot, pdbs func() *PDBs) *Rules {
 		if leaving(node) || !Ready(node.Node) {
 			usage.Unavailable++
 		}
+		if leaving(node) {
+			usage.Leaving++
+		}
 		if node.Removing && node.Claim.DeletionTimestamp == nil {
 			usage.Planned++
 		}
@@ -147,11 +154,11 @@ func (r *Rules) Node(node *model.Node, cause Cause) *Blocker {
 		return block(ReasonUnmanaged, time.Time{}, "the node belongs to no pool")
 	case cause == PoolDeleted && !r.GoesWithPool(node):
 		return block(ReasonUnmanaged, time.Time{}, "the node does not go with a deleted pool")
-	case cause != PoolDeleted && v1.IsLeaving(policy.pool) || leaving(node):
+	case cause != PoolDeleted && cause != Unhealthy && v1.IsLeaving(policy.pool) || leaving(node):
 		return block(ReasonRemoving, time.Time{}, "the node is already being removed")
 	case !initialized(node):
 		return block(ReasonNotInitialized, time.Time{}, "the node is not initialized yet; its claim's conditions say what it waits for")
-	case r.mustGo(node, cause):
+	case r.mustGo(node, cause), cause == Unhealthy:
 		return r.localVolume(node) // What protects its pods holds the drain instead.
 	}
 	if cause.Consolidates() {
@@ -200,7 +207,7 @@ func (r *Rules) Protection(node *model.Node, cause Cause) *Blocker {
 		}
 	}
 	for _, pod := range node.Pods {
-		if blocker := r.pdbs().Blocks(pod); blocker != nil {
+		if blocker := r.PDBBlocks(pod, cause); blocker != nil {
 			return blocker
 		}
 	}
@@ -211,7 +218,7 @@ func (r *Rules) Protection(node *model.Node, cause Cause) *Blocker {
 // overridesPods is false while the pool names another class than the claim, so that renaming a class ends no protected pod.
 func (r *Rules) overridesPods(node *model.Node, cause Cause) bool {
 	if cause != Drifted || node.Claim == nil || node.Claim.Spec.TerminationGracePeriod == "" {
-		return false
+		return cause == Unhealthy
 	}
 	policy := r.policies[PoolName(node)]
 	return policy == nil || policy.pool.Spec.Template.Spec.NodeClassRef.Name == node.Claim.Spec.NodeClassRef.Name
@@ -269,6 +276,29 @@ func Ready(node *corev1.Node) bool {
 		}
 	}
 	return false
+}
+
+// ReadySince is when the Node, which may be nil, last became Ready or stopped being so.
+func ReadySince(node *corev1.Node) time.Time {
+	if node == nil {
+		return time.Time{}
+	}
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			return c.LastTransitionTime.Time
+		}
+	}
+	return node.CreationTimestamp.Time
+}
+
+// Awaited says what a launched node that is not initialized still lacks.
+func Awaited(node *model.Node) string {
+	for _, step := range []string{v1.ConditionRegistered, v1.ConditionInitialized} {
+		if c := condition.Get(node.Claim, step); c != nil && c.Status != metav1.ConditionTrue {
+			return c.Message
+		}
+	}
+	return "it is still booting"
 }
 
 func initialized(node *model.Node) bool {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/model"
@@ -177,11 +178,12 @@ func (p *PDBs) Stuck(pod *corev1.Pod, now time.Time) bool {
 	return len(budgets) > 1 || len(budgets) == 1 && budgets[0].neverAllows() && !budgets[0].waives(pod)
 }
 
+// waives reports whether the API server evicts the pod without drawing on the budget, because it is not ready.
 func (b pdb) waives(pod *corev1.Pod) bool {
-	policy := b.Spec.UnhealthyPodEvictionPolicy
-	return policy != nil && *policy == policyv1.AlwaysAllow && !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
+	if ready, _ := model.PodReady(pod); ready {
+		return false
+	}
+	return ptr.Deref(b.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow || b.Status.DesiredHealthy > 0 && b.Status.CurrentHealthy >= b.Status.DesiredHealthy
 }
 
 func (b pdb) neverAllows() bool {

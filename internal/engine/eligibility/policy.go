@@ -33,6 +33,12 @@ const (
 	// AnnotationRetireAnyTime, when "true", lets a deleted or retiring pool's nodes go outside its windows, during its
 	// freezes and past its hourly limit.
 	AnnotationRetireAnyTime = "joiner.dev/retire-any-time"
+	// AnnotationMaxFinishing is how many nodes, or what percentage, may be cordoned until their protected jobs end.
+	AnnotationMaxFinishing = "joiner.dev/max-finishing-nodes"
+	// AnnotationDeregistrationDelay is how long a node that is a load balancer's target lives on after its drain began.
+	AnnotationDeregistrationDelay = "joiner.dev/deregistration-delay"
+	// AnnotationRetry holds a time. A rollout that halted before it, and an image rejected before it, are tried again.
+	AnnotationRetry = "joiner.dev/retry-rollout"
 	// AnnotationRecent is the controller's record behind AnnotationHourlyLimit.
 	AnnotationRecent = "joiner.dev/recent-disruptions"
 )
@@ -45,10 +51,15 @@ type Policy struct {
 	Err error
 	// TerminateFirst reflects AnnotationTerminateFirst.
 	TerminateFirst bool
+	// SuccessorsForAll, Retry and DeregistrationDelay reflect their annotations. The last is nil if it is not set.
+	SuccessorsForAll    bool
+	Retry               time.Time
+	DeregistrationDelay *time.Duration
 
 	pool             *v1.NodePool
 	budgets          []budget
 	windows          []window
+	finishing        budget
 	hourlyLimit      int // negative for none
 	shortLived       time.Duration
 	destinationAfter time.Duration
@@ -56,7 +67,7 @@ type Policy struct {
 
 // PolicyOf reads a pool's settings, with the API's defaults for those that are unset.
 func PolicyOf(pool *v1.NodePool) *Policy {
-	p := &Policy{pool: pool, hourlyLimit: -1, shortLived: defaultShortLived}
+	p := &Policy{pool: pool, hourlyLimit: -1, shortLived: defaultShortLived, finishing: budget{amount: 10, percent: true}}
 	var errs []error
 	read := func(annotation, want string, parse func(string) error) {
 		if text, set := pool.Annotations[annotation]; set {
@@ -89,6 +100,24 @@ func PolicyOf(pool *v1.NodePool) *Policy {
 	read(AnnotationDestinationAfter, "a duration such as 5m", durationInto(&p.destinationAfter))
 	read(AnnotationTerminateFirst, "true or false", func(text string) (err error) {
 		p.TerminateFirst, err = strconv.ParseBool(text)
+		return err
+	})
+	read(AnnotationSuccessorFirst, "all or last", func(text string) error {
+		if p.SuccessorsForAll = text == "all"; text != "all" && text != "last" {
+			return errors.New("it is neither")
+		}
+		return nil
+	})
+	read(AnnotationMaxFinishing, "a number of nodes or a percentage", func(text string) (err error) {
+		p.finishing, err = parseBudget(v1.Budget{Nodes: text}, zone)
+		return err
+	})
+	read(AnnotationDeregistrationDelay, "a duration such as 1m", func(text string) error {
+		p.DeregistrationDelay = new(time.Duration)
+		return durationInto(p.DeregistrationDelay)(text)
+	})
+	read(AnnotationRetry, "a time such as 2027-01-31T09:00:00Z", func(text string) (err error) {
+		p.Retry, err = time.Parse(time.RFC3339, text)
 		return err
 	})
 	var anyTime bool
@@ -150,6 +179,9 @@ func durationInto(into *time.Duration) func(string) error {
 		return err
 	}
 }
+
+// MaxFinishing is how many nodes of a pool of that size may be cordoned until their jobs end.
+func (p *Policy) MaxFinishing(nodes int) int { return p.finishing.size(nodes) }
 
 // HourlyLimit returns the value of AnnotationHourlyLimit, if the pool has one.
 func (p *Policy) HourlyLimit() (limit int, set bool) {

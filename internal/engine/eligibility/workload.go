@@ -22,12 +22,16 @@ func (w Workload) String() string { return w.Kind + " " + w.Namespace + "/" + w.
 
 // WorkloadOf finds the workload from the pod alone.
 func WorkloadOf(pod *corev1.Pod) Workload {
-	workload, _ := revisionOf(pod)
+	workload, _ := RevisionOf(pod)
 	return workload
 }
 
-func revisionOf(pod *corev1.Pod) (Workload, string) {
+// RevisionOf also returns the hash of the pod's template, where its kind of workload has one.
+func RevisionOf(pod *corev1.Pod) (Workload, string) {
 	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil && model.Detached(pod) {
+		return Workload{"Deployment", pod.Namespace, model.OwnerName(pod, "Deployment")}, pod.Labels[model.LabelDetached]
+	}
 	if owner == nil {
 		return Workload{"Pod", pod.Namespace, pod.Name}, ""
 	}
@@ -71,7 +75,7 @@ func findRollouts(snapshot *model.Snapshot, now time.Time) map[Workload]time.Tim
 	seen := map[Workload]progress{}
 	visit := func(pods []*corev1.Pod) {
 		for _, pod := range pods {
-			workload, revision := revisionOf(pod)
+			workload, revision := RevisionOf(pod)
 			if revision == "" || workload.Kind == "DaemonSet" || model.Finished(pod) {
 				continue
 			}

@@ -15,6 +15,9 @@ import (
 // register on its node before any pod is bound there.
 const AnnotationVolumeDrivers = "joiner.dev/volume-drivers"
 
+// AnnotationMaxPrice holds on a claim the dollars an hour above which it is not launched.
+const AnnotationMaxPrice = "joiner.dev/max-price"
+
 // NodeClaim is the claim that launches the node. It has a generated name and no drift stamps.
 func (n *NewNode) NodeClaim() *v1.NodeClaim {
 	template := n.Pool.Spec.Template.DeepCopy()
@@ -41,6 +44,9 @@ func (n *NewNode) NodeClaim() *v1.NodeClaim {
 	claim.Labels[v1.LabelNodePool], claim.Labels[v1.LabelNodeClass] = n.Pool.Name, template.Spec.NodeClassRef.Name
 	maps.Copy(claim.Annotations, template.Metadata.Annotations)
 	claim.Annotations[v1.AnnotationMinValuesRelaxed] = strconv.FormatBool(n.MinValuesRelaxed)
+	if n.MaxPrice > 0 {
+		claim.Annotations[AnnotationMaxPrice] = strconv.FormatFloat(n.MaxPrice, 'g', -1, 64)
+	}
 	if len(n.VolumeDrivers) > 0 {
 		claim.Annotations[AnnotationVolumeDrivers] = strings.Join(n.VolumeDrivers, ",")
 	}

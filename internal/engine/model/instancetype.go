@@ -38,6 +38,8 @@ type Offering struct {
 	Price float64
 	// Available is false while the offering cannot be launched. It still prices running nodes.
 	Available bool
+	// SoldOut marks an offering that is unavailable only for now, as when EC2 has run out of it.
+	SoldOut bool
 	// Unpriced marks an offering that is unavailable only for want of a price, which an overlay can give.
 	Unpriced bool
 	// ReservationID and ReservationFree describe reserved capacity. Pools share a reservation's slots.

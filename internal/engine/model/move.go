@@ -19,6 +19,9 @@ type ConsolidationRequest struct {
 // DefaultMinSavingPerEviction asks about 3.6 dollars a month of each eviction.
 const DefaultMinSavingPerEviction = 0.005
 
+// OutageCost is how many evictions it counts as to take a workload down until its only pod has started again.
+const OutageCost = 100
+
 // Consolidation is the outcome of a search.
 type Consolidation struct {
 	// Moves can all run at once: each was planned on the state that the earlier ones leave.

@@ -32,6 +32,8 @@ type Node struct {
 	Removing bool
 	// Unsettled keeps consolidation from moving pods to the node.
 	Unsettled bool
+	// Outages counts the workloads that would be down while the node's pods move. Consolidation sets it.
+	Outages int
 	// Attachments name the PersistentVolumes that are attached to the node.
 	Attachments []string
 	// ClaimedBy is set for a Node whose claim is not in Claim: it is another provider's, or has a second Node.

@@ -47,6 +47,8 @@ const (
 	LaunchDelayed OutcomeKind = "LaunchDelayed"
 	// NeverRegistered is an instance that was paid for and never joined.
 	NeverRegistered OutcomeKind = "NeverRegistered"
+	// NodeFailed is a node that joined, and never came into service or soon left it.
+	NodeFailed OutcomeKind = "NodeFailed"
 )
 
 // Scope is what a failed launch says something about.

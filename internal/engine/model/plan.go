@@ -36,6 +36,8 @@ type NewNode struct {
 	Labels map[string]string
 	// Requests is the sum of the pods and of the DaemonSet pods that every option will run.
 	Requests corev1.ResourceList
+	// MaxPrice, unless zero, is the most that the node may cost an hour.
+	MaxPrice float64
 	// MinValuesRelaxed is set when a best-effort policy lowered a minValues.
 	MinValuesRelaxed bool
 	// VolumeDrivers are the CSI drivers whose attach limits the pods count against.

@@ -3,6 +3,7 @@ package model
 import (
 	"math"
 	"strconv"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -27,9 +28,10 @@ func PodRequestsInto(pod *corev1.Pod, reuse corev1.ResourceList) corev1.Resource
 }
 
 // Movable reports whether the pod needs a place elsewhere when its node goes. A StatefulSet's pod
-// still does while it terminates, because its successor is not created until it is gone.
+// still does while it terminates, because its successor is not created until it is gone. A detached
+// pod does not, because its successor asks for that place.
 func Movable(pod *corev1.Pod) bool {
-	if Finished(pod) || OwnerName(pod, "DaemonSet") != "" || OwnerName(pod, "Node") != "" {
+	if Finished(pod) || OwnerName(pod, "DaemonSet") != "" || OwnerName(pod, "Node") != "" || Detached(pod) {
 		return false
 	}
 	return pod.DeletionTimestamp == nil || OwnerName(pod, "StatefulSet") != ""
@@ -88,4 +90,18 @@ func OwnerName(pod *corev1.Pod, kind string) string {
 
 func PodName(pod *corev1.Pod) types.NamespacedName {
 	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
+}
+
+// PodReady reports whether the pod is ready, and since when it has been or has not.
+func PodReady(pod *corev1.Pod) (ready bool, since time.Time) {
+	since = pod.CreationTimestamp.Time
+	for i := range pod.Status.Conditions {
+		switch c := &pod.Status.Conditions[i]; {
+		case c.Type == corev1.PodReady:
+			return c.Status == corev1.ConditionTrue, c.LastTransitionTime.Time
+		case c.Type == corev1.PodScheduled && c.Status == corev1.ConditionTrue:
+			since = c.LastTransitionTime.Time
+		}
+	}
+	return false, since
 }

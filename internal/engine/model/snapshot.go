@@ -3,12 +3,15 @@ package model
 import (
 	"hash/crc32"
 	"slices"
+	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"joiner.dev/joiner/internal/api/awsv1"
@@ -24,7 +27,12 @@ type Snapshot struct {
 	Nodes   []Node
 	// Unbound are all the pods that have no node, in no order.
 	Unbound []*corev1.Pod
-	PDBs    []*policyv1.PodDisruptionBudget
+	// Detached are the pods that are out of their ReplicaSets and not terminating, by name.
+	Detached    []*corev1.Pod
+	PDBs        []*policyv1.PodDisruptionBudget
+	Deployments []*appsv1.Deployment
+	// LoadBalancers are those whose targets are instances. They are known only when a deleted node is Live.
+	LoadBalancers []LoadBalancer
 	// ShiftedZones are those that the cluster is shifted away from.
 	ShiftedZones []string
 	// StatusChecks are EC2's by the name of the claim, as read at StatusChecksAt.
@@ -75,7 +83,7 @@ type Pool struct {
 	Unusable string
 	// Deprioritized ranks the pool below all others, whatever its weight, because its launches have failed.
 	Deprioritized bool
-	// Version changes when the pool or its class is edited.
+	// Version changes when the pool or its class is edited, or the class takes other images.
 	Version int64
 }
 
@@ -89,7 +97,18 @@ func (s *Snapshot) Class(name string) *awsv1.EC2NodeClass {
 
 // Version is a number that changes when the object's spec is edited, or it is replaced by another of its name.
 func Version(object metav1.Object) int64 {
-	return int64(crc32.ChecksumIEEE([]byte(object.GetUID())))<<16 + object.GetGeneration()
+	return int64(Checksum(string(object.GetUID())))<<16 + object.GetGeneration()
+}
+
+// Checksum tells lists of texts apart. It is stored, so it must not change.
+func Checksum(texts ...string) uint32 { return crc32.ChecksumIEEE([]byte(strings.Join(texts, "\x00"))) }
+
+// LoadBalancer sends traffic to nodes.
+type LoadBalancer struct {
+	Name  string
+	Nodes labels.Selector
+	// Delay is how long it keeps the connections to a target that it deregisters.
+	Delay time.Duration
 }
 
 // Storage holds the objects behind pods' volumes.

@@ -185,7 +185,8 @@ func (f *misfitFinder) findMisfit(pod *corev1.Pod, node *model.Node) *misfit {
 // other pods are left out, since those pods are.
 func (f *misfitFinder) fitsAlone(pod *corev1.Pod, node *model.Node, as *corev1.Node) bool {
 	empty := *node
-	empty.Node = as
+	empty.Node = as.DeepCopy()
+	model.SetFinishing(empty.Node, "")
 	empty.Pods = slices.DeleteFunc(slices.Clone(node.Pods), func(other *corev1.Pod) bool { return model.Movable(other) || other.DeletionTimestamp != nil })
 	alone := *pod
 	alone.Spec.NodeName, alone.Spec.TopologySpreadConstraints = "", nil

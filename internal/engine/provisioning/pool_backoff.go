@@ -4,14 +4,17 @@ import (
 	"cmp"
 	"fmt"
 	"math/bits"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"joiner.dev/joiner/internal/api/awsv1"
+	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/backoff"
 	"joiner.dev/joiner/internal/engine/cycle"
+	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
 )
 
@@ -134,13 +137,37 @@ func poolKey(kind backoff.Kind, pool *model.Pool) backoff.Key {
 	return backoff.Key{Kind: kind, Name: pool.NodePool.Name}
 }
 
-// launchPause returns the longer of the back-offs that keep a pool from launching.
-func launchPause(c *cycle.Cycle, pool *model.Pool) backoff.Entry {
-	launches, registrations := c.Backoff.Get(poolKey(backoff.PoolLaunch, pool), pool.Version), c.Backoff.Get(poolKey(backoff.PoolRegistration, pool), pool.Version)
-	if registrations.Until.After(launches.Until) {
-		return registrations
+// launchPause returns the longest of the back-offs that keep a pool from launching.
+func launchPause(c *cycle.Cycle, pool *model.Pool) (longest backoff.Entry) {
+	for _, kind := range []backoff.Kind{backoff.PoolLaunch, backoff.PoolRegistration, backoff.PoolNodes} {
+		if entry := c.Backoff.Get(poolKey(kind, pool), pool.Version); entry.Until.After(longest.Until) {
+			longest = entry
+		}
 	}
-	return launches
+	return longest
+}
+
+// NoteFailedNodes backs off from the pools whose nodes join and are of no use, so that their pods do not get one after another.
+func NoteFailedNodes(c *cycle.Cycle) {
+	for _, outcome := range c.Outcomes {
+		if outcome.Kind != model.NodeFailed {
+			continue
+		}
+		pool, created := c.Pool(outcome.Claim.Labels[v1.LabelNodePool]), outcome.Claim.CreationTimestamp.Time
+		if pool == nil || condition.IsTrue(outcome.Claim, v1.ConditionDrifted) {
+			continue
+		}
+		key := poolKey(backoff.PoolNodes, pool)
+		goodSince := slices.ContainsFunc(c.Nodes, func(node model.Node) bool {
+			return eligibility.PoolName(&node) == pool.NodePool.Name && eligibility.Serving(&node) && node.Claim.CreationTimestamp.After(created) &&
+				c.Now.Sub(eligibility.ReadySince(node.Node)) >= c.Settings.RolloutWindow
+		})
+		// Nodes that were launched together are one failure.
+		if !goodSince && !created.Before(c.Backoff.Get(key, pool.Version).Last.Truncate(time.Second)) {
+			c.Backoff.Fail(key, backoff.NodeFailure, backoff.Failure{Reason: outcome.Message, Version: pool.Version, Pool: pool.NodePool.Name}, c.Now)
+			ApplyBackoff(c)
+		}
+	}
 }
 
 func hasFailedLately(c *cycle.Cycle, pool *model.Pool) bool {

@@ -15,6 +15,7 @@ import (
 
 	"joiner.dev/joiner/internal/engine/action"
 	"joiner.dev/joiner/internal/engine/cycle"
+	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/solver"
 )
@@ -84,6 +85,7 @@ func (m *Memory) planBatch(c *cycle.Cycle) (*Report, time.Duration) {
 	m.nominate(c, review.awaited.UnsortedList()...)
 	batch := *c.Snapshot
 	batch.Hints, batch.Pending = m.Hints(c), without(c.Pending, podsOf(review.backedOff))
+	batch.Nodes = withSpareRoom(c.Nodes)
 	if m.fallBack(c, &batch, report) {
 		c.WakeAt(c.Now.Add(c.Settings.BatchIdle))
 		return report, c.Settings.BatchIdle
@@ -135,6 +137,19 @@ func plan(batch *model.Snapshot, settings model.Settings, inFlight sets.Set[*cor
 	plan.NewNodes = slices.DeleteFunc(plan.NewNodes, func(node *model.NewNode) bool { return !slices.ContainsFunc(node.Pods, isNew) })
 	plan.Unschedulable = slices.DeleteFunc(plan.Unschedulable, func(left model.Unschedulable) bool { return inFlight.Has(left.Pod) })
 	return plan, true
+}
+
+// withSpareRoom opens the nodes that are cordoned only because they are nearly empty. A pod that is planned on one gets it
+// uncordoned, which is cheaper than a new node.
+func withSpareRoom(nodes []model.Node) []model.Node {
+	nodes = slices.Clone(nodes)
+	for i, node := range nodes {
+		if model.Finishing(node.Node) == string(eligibility.Underutilized) {
+			nodes[i].Node = node.Node.DeepCopy()
+			model.SetFinishing(nodes[i].Node, "")
+		}
+	}
+	return nodes
 }
 
 func without(pods []*corev1.Pod, drop sets.Set[*corev1.Pod]) []*corev1.Pod {

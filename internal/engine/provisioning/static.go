@@ -104,7 +104,7 @@ func (m *Memory) grow(c *cycle.Cycle, pool *model.Pool, count int) {
 // shrink ignores budgets, except for nodes that are older than their pool. Those were launched for their pods, before
 // the pool was made anew with replicas.
 func shrink(c *cycle.Cycle, pool *v1.NodePool, nodes []*model.Node, count int) {
-	if count == 0 {
+	if count == 0 || c.Paused != "" {
 		return
 	}
 	c.WakeAt(c.Now.Add(retryInterval))

@@ -78,6 +78,7 @@ func (m *Memory) timeOut(c *cycle.Cycle, node *model.Node, reason string, outcom
 	}
 	if c.Delete(node, reason, FailureEvents(outcome, nodePool)...) {
 		m.noteForPool(c, outcome, true)
+		c.Report(outcome)
 	}
 }
 

@@ -66,7 +66,7 @@ type Response struct {
 // node holds a local volume, and matters only for a notice that is Uncertain.
 func Respond(node *model.Node, notice Notice, volume *eligibility.Blocker, settings cycle.Settings) Response {
 	claim, kind := node.Claim, notice.Kind
-	if kind == Terminated && claim.DeletionTimestamp != nil {
+	if kind == Terminated && claim.DeletionTimestamp != nil && (node.Node == nil || node.Is(v1.ConditionDrained) || node.Is(v1.ConditionInstanceTerminating)) {
 		return Response{} // the echo of our own termination
 	}
 	response := Response{Events: node.Events(announcements[kind])}
@@ -83,9 +83,7 @@ func Respond(node *model.Node, notice Notice, volume *eligibility.Blocker, setti
 		response.AvoidOffering = true
 		deadline = append(deadline, action.SetDeadline{Claim: claim, Annotation: model.AnnotationReclaimTime, At: notice.At.Add(noticePeriod)})
 	case Stopped, Terminated:
-		if !model.AnnotatedTime(claim, model.AnnotationReclaimTime).IsZero() {
-			deadline = append(deadline, action.SetDeadline{Claim: claim, Annotation: model.AnnotationReclaimTime, At: notice.At})
-		}
+		deadline = append(deadline, action.SetDeadline{Claim: claim, Annotation: model.AnnotationReclaimTime, At: notice.At})
 	case InstanceStatus, SystemStatus:
 		deadline = append(deadline, action.SetDeadline{Claim: claim, Annotation: v1.AnnotationTerminationTimestamp, At: notice.At})
 	}

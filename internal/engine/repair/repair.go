@@ -1,8 +1,9 @@
-// Package repair removes nodes that have failed or are about to: those that Kubernetes has long seen as unhealthy,
-// those that fail EC2's status checks, and those named in AWS's notices. No disruption budget applies to any of them.
+// Package repair finds the nodes that have failed or are about to: those that Kubernetes has long seen as unhealthy,
+// those that never came into service, those that fail EC2's status checks, and those named in AWS's notices. The first
+// kind is left to package disruption, which replaces them within the budgets. The others are removed here, under none.
 //
 // A node's faults are found afresh in every step. Removals stop while too much of a pool is unhealthy, in a zone that
-// the cluster is shifted away from, and for a node that holds a local volume.
+// the cluster is shifted away from, and for a node that holds a local volume or is annotated do-not-repair.
 package repair
 
 import (
@@ -51,8 +52,9 @@ type fault struct {
 // health counts the nodes of a pool, or of the whole cluster.
 type health struct{ all, unhealthy int }
 
-// Step removes the nodes whose faults are due.
+// Step removes the nodes whose faults are due, or lists them in c.Unhealthy.
 func Step(c *cycle.Cycle) {
+	removeFailedLaunches(c)
 	fresh := c.Now.Sub(c.StatusChecksAt) <= statusCheckMaxAge
 	faults := map[*model.Node][]fault{}
 	var unhealthy []*model.Node
@@ -139,14 +141,14 @@ func remove(c *cycle.Cycle, node *model.Node, cause fault, blocker string) {
 	if deadline := model.AnnotatedTime(node.Claim, v1.AnnotationTerminationTimestamp); deleted && !deadline.IsZero() && !deadline.After(c.Now) {
 		return
 	}
-	if c.Shifted(node) {
-		blocker = "the cluster is shifted away from " + node.Claim.Labels[corev1.LabelTopologyZone]
-	} else if volume := c.LocalVolume(node); blocker == "" && volume != nil && !deleted {
-		blocker = volume.Message
-	}
-	switch {
+	switch blocker = cmp.Or(blocker, protectionFrom(c, node, cause.kind)); {
 	case blocker != "":
 		c.Announce(node, blocked(cause.text, blocker))
+	case cause.kind == Unhealthy && !deleted && node.Is(v1.ConditionInitialized) && c.Pool(eligibility.PoolName(node)) != nil:
+		if c.Unhealthy == nil {
+			c.Unhealthy = map[string]string{}
+		}
+		c.Unhealthy[node.Name] = cause.text
 	case cause.kind == Unhealthy:
 		task := removal(node, Unhealthy, action.SetDeadline{Claim: node.Claim, Annotation: v1.AnnotationTerminationTimestamp, At: c.Now})
 		task.Events = node.Events(model.Event{Warning: true, Reason: "NodeRepair", Message: "Replacing the node: " + cause.text})
@@ -157,6 +159,23 @@ func remove(c *cycle.Cycle, node *model.Node, cause fault, blocker string) {
 			c.Events = append(c.Events, response.Events...)
 		}
 	}
+}
+
+// protectionFrom says what keeps the node from being removed for a fault of that kind, or returns "".
+func protectionFrom(c *cycle.Cycle, node *model.Node, kind Kind) string {
+	deleted := node.Claim.DeletionTimestamp != nil
+	switch volume := c.LocalVolume(node); {
+	case c.Shifted(node):
+		return "the cluster is shifted away from " + node.Claim.Labels[corev1.LabelTopologyZone]
+	case volume != nil && !deleted:
+		return volume.Message
+	case kind == EventStatus || deleted:
+	case node.Claim.Annotations[v1.AnnotationDoNotRepair] == "true" && node.Node == nil, node.Node != nil && node.Node.Annotations[v1.AnnotationDoNotRepair] == "true":
+		return "it is annotated " + v1.AnnotationDoNotRepair + "=true"
+	case kind == Unhealthy:
+		return c.Paused
+	}
+	return ""
 }
 
 func blocked(cause, blocker string) model.Event {

@@ -1,7 +1,9 @@
 package solver
 
 import (
+	"cmp"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -34,12 +36,15 @@ type claimFilter struct {
 	claim      *v1.NodeClaim
 	names      valueSet
 	conditions []condition
+	// maxPrice is zero for none.
+	maxPrice float64
 }
 
 func newClaimFilter(claim *v1.NodeClaim) claimFilter {
 	requirements := NewRequirements(claim.Spec.Requirements...)
 	conditions := slices.DeleteFunc(requirements.without(corev1.LabelInstanceTypeStable).conditions, func(c condition) bool { return !v1.IsWellKnownLabel(c.key) })
-	return claimFilter{claim, requirements.get(corev1.LabelInstanceTypeStable), conditions}
+	maxPrice, _ := strconv.ParseFloat(cmp.Or(claim.Annotations[model.AnnotationMaxPrice], "0"), 64)
+	return claimFilter{claim, requirements.get(corev1.LabelInstanceTypeStable), conditions, maxPrice}
 }
 
 func (f claimFilter) admitsType(instanceType *model.InstanceType) bool {
@@ -48,7 +53,7 @@ func (f claimFilter) admitsType(instanceType *model.InstanceType) bool {
 
 // admits takes an option of a type that is admitted.
 func (f claimFilter) admits(option model.Option) bool {
-	return option.Offering.Available && !slices.ContainsFunc(f.conditions, func(c condition) bool {
+	return option.Offering.Available && (f.maxPrice == 0 || option.Offering.Price <= f.maxPrice) && !slices.ContainsFunc(f.conditions, func(c condition) bool {
 		value, present := option.Label(c.key)
 		return (present || !chosenAtLaunch(c.key)) && !c.set.admits(value, present)
 	})

@@ -284,15 +284,18 @@ func (c *consolidator) requiredSaving(subset []*candidate) float64 {
 
 func (c *consolidator) checkWorthwhile(subset []*candidate, saving float64) *model.Reason {
 	var price float64
-	evictions := 0
+	evictions, outages := 0, 0
 	for _, n := range subset {
-		price, evictions = price+n.price, evictions+n.evictions
+		price, evictions, outages = price+n.price, evictions+n.evictions, outages+n.source.Outages
 	}
 	switch required := c.requiredSaving(subset); {
 	case evictions == 0 && saving == price:
 		return nil
 	case saving < minPrice:
 		return &model.Reason{model.ReasonNothingCheaper, fmt.Sprintf("it costs $%.4f an hour, and new nodes for the pods that fit nowhere else would cost $%.4f", price, price-saving)}
+	case saving < required && outages > 0:
+		return &model.Reason{model.ReasonSavingTooSmall, fmt.Sprintf("moving its %d pods would save $%.4f an hour, and must save $%.4f, because %d of them are the only pod of a workload that cannot start a successor first",
+			evictions, saving, required, outages)}
 	case saving < required:
 		return &model.Reason{model.ReasonSavingTooSmall, fmt.Sprintf("moving its %d pods would save $%.4f an hour, and must save $%.4f to be worth their eviction", evictions, saving, required)}
 	}

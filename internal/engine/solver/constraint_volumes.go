@@ -50,27 +50,36 @@ func appendVolumesKey(key []byte, volumes podVolumes) []byte {
 type volumeReader struct {
 	model.Storage
 	users map[types.NamespacedName]int
-	nodes []model.Node
+	// holders has the one pod that may use each ReadWriteOncePod claim.
+	holders map[types.NamespacedName]*corev1.Pod
+	nodes   []model.Node
 	// labelValues is filled by staying.
 	labelValues map[string]sets.Set[string]
 }
 
 func newVolumeReader(s *model.Snapshot) *volumeReader {
 	reader := &volumeReader{Storage: s.Storage, users: map[types.NamespacedName]int{}, nodes: s.Nodes, labelValues: map[string]sets.Set[string]{}}
-	count := func(pods []*corev1.Pod) {
+	reader.holders = map[types.NamespacedName]*corev1.Pod{}
+	count := func(pods []*corev1.Pod, users int) {
 		for _, pod := range pods {
-			for claim := range model.VolumeClaims(pod) {
-				reader.users[claim]++
+			for name := range model.VolumeClaims(pod) {
+				reader.users[name] += users
+				if claim := s.Storage.Claims[name]; claim != nil && reader.holders[name] == nil && !model.Finished(pod) && pod.DeletionTimestamp == nil &&
+					slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) {
+					reader.holders[name] = pod
+				}
 			}
 		}
 	}
 	if len(s.Storage.Claims) > 0 {
-		count(s.Pending)
 		for i := range s.Nodes {
-			if !s.Nodes[i].Removing {
-				count(s.Nodes[i].Pods)
+			if s.Nodes[i].Removing {
+				count(s.Nodes[i].Pods, 0)
+			} else {
+				count(s.Nodes[i].Pods, 1)
 			}
 		}
+		count(s.Pending, 1)
 	}
 	return reader
 }
@@ -84,7 +93,9 @@ func (r *volumeReader) read(pod *corev1.Pod) podVolumes {
 		}
 		seen = append(seen, name)
 		driver, terms, fault := r.resolve(name, pod)
-		switch {
+		switch holder := r.holders[name]; {
+		case holder != nil && holder.Name != pod.Name && pod.Spec.NodeName == "":
+			volumes.fault = fmt.Sprintf("PersistentVolumeClaim %s is ReadWriteOncePod, and pod %s has it; run one replica, or give each a claim of its own", name, holder.Name)
 		case fault != "":
 			volumes.fault = fmt.Sprintf("PersistentVolumeClaim %s %s", name, fault)
 		case driver == "":

@@ -23,7 +23,7 @@ type candidate struct {
 }
 
 func (pr *problem) newCandidate(n *node) (c *candidate, priced bool) {
-	c = &candidate{node: n}
+	c = &candidate{node: n, evictionCost: float64(model.OutageCost * n.source.Outages)}
 	c.price, priced = model.NodePrice(pr.snapshot, n.source)
 	for _, pod := range n.source.Pods {
 		if model.Movable(pod) {

@@ -111,6 +111,9 @@ func liveNodes(s *model.Snapshot) []*model.Node {
 	for i := range s.Nodes {
 		switch n := &s.Nodes[i]; {
 		case n.Removing:
+			if rest := detachedPart(n); rest != nil {
+				initialized = append(initialized, rest)
+			}
 		case n.Initialized():
 			initialized = append(initialized, n)
 		default:
@@ -121,6 +124,17 @@ func liveNodes(s *model.Snapshot) []*model.Node {
 	slices.SortFunc(initialized, byName)
 	slices.SortFunc(booting, byName)
 	return append(initialized, booting...)
+}
+
+// detachedPart stands for the detached pods of a leaving node, or is nil. They run until their successors do, so the
+// scheduler counts them in the successors' spread and anti-affinity.
+func detachedPart(n *model.Node) *model.Node {
+	if n.Node == nil || !slices.ContainsFunc(n.Pods, model.Detached) {
+		return nil
+	}
+	closed := *n.Node
+	closed.Status.Allocatable = nil
+	return &model.Node{Name: n.Name, Node: &closed, Pods: slices.DeleteFunc(slices.Clone(n.Pods), func(pod *corev1.Pod) bool { return !model.Detached(pod) })}
 }
 
 func (pr *problem) usablePools() []*pool {

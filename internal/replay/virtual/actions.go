@@ -1,6 +1,7 @@
 package virtual
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -58,14 +59,25 @@ func (c *Cluster) do(next action.Action) {
 			c.setTaint(c.node(object.Name), model.RetiringTaint(), a.Retiring)
 		}
 	case action.AnnotatePool:
-		if metav1.SetMetaDataAnnotation(&a.Pool.ObjectMeta, a.Key, a.Value); a.Value == "" {
-			delete(a.Pool.Annotations, a.Key)
-		}
+		annotate(&a.Pool.ObjectMeta, a.Key, a.Value)
+	case action.AnnotateClass:
+		annotate(&a.Class.ObjectMeta, a.Key, a.Value)
+		c.selectImages(c.classes[a.Class.Name])
+	case action.SetFinishing:
+		model.SetFinishing(a.Node, a.Cause)
+		c.setTaint(c.node(a.Node.Name), corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}, a.Node.Spec.Unschedulable)
+	case action.DetachPod:
+		c.detach(c.pods[a.Pod.UID], a.Deployment)
+	case action.ReattachPod:
+		c.reattach(c.pods[a.Pod.UID])
+	case action.Uncordon:
+		model.SetDraining(a.Node, false)
+		c.scheduler.retry()
 	case action.DeleteUnused:
 		_ = c.Delete(a.Object) // It was in the snapshot, so it exists.
 	case action.Cordon:
-		c.setTaint(c.node(a.Node.Name), v1.DisruptedTaint(), true)
-		a.Node.Labels[corev1.LabelNodeExcludeBalancers], a.Node.DeletionTimestamp = "karpenter", new(c.stamp())
+		model.SetDraining(a.Node, true)
+		a.Node.DeletionTimestamp = cmp.Or(a.Node.DeletionTimestamp, new(c.stamp()))
 	case action.EvictPods:
 		c.evictPods(a)
 	case action.CheckInstance:
@@ -79,11 +91,19 @@ func (c *Cluster) do(next action.Action) {
 	}
 }
 
+func annotate(object *metav1.ObjectMeta, key, value string) {
+	if metav1.SetMetaDataAnnotation(object, key, value); value == "" {
+		delete(object.Annotations, key)
+	}
+}
+
 func (c *Cluster) evictPods(a action.EvictPods) {
 	for _, object := range a.Delete {
 		if p := c.pods[object.UID]; p != nil {
 			c.disrupt(p)
-			c.deletePod(p, time.Duration(a.GraceSeconds)*time.Second)
+			if c.deletePod(p, time.Duration(a.GraceSeconds)*time.Second); a.GraceSeconds == 0 {
+				c.removePod(p)
+			}
 		}
 	}
 	for _, object := range a.Evict {
@@ -91,7 +111,9 @@ func (c *Cluster) evictPods(a action.EvictPods) {
 		if p == nil {
 			continue
 		}
-		if err := c.evict(p); err != nil {
+		if other := a.Beside[p.UID]; other != nil && (c.pods[other.UID] == nil || !c.pods[other.UID].ready) {
+			c.report(model.Outcome{Kind: model.EvictionRefused, Node: a.Node.Name, Pod: p.UID})
+		} else if err := c.evict(p); err != nil {
 			c.report(model.Outcome{Kind: model.EvictionRefused, Node: a.Node.Name, Pod: p.UID, Message: err.Error()})
 		}
 		// Each call takes long enough for the pod's successor to be made and scheduled.

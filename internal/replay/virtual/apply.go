@@ -23,6 +23,7 @@ import (
 	"joiner.dev/joiner/internal/engine"
 	"joiner.dev/joiner/internal/engine/buffer"
 	"joiner.dev/joiner/internal/engine/eligibility"
+	"joiner.dev/joiner/internal/engine/image"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/instancetype"
 )
@@ -140,8 +141,21 @@ func (c *Cluster) releasePools() {
 type class struct {
 	*awsv1.EC2NodeClass
 	launches model.Pool
-	// image stands for the image that its terms select.
-	image string
+	// found stands for the image that its terms find.
+	found image.Found
+}
+
+func (c *class) image() string { return c.Status.AMIs[0].ID }
+
+// selectImages does the work of the controller's reconciler for a class.
+func (c *Cluster) selectImages(of *class) {
+	record := image.Select(of.EC2NodeClass, of.found, func(id string) bool {
+		return slices.ContainsFunc(c.nodes, func(n *node) bool { return n.claim.Status.ImageID == id && eligibility.Ready(n.object) })
+	}, c.now)
+	annotate(&of.ObjectMeta, image.AnnotationRecord, image.Encode(record))
+	of.Status.AMIs = record.Current
+	c.markDrift()
+	c.changed()
 }
 
 func (c *Cluster) applyClass(applied *awsv1.EC2NodeClass) error {
@@ -149,6 +163,7 @@ func (c *Cluster) applyClass(applied *awsv1.EC2NodeClass) error {
 	update(c, object, last, func() bool { return equality.Semantic.DeepEqual(object.Spec, last.Spec) })
 	// What real nodes taught a class ages by the real clock, which would make runs differ.
 	delete(object.Annotations, instancetype.AnnotationObservedNodes)
+	delete(object.Annotations, image.AnnotationRecord)
 	instanceTypes, err := instancetype.Offline(object, instancetype.OfflineOptions{Catalog: c.Catalog})
 	if err != nil {
 		return err
@@ -157,10 +172,10 @@ func (c *Cluster) applyClass(applied *awsv1.EC2NodeClass) error {
 	terms, _ := json.Marshal(object.Spec.AMISelectorTerms)
 	c.classes[object.Name] = &class{
 		EC2NodeClass: object, launches: model.Pool{InstanceTypes: instanceTypes, Choices: instancetype.OfflineChoices(), Cache: &model.Cache{}},
-		image: fmt.Sprintf("ami-%08x", crc32.ChecksumIEEE(terms)),
+		found: image.Found{Images: []awsv1.AMI{{ID: fmt.Sprintf("ami-%08x", crc32.ChecksumIEEE(terms))}}},
 	}
 	c.autoscaler.overlaid = nil
-	c.markDrift()
+	c.selectImages(c.classes[object.Name])
 	return nil
 }
 

@@ -97,6 +97,10 @@ func (c *Cluster) snapshot() *model.Snapshot {
 	for _, set := range c.daemonSets {
 		o.DaemonSets = append(o.DaemonSets, set.object)
 	}
+	o.Deployments = o.Deployments[:0]
+	for _, d := range c.deployments {
+		o.Deployments = append(o.Deployments, d.object)
+	}
 	for _, b := range c.budgets {
 		c.refresh(b)
 		o.Budgets = append(o.Budgets, b.PodDisruptionBudget)

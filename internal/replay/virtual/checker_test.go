@@ -16,6 +16,7 @@ import (
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine"
 	"joiner.dev/joiner/internal/engine/action"
+	"joiner.dev/joiner/internal/engine/model"
 )
 
 // The checker holds every write to the promises below. It judges by the cluster's true state and its own arithmetic,
@@ -31,6 +32,8 @@ const (
 	replacesFirst     invariant = "a node is tainted, and its replacements have joined, before it is removed"
 	leavesRoom        invariant = "the pods of a node that is removed fit elsewhere"
 	drainsFirst       invariant = "no instance is terminated under a running pod"
+	keepsServing      invariant = "no voluntary move ends the last ready pod of a workload that can surge"
+	leavesNoOrphan    invariant = "at rest, no pod is left out of its ReplicaSet"
 	buysForPods       invariant = "no node is bought that nothing uses"
 	comesToRest       invariant = "a cluster comes to rest once load and faults stop"
 	runsEveryPod      invariant = "at rest, every pod that can run does"
@@ -49,6 +52,8 @@ type checker struct {
 	replacements map[string][]string
 	// forced are the nodes whose pods get no time, and leaving those that the present step means to remove.
 	forced, leaving sets.Set[string]
+	// chosen are the nodes of removals.
+	chosen sets.Set[string]
 	// evicting is set once the present step has evicted a pod, which its other decisions cannot have seen.
 	evicting bool
 	// largest is the most CPUs that each claim may get.
@@ -75,7 +80,8 @@ type removal struct {
 func newChecker(t *testing.T) checker {
 	return checker{
 		onViolation: func(broken invariant, detail string) { t.Fatalf("broken: %s: %s", broken, detail) },
-		taintedAt:   map[string]time.Time{}, replacements: map[string][]string{}, forced: sets.New[string](), boughtFor: map[podOnNode]string{}, largest: map[string]int64{},
+		taintedAt:   map[string]time.Time{}, replacements: map[string][]string{}, forced: sets.New[string](), chosen: sets.New[string](),
+		boughtFor: map[podOnNode]string{}, largest: map[string]int64{},
 	}
 }
 
@@ -122,7 +128,7 @@ func (w *world) check(task action.Task, write action.Action) {
 		}
 	case action.SetDeadline:
 		// Repair hurries the drain of a dead node that was deleted already.
-		if w.node(a.Claim.Name).unreachable {
+		if n := w.node(a.Claim.Name); n.unreachable || len(n.object.Status.Conditions) > 1 {
 			w.forced.Insert(a.Claim.Name)
 		}
 	case action.EvictPods:
@@ -166,12 +172,7 @@ func (w *world) checkDemand(created action.NewClaim) {
 // awaitsNode reports whether a node is booting that was bought for the pod where it now is, with no disturbance since.
 func (w *world) awaitsNode(p *pod) bool {
 	n := w.node(w.boughtFor[podOnNode{p, p.node}])
-	if n == nil || n.object != nil || deleted(n) || w.leaving.Has(n.claim.Name) || w.disturbedSince(n.claim.CreationTimestamp.Time) {
-		return false
-	}
-	// A known waste: a new leader waits only for the booting nodes of a pool's own, so it launches a replacement in
-	// another pool a second time.
-	return p.node == nil || poolOf(p.node) == poolOf(n) || !n.claim.CreationTimestamp.Time.Before(w.leaderFrom)
+	return n != nil && n.object == nil && !deleted(n) && !w.leaving.Has(n.claim.Name) && !w.disturbedSince(n.claim.CreationTimestamp.Time)
 }
 
 func (w *world) checkLimits(created action.NewClaim) {
@@ -195,7 +196,7 @@ func (w *world) checkLimits(created action.NewClaim) {
 }
 
 func (w *world) checkDeletion(n *node, reason string) {
-	if reason == "unhealthy" || reason == "drain_timeout" {
+	if reason == "unhealthy" || reason == "drain_timeout" || reason == "failed_launch" {
 		w.forced.Insert(n.claim.Name)
 	}
 	counted, voluntary := map[string]v1.DisruptionReason{
@@ -207,6 +208,7 @@ func (w *world) checkDeletion(n *node, reason string) {
 		return
 	}
 	name, pool := w.alias(n.claim.Name), w.pools[poolOf(n)]
+	w.chosen.Insert(n.claim.Name)
 	w.removals = append(w.removals, removal{name, pool.Name, reason, w.now})
 	if !tainted(n) || w.now.Sub(w.taintedAt[n.claim.Name]) < 5*time.Second {
 		w.violate(replacesFirst, "%s has not been tainted for 5 s", name)
@@ -289,10 +291,13 @@ func (w *world) checkProtections(n *node, reason string) {
 		if w.apps[appOf(p)].Tolerant {
 			ending = count(p.group.owner.base().pods(), func(other *pod) bool { return other.ready && (other.node == n || deleted(other.node)) })
 		}
-		if ending > w.spare(p) && (w.apps[appOf(p)].Tolerant || !w.evicting) {
+		if p.ready && !w.canSurge(p) && ending > w.spare(p) && (w.apps[appOf(p)].Tolerant || !w.evicting) {
 			w.violate(keepsPDBs, "%s is removed, and %d of %s would end where %d may", name, ending, appOf(p), w.spare(p))
 		}
-		if reason == "empty" && !p.group.isDaemon() && p.group.deletionCost >= 0 {
+		if limit := w.apps[appOf(p)].MaxUnavailable; reason == "underutilized" && limit != nil && *limit == 0 && p.ready {
+			w.violate(keepsPDBs, "%s is consolidated with %s on it, which may not move", name, appOf(p))
+		}
+		if reason == "empty" && !p.group.isDaemon() && p.group.home == nil && p.group.deletionCost >= 0 {
 			w.violate(leavesRoom, "%s is removed as empty with %s on it", name, appOf(p))
 		}
 	}
@@ -313,6 +318,11 @@ func (w *world) spare(p *pod) int {
 	return count(p.group.owner.base().pods(), func(other *pod) bool { return other.ready }) - max(0, int(a.Replicas)-*a.MaxUnavailable)
 }
 
+func (w *world) canSurge(p *pod) bool {
+	a := w.apps[appOf(p)]
+	return !a.Job && !a.Stateful && !a.Daemon && !a.Recreate && !a.Tolerant && !a.Exclusive && a.Annotations["joiner.dev/successor-first"] != "false"
+}
+
 func (w *world) pastDeadline(n *node, lead time.Duration) bool {
 	period, finite := n.claim.Spec.TerminationGracePeriod.Value()
 	return w.forced.Has(n.claim.Name) || finite && deleted(n) && w.now.Sub(n.claim.DeletionTimestamp.Time) >= period-lead
@@ -323,11 +333,22 @@ func (w *world) checkEviction(p *pod, outright bool) {
 	switch {
 	case !deleted(p.node):
 		w.violate(replacesFirst, "%s is evicted from %s, which stays", appOf(p), name)
-	case w.pastDeadline(p.node, p.group.grace):
+	case w.pastDeadline(p.node, p.group.grace), p.node.ended:
 	case w.protected(p):
 		w.violate(keepsDoNotDisrupt, "%s is evicted from %s", appOf(p), name)
 	case outright:
 		w.violate(keepsPDBs, "%s is deleted from %s past the Eviction API", appOf(p), name)
+	}
+}
+
+// checkServing comes just after a write that may have ended a pod that was ready.
+func (w *world) checkServing(p *pod) {
+	n, owner := p.node, p.group.owner.base()
+	pool := w.pools[poolOf(n)]
+	goesAnyway := w.pastDeadline(n, p.group.grace) || n.claim.Annotations[model.AnnotationReclaimTime] != "" ||
+		pool == nil || pool.DeletionTimestamp != nil || pool.Annotations["joiner.dev/terminate-first"] != ""
+	if w.chosen.Has(n.claim.Name) && !goesAnyway && w.canSurge(p) && owner.replicas > 0 && owner.ready() == 0 {
+		w.violate(keepsServing, "%s has no ready pod after one was evicted from %s", appOf(p), w.alias(n.claim.Name))
 	}
 }
 
@@ -342,7 +363,7 @@ func (w *world) checkRoom(going *node) {
 		left := [2]int64{n.allocatable.milliCPU, n.allocatable.memory}
 		for _, p := range n.pods {
 			if need := [2]int64{p.group.requests.milliCPU, p.group.requests.memory}; p.DeletionTimestamp == nil {
-				if left = [2]int64{left[0] - need[0], left[1] - need[1]}; n == going && !p.group.isDaemon() {
+				if left = [2]int64{left[0] - need[0], left[1] - need[1]}; n == going && !p.group.isDaemon() && p.group.home == nil {
 					needs = append(needs, need)
 				}
 			}
@@ -388,6 +409,11 @@ func (w *world) checkRest() {
 	}
 	if len(w.scheduler.queue) > 0 && allowed == 0 {
 		w.violate(runsEveryPod, "pods are pending")
+	}
+	for _, p := range w.snapshot().Detached {
+		if w.now.Sub(model.DetachedAt(p)) > 15*time.Minute && w.chosen.Has(p.Spec.NodeName) == deleted(w.node(p.Spec.NodeName)) {
+			w.violate(leavesNoOrphan, "a pod of %s is detached", p.Labels["app"])
+		}
 	}
 	for _, n := range w.nodes {
 		if tainted(n) && !deleted(n) && w.now.Sub(w.taintedAt[n.claim.Name]) > 15*time.Minute {

@@ -49,15 +49,16 @@ type Cluster struct {
 	random *rand.Rand
 	serial int
 
-	pools      map[string]*v1.NodePool
-	classes    map[string]*class
-	overlays   map[string]*v1alpha1.NodeOverlay
-	buffers    map[key]*bufferv1beta1.CapacityBuffer
-	namespaces map[string]*corev1.Namespace
-	priorities map[string]*schedulingv1.PriorityClass
-	budgets    map[key]*budget
-	workloads  map[key]workload
-	daemonSets []*daemonSet
+	pools       map[string]*v1.NodePool
+	classes     map[string]*class
+	overlays    map[string]*v1alpha1.NodeOverlay
+	buffers     map[key]*bufferv1beta1.CapacityBuffer
+	namespaces  map[string]*corev1.Namespace
+	priorities  map[string]*schedulingv1.PriorityClass
+	budgets     map[key]*budget
+	workloads   map[key]workload
+	daemonSets  []*daemonSet
+	deployments []*deployment
 
 	// nodes are in the order of their claims' creation.
 	nodes  []*node
@@ -78,6 +79,8 @@ type hooks struct {
 	carryOut func(action.Task)
 	// purchase returns the option that EC2 sells for the claim, or false if it has none.
 	purchase func(*v1.NodeClaim, []model.Option) (model.Option, bool)
+	// joined, if set, may break a node as it comes up.
+	joined func(*node)
 	// admits, if set, is a filter of the scheduler's that the engine does not know.
 	admits func(*pod, *node) bool
 }

@@ -181,7 +181,8 @@ func (g *podGroup) tolerates(n *node) bool {
 func (g *podGroup) untolerated(n *node, effect corev1.TaintEffect) (count int) {
 	for i := range n.object.Spec.Taints {
 		taint := &n.object.Spec.Taints[i]
-		count += number(taint.Effect == effect && !corev1helpers.TolerationsTolerateTaint(klog.Logger{}, g.prototype.Spec.Tolerations, taint, false))
+		count += number(taint.Effect == effect && (taint.Key != corev1.TaintNodeUnschedulable || !g.isDaemon()) &&
+			!corev1helpers.TolerationsTolerateTaint(klog.Logger{}, g.prototype.Spec.Tolerations, taint, false))
 	}
 	return count
 }

@@ -12,6 +12,7 @@ import (
 // deployment has a ReplicaSet for each revision.
 type deployment struct {
 	workloadBase
+	object   *appsv1.Deployment
 	strategy appsv1.DeploymentStrategy
 	paused   bool
 	// synced is the number of replicas at the last sync.

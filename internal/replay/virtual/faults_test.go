@@ -1,24 +1,32 @@
 package virtual
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"joiner.dev/joiner/internal/api/awsv1"
+	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine"
 	"joiner.dev/joiner/internal/engine/action"
 	"joiner.dev/joiner/internal/engine/backoff"
+	"joiner.dev/joiner/internal/engine/image"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/repair"
+	"joiner.dev/joiner/internal/snapshot"
 )
 
 // handover is how long a cluster has no leader. A real one, which must win the lease and fill its caches, takes longer.
 const handover = time.Second
+
+const exclusiveClaim = "exclusive"
 
 // faults are what AWS, the network and the controller's own host do to a world.
 type faults struct {
@@ -34,6 +42,10 @@ type faults struct {
 	soldOut []string
 	avoided map[string]time.Time
 	shifted []string
+	// broken says what is wrong with the nodes of an image, or with "*" those of any; see breakNode.
+	broken map[string]string
+	// balancer is set if every node is the target of a load balancer.
+	balancer bool
 
 	// While lagging, the controller's cache misses new pods and the edits of pools.
 	lagging    bool
@@ -42,7 +54,7 @@ type faults struct {
 }
 
 func newFaults() faults {
-	return faults{avoided: map[string]time.Time{}, unseenPods: sets.New[types.UID](), stalePools: map[string]*v1.NodePool{}}
+	return faults{broken: map[string]string{}, avoided: map[string]time.Time{}, unseenPods: sets.New[types.UID](), stalePools: map[string]*v1.NodePool{}}
 }
 
 func (w *world) fails(task action.Task, write action.Action) bool {
@@ -83,6 +95,13 @@ func (w *world) catchUp() {
 // distort turns the truth into what the controller sees. Only a rereading gets past its cache.
 func (w *world) distort(s *model.Snapshot) {
 	s.ShiftedZones = w.shifted
+	s.Storage.Claims[types.NamespacedName{Namespace: "default", Name: exclusiveClaim}] = &corev1.PersistentVolumeClaim{Spec: corev1.PersistentVolumeClaimSpec{
+		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOncePod}, StorageClassName: new("disk"),
+	}}
+	s.Storage.Classes["disk"] = &storagev1.StorageClass{VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer)}
+	if w.balancer {
+		s.LoadBalancers = snapshot.LoadBalancers([]*corev1.Service{{Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer}}}, nil)
+	}
 	if !w.lagging {
 		return
 	}
@@ -179,4 +198,47 @@ func (w *world) setImage(n *node, image string) {
 	n.claim.Status.ImageID = image
 	w.checkDrift(n)
 	w.changed()
+}
+
+// release publishes an image of that age, and has the class look for images from then on, as its reconciler does.
+func (w *world) release(id string, age time.Duration) {
+	class := w.classes["default"]
+	class.found = image.Found{Images: []awsv1.AMI{{ID: id}}, Created: w.now.Add(-age)}
+	w.selectImages(class)
+	w.after(max(0, image.DefaultSoak-age), func() { w.selectImages(class) })
+}
+
+// breakNode gives a node that has just joined the fault of its image. A startup taint is never removed.
+func (w *world) breakNode(n *node) {
+	fault := cmp.Or(w.broken[n.claim.Status.ImageID], w.broken["*"])
+	uninitialize := func(step, reason, message string) {
+		condition.SetUnknown(n.claim, step, reason, message, w.stamp().Time)
+		condition.Remove(n.claim, v1.ConditionInitialized)
+	}
+	switch {
+	case fault == "never-joins":
+		n.object, n.claim.Status.NodeName, w.autoscaler.outcomes = nil, "", w.autoscaler.outcomes[:len(w.autoscaler.outcomes)-1]
+		uninitialize(v1.ConditionRegistered, v1.ReasonNodeNotFound, "the instance has not joined the cluster")
+	case fault == "turns-not-ready":
+		w.after(15*time.Second, func() { w.killKubelet(n) })
+	case fault == "breaks-pods":
+		n.breaksPods = true
+	case len(n.claim.Spec.StartupTaints) > 0:
+		n.object.Spec.Taints = append(n.object.Spec.Taints, n.claim.Spec.StartupTaints...)
+		delete(n.object.Labels, v1.LabelInitialized)
+		condition.SetUnknown(n.claim, v1.ConditionInitialized, "StartupTaintsExist", "the startup taint has not been removed", w.stamp().Time)
+	}
+}
+
+// agentReports has a node that stays Ready report a fault, as the monitoring agent would.
+func (w *world) agentReports(n *node) {
+	n.object.Status.Conditions = append(n.object.Status.Conditions, corev1.NodeCondition{Type: "KernelReady", Status: corev1.ConditionFalse, LastTransitionTime: w.stamp()})
+}
+
+// endInstance terminates an instance behind the controller's back. EC2 sends word, while the Node still looks Ready.
+func (w *world) endInstance(n *node) {
+	n.ended, n.unreachable = true, true
+	for _, write := range repair.Respond(&model.Node{Name: n.claim.Name, Claim: n.claim, Node: n.object}, repair.Notice{Kind: repair.Terminated, At: w.now}, nil, w.Settings).Task.Actions {
+		w.logAround(write, func() { w.do(write) })
+	}
 }

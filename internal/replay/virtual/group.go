@@ -24,6 +24,8 @@ type podGroup struct {
 	owner     workload
 	prototype *corev1.Pod
 	hash      string
+	// home is set for the group of a detached pod. It is the one that the pod came from.
+	home *podGroup
 	// desired is the size of a Deployment's ReplicaSet.
 	desired int
 

@@ -27,8 +27,8 @@ type history struct {
 	aliases map[string]string
 	claims  map[string]int
 	// codes are those of the blockers that messages were found to be about.
-	codes map[string]string
-	steps int
+	codes            map[string]string
+	steps, mostNodes int
 }
 
 func newHistory() history {
@@ -36,7 +36,7 @@ func newHistory() history {
 }
 
 // echoes are the events that only repeat another line of the log.
-var echoes = sets.New("ConsolidationCandidate", "DisruptionWaitingReadiness", "DisruptionTerminating", "TerminatingOnInterruption")
+var echoes = sets.New("ConsolidationCandidate", "DisruptionWaitingReadiness", "DisruptionTerminating", "TerminatingOnInterruption", "StartingSuccessor", "DisruptionWaitingForJobs")
 
 func (w *world) alias(name string) string { return cmp.Or(w.aliases[name], name) }
 
@@ -62,7 +62,7 @@ func (w *world) logItem(heading, item string) {
 }
 
 func (w *world) logStep(s *model.Snapshot, result engine.Result) {
-	w.steps++
+	w.steps, w.mostNodes = w.steps+1, max(w.mostNodes, len(w.nodes))
 	for _, outcome := range s.Outcomes {
 		if outcome.Kind == model.Registered && w.aliases[outcome.Claim.Name] != "" {
 			w.logItem("joined", w.alias(outcome.Claim.Name))
@@ -124,6 +124,12 @@ func (w *world) logAround(write action.Action, do func()) {
 		if n := w.node(a.Claims[0].Name); n != nil && !deleted(n) {
 			w.logItem("delete as "+a.Reason, w.alias(n.claim.Name))
 		}
+	case action.DetachPod:
+		w.logItem("start successors", a.Pod.Labels["app"])
+	case action.ReattachPod:
+		w.logItem("put back", a.Pod.Labels["app"])
+	case action.SetFinishing:
+		w.logItem(map[bool]string{true: "cordon", false: "uncordon"}[a.Cause != ""], w.alias(a.Node.Name))
 	case action.DeleteUnused:
 		w.logf("delete pool %s", a.Object.GetName())
 	case action.Terminate:
@@ -153,7 +159,8 @@ func (w *world) state() []string {
 			set  bool
 		}{
 			{"booting", n.object == nil}, {"unready", n.unreachable && !n.ended}, {"drifted", drifted(n)}, {"retiring", retiring(n) && !deleted(n)},
-			{"tainted", tainted(n) && !deleted(n)}, {"draining", deleted(n) && !n.ended}, {"terminating", n.ended},
+			{"tainted", tainted(n) && !deleted(n)}, {"cordoned", cordoned(n)},
+			{"draining", deleted(n) && !n.ended}, {"terminating", n.ended},
 		} {
 			if mark.set {
 				line += " " + mark.word
@@ -172,6 +179,7 @@ func (w *world) measures() map[string]float64 {
 		"nodes": len(w.nodes), "pending": len(w.scheduler.queue), "launches": w.totals.Launches, "evictions": w.totals.Evictions,
 		"outages": w.totals.Outages, "removals": len(w.removals), "steps": w.steps,
 		"drifted": count(w.nodes, drifted), "tainted": count(w.nodes, tainted), "retiring": count(w.nodes, retiring),
+		"cordoned": count(w.nodes, cordoned), "detached": len(w.snapshot().Detached), "ready": sample.Running, "most-nodes": w.mostNodes,
 	} {
 		measures[name] = float64(value)
 	}

@@ -29,6 +29,8 @@ type node struct {
 	price float64
 	// ended is set once the instance has, and unreachable while no kubelet runs.
 	ended, unreachable bool
+	// breaksPods keeps its pods from becoming ready.
+	breaksPods bool
 
 	pods                   []*pod
 	allocatable, requested resources
@@ -102,7 +104,7 @@ func (c *Cluster) startInstance(n *node, class *class, bought model.Option) {
 	maps.Copy(labels, claim.Labels)
 	claim.Labels = labels
 	maps.Copy(claim.Annotations, drift.ClassStamp(class.EC2NodeClass))
-	claim.Status.ProviderID, claim.Status.ImageID = "aws:///"+bought.Offering.Zone+"/i-"+string(claim.UID), class.image
+	claim.Status.ProviderID, claim.Status.ImageID = "aws:///"+bought.Offering.Zone+"/i-"+string(claim.UID), class.image()
 	claim.Status.Capacity, claim.Status.Allocatable = bought.InstanceType.Capacity, bought.InstanceType.Allocatable
 	condition.SetTrue(claim, v1.ConditionLaunched, c.stamp().Time)
 	condition.SetUnknown(claim, v1.ConditionRegistered, v1.ReasonNodeNotFound, "the instance has not joined the cluster", c.stamp().Time)
@@ -130,6 +132,9 @@ func (c *Cluster) join(n *node) {
 	condition.SetTrue(claim, v1.ConditionInitialized, c.stamp().Time)
 	c.report(model.Outcome{Kind: model.Registered, Claim: claim})
 	c.checkDrift(n)
+	if c.hooks.joined != nil {
+		c.hooks.joined(n)
+	}
 	c.syncDaemons(n)
 	c.scheduler.retry()
 }
@@ -195,17 +200,17 @@ func (c *Cluster) markDrift() {
 // checkDrift makes the edits that need no new node, and keeps the condition Drifted, as the controller does.
 func (c *Cluster) checkDrift(n *node) {
 	subject := drift.Subject{Pool: c.pools[n.claim.Labels[v1.LabelNodePool]]}
-	if subject.Pool == nil || n.object == nil {
+	if subject.Pool == nil {
 		return
 	}
 	if class := c.classes[n.claim.Spec.NodeClassRef.Name]; class != nil {
-		subject.Class, subject.ImageID = class.EC2NodeClass, class.image
+		subject.Class, subject.ImageID = class.EC2NodeClass, class.image()
 	}
 	var pods []*corev1.Pod
 	for _, p := range n.pods {
 		pods = append(pods, &p.Pod)
 	}
-	if edit := drift.InPlace(n.claim, subject.Pool, pods); edit != nil {
+	if edit := drift.InPlace(n.claim, subject.Pool, pods); edit != nil && n.object != nil {
 		n.claim.ObjectMeta = edit.Applied(n.claim).ObjectMeta
 		n.object.ObjectMeta = edit.Applied(&v1.NodeClaim{ObjectMeta: n.object.ObjectMeta}).ObjectMeta
 		c.scheduler.retry()

@@ -34,16 +34,29 @@ func (c *Cluster) createPod(group *podGroup, name string) *pod {
 	p := &pod{Pod: *group.prototype, group: group, createdAt: c.now}
 	c.create(p)
 	p.Name, p.Status.Phase = cmp.Or(name, p.GenerateName+string(p.UID[max(0, len(p.UID)-6):])), corev1.PodPending
-	if len(group.pods) == 0 {
-		c.groups.Insert(group)
-		c.matchGroup(group)
-	}
-	group.pods, c.pods[p.UID] = append(group.pods, p), p
+	c.pods[p.UID] = p
+	c.joinGroup(p)
 	if !group.isDaemon() {
 		c.scheduler.queue, c.scheduler.due = append(c.scheduler.queue, p), true
 	}
-	c.podChanged(p)
 	return p
+}
+
+func (c *Cluster) joinGroup(p *pod) {
+	if p.group.pods = append(p.group.pods, p); len(p.group.pods) == 1 {
+		c.groups.Insert(p.group)
+		c.matchGroup(p.group)
+	}
+	c.podChanged(p)
+}
+
+func (c *Cluster) leaveGroup(p *pod) {
+	group, owner := p.group, p.group.owner.base()
+	if group.pods = slices.DeleteFunc(group.pods, func(other *pod) bool { return other == p }); len(group.pods) == 0 {
+		c.groups.Delete(group)
+		owner.detached = slices.DeleteFunc(owner.detached, func(other *podGroup) bool { return other == group })
+	}
+	c.podChanged(p)
 }
 
 func (c *Cluster) podChanged(p *pod) {
@@ -68,7 +81,7 @@ func (c *Cluster) bind(p *pod, n *node) {
 	running := func() bool { return !p.gone && p.DeletionTimestamp == nil && !n.unreachable }
 	p.Status.Phase, p.Status.StartTime = corev1.PodRunning, new(c.stamp())
 	c.after(kubeletDelay+p.group.start, func() {
-		if running() && p.Annotations[AnnotationNeverReady] != "true" {
+		if running() && p.Annotations[AnnotationNeverReady] != "true" && !n.breaksPods {
 			c.setReady(p, true)
 		}
 	})
@@ -99,7 +112,7 @@ func (c *Cluster) setReady(p *pod, ready bool) {
 		if wait := owner.base().minReady; wait > 0 {
 			c.after(wait, func() { c.enqueue(owner) })
 		}
-	} else if b := owner.base(); b.serves && b.replicas > 0 && b.sum(func(g *podGroup) int { return g.ready }) == 0 {
+	} else if b := owner.base(); b.serves && b.replicas > 0 && b.ready() == 0 {
 		c.totals.Outages++
 	}
 }
@@ -156,16 +169,12 @@ func (c *Cluster) removePod(p *pod) {
 	group := p.group
 	c.setReady(p, false)
 	p.gone = true
-	group.pods = slices.DeleteFunc(group.pods, func(other *pod) bool { return other == p })
 	group.terminating -= number(p.DeletionTimestamp != nil)
 	delete(c.pods, p.UID)
-	if len(group.pods) == 0 {
-		c.groups.Delete(group)
-	}
+	c.leaveGroup(p)
 	if !group.isDaemon() {
 		c.enqueue(group.owner)
 	}
-	c.podChanged(p)
 	c.scheduler.retry()
 	if p.node == nil {
 		return

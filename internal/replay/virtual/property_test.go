@@ -83,6 +83,10 @@ func newDay(t *testing.T, seed uint64) day {
 				a.Stateful = true
 			case 6:
 				a.Apart = true
+			case 7:
+				a.MinAvailable = new(1)
+			case 8:
+				a.Recreate = pick(d, true, false)
 			}
 		})
 	}
@@ -117,7 +121,7 @@ func (d day) disturb() {
 	n := pick(d, nodes...)
 	name, lag := d.alias(n.claim.Name), pick(d, "", "", "unseen ")
 	var command string
-	switch d.dice.IntN(20) {
+	switch d.dice.IntN(22) {
 	case 0, 1, 2:
 		command = fmt.Sprint("scale ", d.anyApp(), " ", d.dice.IntN(10))
 	case 3:
@@ -151,6 +155,12 @@ func (d day) disturb() {
 		command = "kill-kubelet " + name
 	case 18:
 		command = "interrupt " + name
+	case 20:
+		command = pick(d, "pause", "resume", "resume", "retry one", "retry two")
+	case 21:
+		id := fmt.Sprint("ami-", d.dice.IntN(1000))
+		d.playAll("break " + id + pick(d, " none", " never-joins", " turns-not-ready", " breaks-pods"))
+		command = "release " + id + " 100h"
 	case 19:
 		if i := slices.IndexFunc(d.nodes, func(n *node) bool { return n.object == nil }); i >= 0 {
 			command = "delete " + d.alias(d.nodes[i].claim.Name)
@@ -183,7 +193,7 @@ func TestRandomDaysKeepEveryPromiseAndComeToRest(t *testing.T) {
 			}
 			d.failIn = 0
 			d.logf("> load and faults stop")
-			d.playAll("boot 5s", "sold-out", "wait 3h")
+			d.playAll("boot 5s", "sold-out", "resume", "release ami-mended 100h", "wait 3h")
 			d.checkRest()
 			for _, r := range d.removals {
 				removals[r.reason]++
@@ -221,10 +231,11 @@ func TestAFailureAtAnyWriteOfARollLosesNothing(t *testing.T) {
 		for write := 1; ; write++ {
 			w := newWorld(t)
 			w.playAll(`pool default {spec: {disruption: {budgets: [{nodes: "2"}]}}, metadata: {annotations: {joiner.dev/disruptions-per-hour: "20"}}}`,
-				"workload web {maxUnavailable: 1}", "node a default c.4 web web web web", "node b default c.4 web web web web", "drift image *")
+				"workload web {maxUnavailable: 1}", `workload solo {minAvailable: 1, annotations: {sandbox.joiner.dev/start-seconds: "20"}}`,
+				"node a default c.4 web web web solo", "node b default c.4 web web web web", "wait 30s", "drift image *")
 			w.failIn, w.crash = write, crash
-			w.wait(10 * time.Minute)
-			if got := w.measures(); got["drifted"]+got["tainted"]+got["retiring"]+got["pending"]+got["outages"] > 0 || got["cost"] > 0.321 {
+			w.wait(15 * time.Minute)
+			if got := w.measures(); got["drifted"]+got["tainted"]+got["retiring"]+got["pending"]+got["detached"]+got["outages"] > 0 || got["cost"] > 0.321 {
 				t.Errorf("after a failure of write %d (crash: %v) the roll went:\n%s", write, crash, strings.Join(append(w.lines, w.state()...), "\n"))
 			}
 			if w.failIn > 0 {
@@ -237,8 +248,9 @@ func TestAFailureAtAnyWriteOfARollLosesNothing(t *testing.T) {
 	}
 }
 
-func TestDriftOfAThousandNodesKeepsEachBudgetFull(t *testing.T) {
+func TestDriftOfAThousandNodesWidensUntilEachBudgetIsFull(t *testing.T) {
 	w := newWorld(t)
+	w.Settings.RolloutWindow = 0
 	budgets := map[string]int{"large": 140, "medium": 50, "small": 10}
 	if testing.Short() {
 		budgets = map[string]int{"large": 14, "medium": 5, "small": 1}
@@ -252,18 +264,18 @@ func TestDriftOfAThousandNodesKeepsEachBudgetFull(t *testing.T) {
 	}
 	nodes := len(w.nodes)
 	w.playAll("drift image *", "wait 3s")
-	// A step may lie between the end of one node and the start of the next.
+	// A few steps may lie between the end of one node and the start of the next.
 	short := map[string]int{}
 	for second := 0; count(w.nodes, drifted) > 0; second++ {
-		if second > 120 {
-			t.Fatalf("%d nodes are still drifted after five waves' time", count(w.nodes, drifted))
+		if second > 240 {
+			t.Fatalf("%d nodes are still drifted after ten waves' time", count(w.nodes, drifted))
 		}
 		w.wait(time.Second)
 		for pool, budget := range budgets {
 			leaving := count(w.nodes, func(n *node) bool { return poolOf(n) == pool && tainted(n) && !n.ended })
 			waiting := count(w.nodes, func(n *node) bool { return poolOf(n) == pool && !tainted(n) && drifted(n) })
-			short[pool] = (short[pool] + 1) * number(leaving < budget && waiting > 0)
-			if leaving > budget || short[pool] > 1 {
+			short[pool] = (short[pool] + 1) * number(leaving < budget && waiting > 0 && waiting+leaving <= 3*budget)
+			if leaving > budget || short[pool] > 3 {
 				t.Fatalf("after %d s pool %s has %d nodes leaving and %d waiting, with a budget of %d", second, pool, leaving, waiting, budget)
 			}
 		}

@@ -1,8 +1,10 @@
 package virtual
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -18,6 +20,7 @@ import (
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/drift"
+	"joiner.dev/joiner/internal/engine/eligibility"
 )
 
 // TestScenarios plays the stories in testdata, under the checker. Each starts on a Monday at noon in UTC. A block is
@@ -38,7 +41,13 @@ import (
 //	delete-pool NAME [orphan]
 //	retire-pool NAME
 //	drift image|group|none NODE...   "*" is every node, here and in the next line
-//	protect|delete|kill-kubelet|interrupt NODE...
+//	protect|no-repair|delete|kill-kubelet|agent-reports|interrupt|end-instance NODE...
+//	age DURATION                 how long the nodes that are added from now on have been up
+//	release IMAGE AGE            publishes an image for the class, which follows al2023@latest
+//	break IMAGE|* never-joins|turns-not-ready|breaks-pods|none
+//	pause, resume, retry POOL    as the commands of those names
+//	balancer                     makes every node the target of a load balancer
+//	every DURATION N COMMAND     repeats a command, with # as its number, and waits in between
 //	lock NODE                    has the API server refuse to delete the claim
 //	boot DURATION                how long later launches take
 //	sold-out PATTERN...          the offerings that EC2 lacks, such as c.* or */spot
@@ -47,6 +56,8 @@ import (
 //	wait DURATION
 //	expect MEASURE =|<=|>= N     see measures
 //	expect kept|gone NODE...
+//	expect image IMAGE           of new nodes, and of every node
+//	expect rollout POOL REASON|none
 //	expect event OBJECT|* REASON [TEXT]
 func TestScenarios(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
@@ -115,15 +126,41 @@ func (w *world) play(line string) (err error) {
 			if words[0] == "group" {
 				condition.Set(n.claim, v1.ConditionDrifted, metav1.ConditionTrue, drift.ReasonSecurityGroup, "the node has security group sg-1", w.stamp().Time)
 			} else {
-				w.setImage(n, map[string]string{"image": "ami-old", "none": w.classes["default"].image}[words[0]])
+				w.setImage(n, map[string]string{"image": "ami-old", "none": w.classes["default"].image()}[words[0]])
 			}
 		}
-	case "protect", "delete", "kill-kubelet", "interrupt":
+	case "protect", "no-repair", "delete", "kill-kubelet", "agent-reports", "interrupt", "end-instance":
 		for _, n := range w.find(words...) {
 			map[string]func(*node){
 				"protect": func(n *node) { metav1.SetMetaDataAnnotation(&n.object.ObjectMeta, v1.AnnotationDoNotDisrupt, "true") },
-				"delete":  w.deleteClaim, "kill-kubelet": w.killKubelet, "interrupt": w.interrupt,
+				"delete":  w.deleteClaim, "kill-kubelet": w.killKubelet, "interrupt": w.interrupt, "agent-reports": w.agentReports, "end-instance": w.endInstance,
+				"no-repair": func(n *node) { metav1.SetMetaDataAnnotation(&n.object.ObjectMeta, v1.AnnotationDoNotRepair, "true") },
 			}[verb](n)
+		}
+	case "age":
+		w.nodeAge, err = time.ParseDuration(rest)
+	case "release":
+		var age time.Duration
+		age, err = time.ParseDuration(words[1])
+		w.release(words[0], age)
+	case "break":
+		w.broken[words[0]] = words[1]
+	case "pause", "resume":
+		for _, name := range slices.Sorted(maps.Keys(w.pools)) {
+			w.editPool(name, func(pool *v1.NodePool) {
+				annotate(&pool.ObjectMeta, v1.AnnotationPaused, map[string]string{"pause": "by a test"}[verb])
+			})
+		}
+	case "retry":
+		w.editPool(words[0], func(pool *v1.NodePool) {
+			annotate(&pool.ObjectMeta, eligibility.AnnotationRetry, w.now.Format(time.RFC3339))
+		})
+	case "balancer":
+		w.balancer = true
+	case "every":
+		times, _ := strconv.Atoi(words[1])
+		for i := range times {
+			w.playAll(strings.ReplaceAll(strings.Join(words[2:], " "), "#", strconv.Itoa(i)), "wait "+words[0])
 		}
 	case "lock":
 		w.locked = words[0]
@@ -164,6 +201,15 @@ func (w *world) expect(words []string) error {
 			if words[0] == "gone" && i >= 0 || words[0] == "kept" && (i < 0 || deleted(w.nodes[i])) {
 				return fmt.Errorf("%s is not %s", name, words[0])
 			}
+		}
+	case "image":
+		if w.classes["default"].image() != words[1] || count(w.nodes, func(n *node) bool { return n.claim.Status.ImageID != words[1] }) > 0 {
+			return fmt.Errorf("the class launches %s, or some node has another image", w.classes["default"].image())
+		}
+	case "rollout":
+		got, _ := w.autoscaler.memory.Rollout(words[1], w.classes["default"].EC2NodeClass)
+		if got = cmp.Or(got, &metav1.Condition{Reason: "none"}); got.Reason != words[2] {
+			return fmt.Errorf("got %s: %s", got.Reason, got.Message)
 		}
 	case "event":
 		for event := range w.events {

@@ -37,7 +37,9 @@ type workloadBase struct {
 	serves bool
 
 	// revisions hold its pods, oldest first. The last is that of the template.
-	revisions       []*podGroup
+	revisions []*podGroup
+	// detached has a group for each pod that has been taken out of its ReplicaSet.
+	detached        []*podGroup
 	queued, deleted bool
 }
 
@@ -50,6 +52,15 @@ func (w *workloadBase) sum(count func(*podGroup) int) (total int) {
 		total += count(revision)
 	}
 	return total
+}
+
+// ready counts the pods that serve, detached ones too.
+func (w *workloadBase) ready() int {
+	ready := w.sum(func(g *podGroup) int { return g.ready })
+	for _, group := range w.detached {
+		ready += group.ready
+	}
+	return ready
 }
 
 // pods returns all the workload's pods, those that are terminating too.
@@ -67,6 +78,9 @@ func (c *Cluster) applyWorkload(object model.Object) error {
 	template, replicas, revisionLabel := new(corev1.PodTemplateSpec), new(int32(0)), ""
 	switch object := object.(type) {
 	case *appsv1.Deployment:
+		if w == nil {
+			c.deployments = append(c.deployments, existing[deployment](&w))
+		}
 		d := existing[deployment](&w)
 		d.strategy, d.paused, d.minReady, d.serves = object.Spec.Strategy, object.Spec.Paused, seconds(object.Spec.MinReadySeconds), true
 		template, replicas, revisionLabel = &object.Spec.Template, object.Spec.Replicas, appsv1.DefaultDeploymentUniqueLabelKey
@@ -109,6 +123,10 @@ func (c *Cluster) applyWorkload(object model.Object) error {
 	}
 	for _, revision := range b.revisions {
 		revision.touchBudgets()
+	}
+	if d, isDeployment := w.(*deployment); isDeployment {
+		d.object = new(*object.(*appsv1.Deployment))
+		d.object.UID = b.uid
 	}
 	if set, isDaemon := w.(*daemonSet); isDaemon {
 		set.object = object.(*appsv1.DaemonSet).DeepCopy()
@@ -171,7 +189,11 @@ func (c *Cluster) deleteWorkload(k key) bool {
 	}
 	delete(c.workloads, k)
 	c.daemonSets = slices.DeleteFunc(c.daemonSets, func(set *daemonSet) bool { return set.key == k })
+	c.deployments = slices.DeleteFunc(c.deployments, func(d *deployment) bool { return d.key == k })
 	w.base().deleted, w.base().replicas = true, 0
+	for _, group := range slices.Clone(w.base().detached) {
+		c.deletePod(group.pods[0], group.grace)
+	}
 	for _, p := range w.base().pods() {
 		c.deletePod(p, p.group.grace)
 	}

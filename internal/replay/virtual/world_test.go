@@ -24,6 +24,7 @@ import (
 	"joiner.dev/joiner/internal/engine/action"
 	"joiner.dev/joiner/internal/engine/cycle"
 	"joiner.dev/joiner/internal/engine/drift"
+	"joiner.dev/joiner/internal/engine/image"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/settings"
 )
@@ -46,8 +47,8 @@ func catalog(available func(offering string) bool) []*model.InstanceType {
 				Name: name, Capacity: size, Allocatable: size,
 				Labels: map[string]string{corev1.LabelInstanceTypeStable: name, corev1.LabelArchStable: "amd64", corev1.LabelOSStable: "linux"},
 				Offerings: []model.Offering{
-					{Zone: "zone-a", CapacityType: v1.CapacityTypeOnDemand, Price: price, Available: available(name)},
-					{Zone: "zone-a", CapacityType: v1.CapacityTypeSpot, Price: price * 0.4, Available: available(name + "/spot")},
+					{Zone: "zone-a", CapacityType: v1.CapacityTypeOnDemand, Price: price, Available: available(name), SoldOut: !available(name)},
+					{Zone: "zone-a", CapacityType: v1.CapacityTypeSpot, Price: price * 0.4, Available: available(name + "/spot"), SoldOut: !available(name + "/spot")},
 				},
 			})
 		}
@@ -73,8 +74,10 @@ type app struct {
 	Replicas      int32
 	Annotations   map[string]string
 	NodeSelector  map[string]string
-	// MaxUnavailable gives it a PodDisruptionBudget.
-	MaxUnavailable *int
+	// MaxUnavailable or MinAvailable gives it a PodDisruptionBudget.
+	MaxUnavailable, MinAvailable *int
+	// Recreate pods may not run beside their successors, and Exclusive ones share a ReadWriteOncePod claim.
+	Recreate, Exclusive bool
 	// Job pods are not replaced.
 	Job, Stateful, Daemon bool
 	// Stubborn pods go only to a node launched after they were created, whatever the engine expects.
@@ -102,7 +105,14 @@ func (a app) object(name string) model.Object {
 			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelHostname, LabelSelector: own}},
 		}}
 	}
+	if a.Exclusive {
+		template.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: exclusiveClaim}}}}
+	}
 	switch {
+	case a.Recreate:
+		return &appsv1.Deployment{ObjectMeta: meta, Spec: appsv1.DeploymentSpec{
+			Replicas: &a.Replicas, Template: template, Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
+		}}
 	case a.Job:
 		template.Spec.RestartPolicy = corev1.RestartPolicyNever
 		return &batchv1.Job{ObjectMeta: meta, Spec: batchv1.JobSpec{Parallelism: &a.Replicas, BackoffLimit: new(int32(0)), Template: template}}
@@ -123,6 +133,8 @@ type world struct {
 
 	t    *testing.T
 	apps map[string]app
+	// nodeAge is how long ago the nodes that addNode adds came up.
+	nodeAge time.Duration
 	// bug, if set, stands in for engine.Step.
 	bug func(*model.Snapshot, engine.Settings, *engine.Memory) engine.Result
 }
@@ -133,15 +145,22 @@ func newWorld(t *testing.T) *world {
 		faults:  newFaults(), history: newHistory(), checker: newChecker(t), t: t, apps: map[string]app{},
 	}
 	w.now = noon
-	w.hooks = hooks{step: w.decide, carryOut: w.runTask, purchase: w.purchase, admits: func(p *pod, n *node) bool {
-		return !w.apps[appOf(p)].Stubborn || !n.claim.CreationTimestamp.Before(&p.CreationTimestamp)
-	}}
+	w.hooks = hooks{step: w.decide, carryOut: w.runTask, purchase: w.purchase, joined: w.breakNode, admits: w.admits}
 	object := &awsv1.EC2NodeClass{ObjectMeta: metav1.ObjectMeta{Name: "default"}}
+	object.Spec.AMISelectorTerms = []awsv1.AMISelectorTerm{{Alias: "al2023@latest"}}
 	w.create(object)
 	condition.SetTrue(object, v1.ConditionReady, w.now)
-	w.classes["default"] = &class{EC2NodeClass: object, image: "ami-new"}
+	w.classes["default"] = &class{EC2NodeClass: object, found: image.Found{Images: []awsv1.AMI{{ID: "ami-new"}}}}
+	w.selectImages(w.classes["default"])
 	w.refreshCatalog()
 	return w
+}
+
+// admits holds the scheduler's filters that the virtual cluster lacks.
+func (w *world) admits(p *pod, n *node) bool {
+	a := w.apps[appOf(p)]
+	return (!a.Stubborn || !n.claim.CreationTimestamp.Before(&p.CreationTimestamp)) &&
+		(!a.Exclusive || !slices.ContainsFunc(p.group.owner.base().pods(), func(other *pod) bool { return other.node != nil }))
 }
 
 func (w *world) must(err error) {
@@ -178,7 +197,16 @@ func (w *world) runTask(task action.Task) {
 				return
 			}
 			w.check(task, write)
+			var serving *pod
+			if evict, is := write.(action.EvictPods); is {
+				if p := w.pods[slices.Concat(evict.Evict, evict.Delete)[0].UID]; p != nil && p.ready {
+					serving = p
+				}
+			}
 			w.logAround(write, func() { w.do(w.onLiveObjects(write)) })
+			if serving != nil {
+				w.checkServing(serving)
+			}
 		}
 	}
 	w.logEvents(task.Events, nil)
@@ -204,7 +232,7 @@ func writesOf(whole action.Action) []action.Action {
 			writes = append(writes, action.EvictPods{Node: a.Node, Delete: one, GraceSeconds: a.GraceSeconds})
 		}
 		for one := range slices.Chunk(a.Evict, 1) {
-			writes = append(writes, action.EvictPods{Node: a.Node, Evict: one})
+			writes = append(writes, action.EvictPods{Node: a.Node, Evict: one, Beside: a.Beside})
 		}
 	default:
 		writes = append(writes, whole)
@@ -235,12 +263,15 @@ func (w *world) editApp(name string, change func(*app)) {
 	change(&a)
 	w.apps[name] = a
 	w.must(w.Apply(a.object(name)))
+	budget := policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}}}
 	if a.MaxUnavailable != nil {
-		w.must(w.Apply(&policyv1.PodDisruptionBudget{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name},
-			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}}, MaxUnavailable: new(intstr.FromInt(*a.MaxUnavailable))},
-		}))
+		budget.MaxUnavailable = new(intstr.FromInt(*a.MaxUnavailable))
+	} else if a.MinAvailable != nil {
+		budget.MinAvailable = new(intstr.FromInt(*a.MinAvailable))
+	} else {
+		return
 	}
+	w.must(w.Apply(&policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}, Spec: budget}))
 }
 
 // addNode adds a node that has just joined.
@@ -255,6 +286,8 @@ func (w *world) addNode(name string, pool *v1.NodePool, offering string) *node {
 			if option := (model.Option{InstanceType: instanceType, Offering: &instanceType.Offerings[i]}); offeringOf(option.NodeLabels()) == offering {
 				w.startInstance(n, class, option)
 				w.join(n)
+				// It has been in service for long, as far as its health is concerned.
+				condition.Get(n.claim, v1.ConditionInitialized).LastTransitionTime.Time = w.now.Add(-w.nodeAge)
 				return n
 			}
 		}
@@ -288,6 +321,8 @@ func tainted(n *node) bool  { return model.HasTaint(n.object, v1.DisruptedTaint(
 func deleted(n *node) bool  { return n.claim.DeletionTimestamp != nil }
 func drifted(n *node) bool  { return condition.IsTrue(n.claim, v1.ConditionDrifted) }
 func retiring(n *node) bool { return model.HasTaint(n.object, model.RetiringTaint()) }
+
+func cordoned(n *node) bool { return n.object != nil && n.object.Spec.Unschedulable }
 
 func count[T any](all []T, matches func(T) bool) (total int) {
 	for _, one := range all {

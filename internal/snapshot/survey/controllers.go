@@ -1,15 +1,37 @@
 package survey
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
 	"github.com/spf13/pflag"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"joiner.dev/joiner/internal/settings"
 )
+
+// ReadController returns a survey that has only its Runner and Settings.
+func ReadController(ctx context.Context, reader client.Reader) (*Survey, error) {
+	s := &Survey{Settings: settings.Default()}
+	controllers, err := listControllers(ctx, reader)
+	s.readControllers(controllers)
+	return s, err
+}
+
+// listControllers returns the Deployments of Joiner and Karpenter, untrimmed.
+func listControllers(ctx context.Context, reader client.Reader) (controllers []*appsv1.Deployment, err error) {
+	autoscalers, _ := labels.Parse(nameLabel + " in (joiner,karpenter)")
+	var list appsv1.DeploymentList
+	err = reader.List(ctx, &list, client.MatchingLabelsSelector{Selector: autoscalers})
+	for i := range list.Items {
+		controllers = append(controllers, &list.Items[i])
+	}
+	return controllers, err
+}
 
 // readControllers takes Joiner's settings, or else those of Karpenter, which have the same names.
 func (s *Survey) readControllers(deployments []*appsv1.Deployment) {

@@ -40,11 +40,12 @@ func Load(documents []manifest.Document, now time.Time) (*Survey, error) {
 }
 
 type loader struct {
-	survey      *Survey
-	shelves     map[string]shelf
-	versions    map[string]string
-	head        *header
-	deployments []*appsv1.Deployment
+	survey   *Survey
+	shelves  map[string]shelf
+	versions map[string]string
+	head     *header
+	// controllers are untrimmed copies of the Deployments that may be Joiner's or Karpenter's.
+	controllers []*appsv1.Deployment
 	// seen has the source of each object.
 	seen             map[string]string
 	unknown, skipped sets.Set[string]
@@ -52,7 +53,7 @@ type loader struct {
 
 func (l *loader) index(scheme *runtime.Scheme) error {
 	l.shelves, l.versions = map[string]shelf{}, map[string]string{headerKind.Kind: headerKind.GroupVersion().String()}
-	for _, shelf := range append(l.survey.shelves(), shelfOf(&l.deployments)) {
+	for _, shelf := range l.survey.shelves() {
 		kind, err := apiutil.GVKForObject(shelf.blank(), scheme)
 		if err != nil {
 			return err
@@ -88,6 +89,9 @@ func (l *loader) add(d manifest.Document) error {
 	if err := l.decode(d, object); err != nil {
 		return err
 	}
+	if deployment, is := object.(*appsv1.Deployment); is && deployment.Labels[nameLabel] != "" {
+		l.controllers = append(l.controllers, deployment.DeepCopy())
+	}
 	l.shelves[d.Kind].add(object)
 	_, err := snapshot.TrimForeign(object)
 	return err
@@ -114,7 +118,7 @@ func (l *loader) finish() (*Survey, error) {
 		return nil, errors.New("the input has no Node, so it is not a snapshot of a cluster; make one with joiner explain --save, or plan manifests with joiner simulate")
 	}
 	if l.head == nil {
-		s.readControllers(l.deployments)
+		s.readControllers(l.controllers)
 		s.Gaps = append(s.Gaps, "The input does not say when it was taken, so timers and schedules are judged at the present time.")
 		// A list that kubectl was not asked for looks like an empty one, and these two would hide blockers.
 		if len(s.Pods) == 0 || len(s.Budgets) == 0 {

@@ -15,7 +15,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -43,8 +42,8 @@ func newScheme() (*runtime.Scheme, error) {
 	return scheme, errors.Join(clientgoscheme.AddToScheme(scheme), api.AddToScheme(scheme))
 }
 
-// Connect returns a reader of the cluster that knows Kubernetes's kinds and Joiner's.
-func Connect(config *rest.Config) (client.Reader, error) {
+// Connect returns a client of the cluster that knows Kubernetes's kinds and Joiner's.
+func Connect(config *rest.Config) (client.Client, error) {
 	scheme, err := newScheme()
 	if err != nil {
 		return nil, err
@@ -62,10 +61,7 @@ func Read(ctx context.Context, reader client.Reader) (*Survey, error) {
 	s := &Survey{Now: time.Now(), Settings: settings.Default()}
 	var buffers []*bufferv1beta1.CapacityBuffer
 	var controllers []*appsv1.Deployment
-	autoscalers, err := labels.Parse(nameLabel + " in (joiner,karpenter)")
-	if err != nil {
-		return nil, err
-	}
+	var err error
 	lists := []struct {
 		resource string
 		optional bool
@@ -85,7 +81,12 @@ func Read(ctx context.Context, reader client.Reader) (*Survey, error) {
 		{"poddisruptionbudgets", false, paged[policyv1.PodDisruptionBudgetList](&s.Budgets)},
 		{"nodeoverlays", true, paged[v1alpha1.NodeOverlayList](&s.Overlays)},
 		{"capacitybuffers", true, paged[bufferv1beta1.CapacityBufferList](&buffers)},
-		{"deployments", true, paged[appsv1.DeploymentList](&controllers, client.MatchingLabelsSelector{Selector: autoscalers})},
+		{"deployments", true, func(ctx context.Context, reader client.Reader) (err error) {
+			if controllers, err = listControllers(ctx, reader); err != nil {
+				return err
+			}
+			return paged[appsv1.DeploymentList](&s.Deployments)(ctx, reader)
+		}},
 	}
 	failures := make([]error, len(lists))
 	var group errgroup.Group

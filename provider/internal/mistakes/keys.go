@@ -10,21 +10,27 @@ import (
 	"joiner.dev/joiner/internal/convert"
 	"joiner.dev/joiner/internal/engine/drift"
 	"joiner.dev/joiner/internal/engine/eligibility"
+	"joiner.dev/joiner/internal/engine/image"
 	"joiner.dev/joiner/provider/internal/spelling"
 )
 
 // settable lists every joiner.dev key that a configuration may set, with the resource in whose annotations it belongs.
 var settable = map[string]string{
-	eligibility.AnnotationTimeZone:         "joiner_node_pool",
-	eligibility.AnnotationWindows:          "joiner_node_pool",
-	eligibility.AnnotationHourlyLimit:      "joiner_node_pool",
-	eligibility.AnnotationShortLived:       "joiner_node_pool",
-	eligibility.AnnotationDestinationAfter: "joiner_node_pool",
-	eligibility.AnnotationTerminateFirst:   "joiner_node_pool",
-	eligibility.AnnotationRetireAnyTime:    "joiner_node_pool",
-	drift.AnnotationLabelsInPlace:          "joiner_node_pool",
-	drift.AnnotationIgnoreSecurityGroups:   "joiner_node_class",
-	convert.AnnotationSplitFrom:            "joiner_node_class",
+	eligibility.AnnotationTimeZone:            "joiner_node_pool",
+	eligibility.AnnotationWindows:             "joiner_node_pool",
+	eligibility.AnnotationHourlyLimit:         "joiner_node_pool",
+	eligibility.AnnotationShortLived:          "joiner_node_pool",
+	eligibility.AnnotationDestinationAfter:    "joiner_node_pool",
+	eligibility.AnnotationTerminateFirst:      "joiner_node_pool",
+	eligibility.AnnotationRetireAnyTime:       "joiner_node_pool",
+	eligibility.AnnotationSuccessorFirst:      "joiner_node_pool",
+	eligibility.AnnotationMaxFinishing:        "joiner_node_pool",
+	eligibility.AnnotationDeregistrationDelay: "joiner_node_pool",
+	eligibility.AnnotationRetry:               "joiner_node_pool",
+	drift.AnnotationLabelsInPlace:             "joiner_node_pool",
+	image.AnnotationSoak:                      "joiner_node_class",
+	drift.AnnotationIgnoreSecurityGroups:      "joiner_node_class",
+	convert.AnnotationSplitFrom:               "joiner_node_class",
 }
 
 // managed lists the annotations that the provider writes, with the attribute that each stands for.
@@ -61,7 +67,7 @@ func checkJoinerKeys(metadata node, annotationsOf string) {
 func checkNodeAnnotations(annotations node) {
 	checkJoinerKeys(annotations, "")
 	for _, entry := range annotations.entries() {
-		if meant, misspelt := misspeltKey(entry.key, []string{v1.AnnotationDoNotDisrupt}); misspelt {
+		if meant, misspelt := misspeltKey(entry.key, []string{v1.AnnotationDoNotDisrupt, v1.AnnotationDoNotRepair}); misspelt {
 			entry.report("Joiner has no such key. Did you mean %q?", meant)
 		}
 	}

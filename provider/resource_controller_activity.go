@@ -1,0 +1,45 @@
+package provider
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"joiner.dev/joiner/internal/api/condition"
+	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/snapshot/survey"
+	"joiner.dev/joiner/provider/install"
+)
+
+// reportActivity says in every plan what an apply neither shows nor changes: a pause, and the pools' rollouts.
+func reportActivity(ctx context.Context, cluster *install.Cluster, config controllerConfig, diags *diag.Diagnostics) {
+	if paused, _ := strconv.ParseBool(settingVariables(config.Settings)["PAUSE_DISRUPTION"]); paused {
+		diags.AddWarning("Disruption is paused in cluster "+cluster.Name,
+			"No node is consolidated, replaced, repaired or retired while pause_disruption is true. Pending pods still get nodes.")
+	}
+	reader, err := survey.Connect(cluster.Config)
+	var list v1.NodePoolList
+	if err != nil || reader.List(ctx, &list) != nil {
+		return // There are no pools before the CRDs, and other checks report a cluster that cannot be read.
+	}
+	var pools []*v1.NodePool
+	for i := range list.Items {
+		pool := &list.Items[i]
+		pools = append(pools, pool)
+		switch rollout := condition.Get(pool, v1.ConditionRolloutHealthy); {
+		case rollout == nil || config.observes():
+		case rollout.Status == metav1.ConditionFalse:
+			diags.AddWarning("The rollout of pool "+pool.Name+" has halted", fmt.Sprintf(
+				"%s.\n\nMend the pool or its class, which starts a new rollout, or try this one again with joiner retry %s.", rollout.Message, pool.Name))
+		default:
+			diags.AddWarning("Pool "+pool.Name+" has a rollout under way", "Progress so far: "+rollout.Message+".")
+		}
+	}
+	if why := v1.PausedByHand(pools); why != "" {
+		diags.AddWarning("Disruption is paused in cluster "+cluster.Name+" by joiner pause", fmt.Sprintf(
+			"No node is consolidated, replaced, repaired or retired (%s). An apply does not lift the pause; joiner resume does.", why))
+	}
+}
