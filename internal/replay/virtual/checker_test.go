@@ -128,7 +128,7 @@ func (w *world) check(task action.Task, write action.Action) {
 		}
 	case action.SetDeadline:
 		// Repair hurries the drain of a dead node that was deleted already.
-		if n := w.node(a.Claim.Name); n.unreachable || len(n.object.Status.Conditions) > 1 {
+		if n := w.node(a.Claim.Name); n.unreachable || n.object != nil && len(n.object.Status.Conditions) > 1 {
 			w.forced.Insert(a.Claim.Name)
 		}
 	case action.EvictPods:
@@ -428,7 +428,8 @@ func (w *world) checkRest() {
 // mayGoAsEmpty errs towards no: any unavailable node may have used up the pool's budget.
 func (w *world) mayGoAsEmpty(n *node) bool {
 	pool := w.pools[poolOf(n)]
-	return n.object != nil && n.object.Annotations[v1.AnnotationDoNotDisrupt] == "" && pool.Spec.Disruption.ConsolidateAfter != v1.Never &&
+	return n.object != nil && n.object.Annotations[v1.AnnotationDoNotDisrupt] == "" && pool.Annotations[v1.AnnotationPaused] == "" &&
+		pool.Spec.Disruption.ConsolidateAfter != v1.Never &&
 		count(n.pods, func(p *pod) bool { return !p.group.isDaemon() }) == 0 &&
 		count(w.nodes, func(other *node) bool { return poolOf(other) == pool.Name && (other.unreachable || deleted(other)) }) == 0 &&
 		count(pool.Spec.Disruption.Budgets, func(b v1.Budget) bool {
