@@ -94,6 +94,19 @@ groups:
         annotations:
           summary: Joiner cannot read its interruption queue, so spot nodes go without a drain.
           description: Run terraform plan, which notices a changed queue or role.
+      - alert: JoinerRolloutHalted
+        expr: max by (name, reason) (operator_nodepool_status_condition_count{job="joiner", type="RolloutHealthy", status="False"})
+        labels: { severity: warning }
+        annotations:
+          summary: The rollout of pool {{ $labels.name }} has halted, because its new nodes or their pods failed.
+          description: joiner explain pool {{ $labels.name }} has the evidence. Mend the cause, or run joiner retry {{ $labels.name }}.
+      - alert: JoinerDisruptionPaused
+        expr: count(operator_nodepool_status_condition_count{job="joiner", type="DisruptionPaused", status="True"})
+        for: 24h
+        labels: { severity: warning }
+        annotations:
+          summary: Voluntary disruption has been paused for a day, so no node is consolidated, updated or repaired.
+          description: Run joiner resume, or set pause_disruption to false.
       - alert: JoinerRefusedByAWS
         expr: max by (instance) (joiner_aws_refuses_every_call{job="joiner"}) == 1
         for: 2m

@@ -8,8 +8,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+
+	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/provider/infra"
+	"joiner.dev/joiner/sandbox/sandboxtest"
 )
 
 // twoPools has a class and two pools that give up one node at a time, to serve the tiers web and jobs.
@@ -20,7 +26,7 @@ func twoPools(class, web, jobs, arguments string) string {
       template   = { node_class = %q, labels = { tier = %q } }
     }`, name, class, tier)
 	}
-	return moduleWith(fmt.Sprintf(`controller = { replicas = 1 }
+	return moduleWith(fmt.Sprintf(`controller = { replicas = 1, settings = { rollout_stabilization_window = "1s" } }
   node_classes = { %s = {} }
   node_pools = {
     %s
@@ -47,6 +53,14 @@ func TestRenamesKeepToBudgetsAndProtections(t *testing.T) {
 	w.run("apply").says("Changing NodePool web replaces 3 nodes", "EC2NodeClass old stays until nothing uses it")
 	env.awaitInstances(t, infra.Scope{NodePool: "web", NodeClass: "old"}, 0)
 	web.kept(2, "the rename of the class")
+	// A claim outlives its instance by a moment.
+	sandboxtest.Eventually(t, time.Minute, "the old claims to go", func() error {
+		claims, err := dynamic.NewForConfigOrDie(env.Kubernetes).Resource(v1.GroupVersion.WithResource("nodeclaims")).List(t.Context(), metav1.ListOptions{LabelSelector: v1.LabelNodeClass + "=old"})
+		if err == nil && len(claims.Items) > 1 {
+			err = fmt.Errorf("%d are left", len(claims.Items))
+		}
+		return err
+	})
 	w.run("plan", "-detailed-exitcode").says("EC2NodeClass old is still retiring, with 1 node and 1 pod left", "default/jobs-", "do-not-disrupt")
 
 	w.write(twoPools("new", "web", "jobs", "max_replaced_nodes = 2"))

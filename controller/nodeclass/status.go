@@ -133,6 +133,9 @@ func (r *reconciler) resolve(ctx context.Context, class *awsv1.EC2NodeClass, rea
 		return !isCurrentlyTrue(class, conditionType) || now.Sub(last) >= interval
 	}
 	policy := [2]string{class.Annotations[image.AnnotationSoak], class.Annotations[image.AnnotationRejection]}
+	if policy != read.imagePolicy && !read.images.IsZero() {
+		cloud.Images.ForgetAliases() // Whoever edits a soak expects the newest release.
+	}
 	if policy != read.imagePolicy || due(awsv1.ConditionAMIsReady, read.images, settings.AMIRefreshInterval) {
 		err := fill(ctx, class, &status.AMIs, r.selectImages)
 		errs = append(errs, setCondition(class, awsv1.ConditionAMIsReady, err, now))

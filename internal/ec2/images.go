@@ -73,6 +73,13 @@ func (im *Images) Resolve(ctx context.Context, class *awsv1.EC2NodeClass) ([]aws
 	return found.Images, err
 }
 
+// ForgetAliases has the next Find ask SSM again.
+func (im *Images) ForgetAliases() {
+	for parameter := range im.aliases.All() {
+		im.aliases.Delete(parameter)
+	}
+}
+
 // Exist reports whether all the images can still be launched.
 func (im *Images) Exist(ctx context.Context, images []awsv1.AMI) (bool, error) {
 	missing := sets.New[string]()

@@ -90,7 +90,7 @@ func (c *Cluster) AwaitRetirement(ctx context.Context, scope infra.Scope, patien
 // isOnTrial reports whether the pool's rollout waits for the pods that it has moved to stay ready.
 func isOnTrial(pool *Object) bool {
 	return slices.ContainsFunc(conditionsOf(pool), func(c metav1.Condition) bool {
-		return c.Type == v1.ConditionRolloutHealthy && (c.Reason == rollout.ReasonCanary || c.Reason == rollout.ReasonWave)
+		return c.Type == v1.ConditionRolloutHealthy && (c.Reason == v1.ReasonCanary || c.Reason == v1.ReasonWave)
 	})
 }
 

@@ -7,8 +7,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine"
+	"joiner.dev/joiner/internal/engine/cycle"
 	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/solver"
@@ -23,6 +25,14 @@ func (im *Impact) foresee(before, after *survey.Survey) {
 	im.Caveats = after.Caveats()
 	priced, snapshot := before.Snapshot(), after.Snapshot()
 	rules := eligibility.New(snapshot, after.Budgets, after.Now)
+	if paused := cycle.Paused(snapshot, after.Settings.ForEngine()); paused != "" && len(im.Nodes) > 0 {
+		im.Blockers = append(im.Blockers, "Every node: "+paused)
+	}
+	for _, pool := range after.Pools {
+		if halt := condition.Get(pool, v1.ConditionRolloutHealthy); v1.IsRetiring(pool) && halt != nil && halt.Reason == v1.ReasonRolloutHalted && im.cause == eligibility.PoolDeleted {
+			im.Blockers = append(im.Blockers, "Pool "+pool.Name+": "+halt.Message)
+		}
+	}
 	var going []string
 	byPool := map[string]int{}
 	for i := range snapshot.Nodes {

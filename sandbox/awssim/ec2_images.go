@@ -3,6 +3,7 @@ package awssim
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -62,14 +63,33 @@ func (rel release) version() string { return rel.date.Format("v20060102") }
 
 // ReleaseImages publishes new images of every family, for every version in the calendar, and points the
 // "recommended" and "latest" parameters at them. It returns their version, as in al2023@v20261016.
-func (s *Sim) ReleaseImages() string {
+func (s *Sim) ReleaseImages() string { return s.ReleaseBrokenImages("") }
+
+// ReleaseBrokenImages is ReleaseImages with a fault in every image.
+func (s *Sim) ReleaseBrokenImages(fault ImageFault) string {
 	defer s.lock()()
+	earlier := maps.Clone(s.images)
 	rel := s.lastRelease
 	rel.date = rel.date.Add(day)
 	rel.bottlerocket[1]++
 	rel.newestMinor = minorOf(slices.Max(sortedKeys(s.calendar)))
 	s.publish(rel)
+	for id, m := range s.images {
+		if earlier[id] == nil {
+			m.created, m.Fault = s.now(), fault
+		}
+	}
 	return rel.version()
+}
+
+// BreakImage gives a fault to the instances that are launched from an image from now on. The empty one mends it.
+func (s *Sim) BreakImage(id string, fault ImageFault) error {
+	defer s.lock()()
+	m, err := find(imageKind, s.images, id)
+	if err == nil {
+		m.Fault = fault
+	}
+	return err
 }
 
 func (s *Sim) publish(rel release) {

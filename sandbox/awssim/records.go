@@ -94,5 +94,16 @@ type Image struct {
 	// Variant is standard, nvidia or neuron. AL2's nvidia image also serves neuron.
 	Variant string `json:"variant,omitempty"`
 	// KubernetesVersion is the minor of the kubelet in it.
-	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
+	KubernetesVersion string     `json:"kubernetesVersion,omitempty"`
+	Fault             ImageFault `json:"fault,omitempty"`
 }
+
+// ImageFault is what is wrong with the nodes of an image.
+type ImageFault string
+
+// The faults.
+const (
+	NeverJoins    ImageFault = "never-joins"
+	TurnsNotReady ImageFault = "turns-not-ready"
+	BreaksPods    ImageFault = "breaks-pods"
+)

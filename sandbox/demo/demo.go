@@ -54,6 +54,7 @@ func Run(ctx context.Context, options sandbox.Options, out io.Writer) error {
 		{"Every pod and node has an explanation", d.explain},
 		{"A plan says which nodes an edit replaces", d.preview},
 		{"An interrupted spot instance is replaced", d.interrupt},
+		{"A bad image is stopped at its canary", d.badImage},
 		{"Idle nodes go away", d.scaleDown},
 		{"A plan refuses an upgrade to an untested Kubernetes version", d.gate},
 		{"One destroy leaves nothing behind", d.destroy},

@@ -4,6 +4,7 @@ metadata:
   name: web
 spec:
   replicas: 0
+  progressDeadlineSeconds: 20
   selector:
     matchLabels: { app: web }
   template:

@@ -47,7 +47,7 @@ func (f *Fleet) SetCondition(node string, name corev1.NodeConditionType, status 
 		return fmt.Errorf("a condition is True, False or Unknown, not %q", status)
 	}
 	return f.change(node, func(k *kubelet) {
-		k.conditions[name] = corev1.NodeCondition{Type: name, Status: status, Reason: "SandboxFault", LastTransitionTime: metav1.NewTime(time.Now().Add(-since))}
+		k.report(corev1.NodeCondition{Type: name, Status: status, Reason: faultReason, LastTransitionTime: metav1.NewTime(time.Now().Add(-since))})
 	})
 }
 
@@ -67,11 +67,11 @@ func (f *Fleet) ClearFaults() {
 		for name, condition := range k.conditions {
 			// Conditions that are not the kubelet's own are those of a monitoring agent, and are healthy when True.
 			if condition.Status != corev1.ConditionTrue {
-				k.conditions[name] = corev1.NodeCondition{Type: name, Status: corev1.ConditionTrue}
+				k.report(corev1.NodeCondition{Type: name, Status: corev1.ConditionTrue, Reason: faultReason})
 			}
 		}
 		for _, condition := range healthy {
-			k.conditions[condition.Type] = condition
+			k.report(condition)
 		}
 		f.wake(k.name)
 	}

@@ -25,7 +25,9 @@ const (
 	joinRetryInterval = 2 * time.Second
 	// nodeRemovalDelay stands for the minute or so that EKS takes to notice that an instance is gone.
 	nodeRemovalDelay = 5 * time.Second
-	shutdownTaint    = "node.cloudprovider.kubernetes.io/shutdown"
+	// notReadyDelay is how long a node lasts whose image has the fault TurnsNotReady.
+	notReadyDelay = 15 * time.Second
+	shutdownTaint = "node.cloudprovider.kubernetes.io/shutdown"
 )
 
 var windowsBuilds = map[string]string{"Windows2019": "10.0.17763", "Windows2022": "10.0.20348", "Windows2025": "10.0.26100"}
@@ -80,6 +82,9 @@ func (f *Fleet) join(machine awssim.Instance) (*kubelet, error) {
 	if withheld {
 		return nil, errors.New("joins are being withheld")
 	}
+	if machine.Image.Fault == awssim.NeverJoins {
+		return nil, errors.New("its image is broken")
+	}
 	settings, err := boot.Parse(machine.Image.Family, machine.UserData)
 	if err != nil {
 		return nil, err
@@ -115,9 +120,13 @@ func (f *Fleet) join(machine awssim.Instance) (*kubelet, error) {
 		return nil, err
 	}
 	// The fleet's context lets a request finish, so that no Node appears after its instance has halted.
-	k, err := f.register(f.ctx, asNode, node, machine.ID, hardware.VolumeSlots())
+	k, err := f.register(f.ctx, asNode, node, machine, hardware.VolumeSlots())
 	if err == nil {
 		k.trusted = settings.Cluster.CAPEM
+	}
+	if err == nil && k.fault == awssim.TurnsNotReady {
+		// The node may be gone by then.
+		time.AfterFunc(notReadyDelay, func() { _ = f.SetCondition(k.name, corev1.NodeReady, corev1.ConditionFalse, 0) })
 	}
 	return k, err
 }

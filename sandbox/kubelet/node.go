@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -14,9 +15,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
+
+	"joiner.dev/joiner/sandbox/awssim"
 )
 
 // leaseInterval leaves room for two lost renewals within the controller manager's grace period.
@@ -38,15 +42,19 @@ type kubelet struct {
 	instanceID string
 	// trusted is the bundle of certificate authorities in the instance's user data, if that has one.
 	trusted []byte
+	// fault is that of the instance's image.
+	fault awssim.ImageFault
 
 	// The rest is guarded by Fleet.mu.
-	conditions       map[corev1.NodeConditionType]corev1.NodeCondition
+	conditions map[corev1.NodeConditionType]corev1.NodeCondition
+	// ceded are the conditions that someone else has set, which the kubelet then leaves alone. overdue are those that it must write whatever it finds.
+	ceded, overdue   sets.Set[corev1.NodeConditionType]
 	silenced, denied bool
 }
 
 // AddNode registers a Ready node that has no instance, and runs its pods until the Fleet stops.
 func (f *Fleet) AddNode(ctx context.Context, node *corev1.Node) error {
-	added, err := f.register(ctx, f.client, node.DeepCopy(), "", 0)
+	added, err := f.register(ctx, f.client, node.DeepCopy(), awssim.Instance{}, 0)
 	if err == nil {
 		go f.run(f.ctx, added)
 	}
@@ -54,8 +62,11 @@ func (f *Fleet) AddNode(ctx context.Context, node *corev1.Node) error {
 }
 
 // register creates the Node, or finds the one that an earlier attempt or an earlier boot made.
-func (f *Fleet) register(ctx context.Context, as kubernetes.Interface, node *corev1.Node, instanceID string, volumeSlots int) (*kubelet, error) {
-	k := &kubelet{name: node.Name, instanceID: instanceID, conditions: map[corev1.NodeConditionType]corev1.NodeCondition{}}
+func (f *Fleet) register(ctx context.Context, as kubernetes.Interface, node *corev1.Node, machine awssim.Instance, volumeSlots int) (*kubelet, error) {
+	k := &kubelet{
+		name: node.Name, instanceID: machine.ID, fault: machine.Image.Fault, conditions: map[corev1.NodeConditionType]corev1.NodeCondition{},
+		ceded: sets.New[corev1.NodeConditionType](), overdue: sets.New[corev1.NodeConditionType](),
+	}
 	for _, condition := range healthy {
 		k.conditions[condition.Type] = condition
 		setCondition(node, condition)
@@ -64,7 +75,7 @@ func (f *Fleet) register(ctx context.Context, as kubernetes.Interface, node *cor
 		k.ip = node.Status.Addresses[0].Address
 	}
 	live, err := as.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
-	if apierrors.IsAlreadyExists(err) && instanceID != "" {
+	if apierrors.IsAlreadyExists(err) && machine.ID != "" {
 		live, err = f.client.CoreV1().Nodes().Get(ctx, node.Name, metav1.GetOptions{})
 		if err == nil && slices.ContainsFunc(live.Spec.Taints, isShutdownTaint) {
 			live.Spec.Taints = slices.DeleteFunc(live.Spec.Taints, isShutdownTaint)
@@ -163,6 +174,32 @@ func (f *Fleet) renewLease(ctx context.Context, k *kubelet) error {
 	return err
 }
 
+// faultReason marks the conditions that the sandbox's own faults have set or mended.
+const faultReason = "SandboxFault"
+
+// cede takes over the conditions that a person or a test has written. Only the controller manager's are overruled.
+func (k *kubelet) cede(node *corev1.Node) {
+	for _, live := range node.Status.Conditions {
+		own, owned := k.conditions[live.Type]
+		written := live.Reason == faultReason || slices.ContainsFunc(healthy, func(c corev1.NodeCondition) bool { return c.Reason == live.Reason && c.Status == live.Status })
+		switch {
+		case !owned, strings.HasPrefix(live.Reason, "NodeStatus"):
+		case live.Status == own.Status:
+			k.overdue.Delete(live.Type)
+		case !k.overdue.Has(live.Type) && (!written || k.ceded.Has(live.Type)):
+			k.conditions[live.Type] = live
+			k.ceded.Insert(live.Type)
+		}
+	}
+}
+
+// report has the kubelet write a condition, whoever set it last.
+func (k *kubelet) report(condition corev1.NodeCondition) {
+	k.conditions[condition.Type] = condition
+	k.ceded.Delete(condition.Type)
+	k.overdue.Insert(condition.Type)
+}
+
 // syncNode puts back the conditions that the kubelet owns.
 func (f *Fleet) syncNode(node *corev1.Node) error {
 	k := f.active(node.Name)
@@ -170,6 +207,7 @@ func (f *Fleet) syncNode(node *corev1.Node) error {
 		return nil
 	}
 	f.mu.Lock()
+	k.cede(node)
 	conditions := maps.Clone(k.conditions)
 	f.mu.Unlock()
 	node = node.DeepCopy()

@@ -2,14 +2,18 @@ package kubelet
 
 import (
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+
+	"joiner.dev/joiner/sandbox/awssim"
 )
 
 // Pod annotations that change how a simulated container behaves. Without them it is ready at once,
@@ -19,8 +23,10 @@ const (
 	AnnotationNeverReady = "sandbox.joiner.dev/never-ready"
 	// AnnotationNeverTerminates, when "true", keeps a deleted pod on its node, even past its grace period.
 	AnnotationNeverTerminates = "sandbox.joiner.dev/never-terminates"
-	// AnnotationShutdownSeconds is how long the pod takes to stop, within its grace period.
+	// AnnotationShutdownSeconds is how long the pod takes to stop after its preStop hooks, within its grace period.
 	AnnotationShutdownSeconds = "sandbox.joiner.dev/shutdown-seconds"
+	// AnnotationStartSeconds is how long after it is bound the pod becomes ready.
+	AnnotationStartSeconds = "sandbox.joiner.dev/start-seconds"
 	// AnnotationRunSeconds is how long the pod runs before it succeeds.
 	AnnotationRunSeconds = "sandbox.joiner.dev/run-seconds"
 )
@@ -68,12 +74,29 @@ func (f *Fleet) shutDown(pod *corev1.Pod) error {
 		return nil
 	}
 	grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second
-	needed, slow := annotatedSeconds(pod, AnnotationShutdownSeconds)
-	if left := time.Until(pod.DeletionTimestamp.Add(min(needed, grace) - grace)); slow && left > 0 && !finished(pod) {
+	needed, _ := annotatedSeconds(pod, AnnotationShutdownSeconds)
+	needed += preStop(pod)
+	if left := time.Until(pod.DeletionTimestamp.Add(min(needed, grace) - grace)); needed > 0 && left > 0 && !finished(pod) {
 		f.pods.enqueueAfter(pod, left)
 		return nil
 	}
 	return f.finishDeletion(pod)
+}
+
+var sleepCommand = regexp.MustCompile(`\bsleep (\d+)`)
+
+// preStop is the longest that a container's hook sleeps, by its own action or by the command sleep.
+func preStop(pod *corev1.Pod) time.Duration {
+	var longest int64
+	for _, container := range pod.Spec.Containers {
+		hook := ptr.Deref(ptr.Deref(container.Lifecycle, corev1.Lifecycle{}).PreStop, corev1.LifecycleHandler{})
+		longest = max(longest, ptr.Deref(hook.Sleep, corev1.SleepAction{}).Seconds)
+		if found := sleepCommand.FindStringSubmatch(strings.Join(ptr.Deref(hook.Exec, corev1.ExecAction{}).Command, " ")); found != nil {
+			seconds, _ := strconv.ParseInt(found[1], 10, 32)
+			longest = max(longest, seconds)
+		}
+	}
+	return time.Duration(longest) * time.Second
 }
 
 func (f *Fleet) finishDeletion(pod *corev1.Pod) error {
@@ -110,7 +133,14 @@ func (f *Fleet) runningStatus(pod *corev1.Pod, k *kubelet, actual *corev1.Contai
 		status.PodIP = netip.AddrFrom4([4]byte{127, byte(n >> 16), byte(n >> 8), byte(n)}).String()
 		status.PodIPs, status.HostIP = []corev1.PodIP{{IP: status.PodIP}}, k.ip
 	}
-	ready := pod.Annotations[AnnotationNeverReady] != "true"
+	ready := pod.Annotations[AnnotationNeverReady] != "true" && k.fault != awssim.BreaksPods
+	if needed, slow := annotatedSeconds(pod, AnnotationStartSeconds); slow {
+		// The start time is in whole seconds, and rounding it up keeps the pod from being early.
+		if left := time.Until(status.StartTime.Add(needed + time.Second)); needed > 0 && left > 0 {
+			f.pods.enqueueAfter(pod, left)
+			ready = false
+		}
+	}
 	running := func(container corev1.Container) corev1.ContainerStatus {
 		return corev1.ContainerStatus{
 			Name: container.Name, Image: container.Image, Ready: ready, Started: ptr.To(true),

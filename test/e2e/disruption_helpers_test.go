@@ -69,6 +69,13 @@ func (s *scenario) guard(name string, maxUnavailable int) *policyv1.PodDisruptio
 	return pdb
 }
 
+// pin keeps the pods of "web" from being evicted, which a PodDisruptionBudget alone does not for pods that can have a successor first.
+func (s *scenario) pin() *policyv1.PodDisruptionBudget {
+	s.t.Helper()
+	s.patch(&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: s.name, Name: "web"}}, `{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}`)
+	return s.guard("web", 0)
+}
+
 func (s *scenario) instanceID(claim v1.NodeClaim) string {
 	s.t.Helper()
 	id, err := ec2.InstanceID(claim.Status.ProviderID)

@@ -126,7 +126,7 @@ func TestDriftWaitsForEveryProtection(t *testing.T) {
 	pod, node := s.pods()[0], s.nodes()[0]
 	s.patch(&node, protect, `"true"`)
 	s.patch(&pod, protect, `"true"`)
-	pdb := s.guard("web", 0)
+	pdb := s.pin()
 	s.patch(pool, relabel)
 
 	for _, step := range []struct {

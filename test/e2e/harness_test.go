@@ -23,6 +23,9 @@ import (
 // patience is the deadline of every wait. It is for loaded machines; a passing test never meets it.
 const patience = 5 * time.Minute
 
+// quickRollouts are the module's arguments for a cluster with no pool, whose rollouts do not wait long for each wave.
+const quickRollouts = "node_pools = {}\ncontroller = { settings = { rollout_stabilization_window = \"3s\" } }"
+
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so the number of cores is no guide. The command line still overrides this.
 	if err := flag.Set("test.parallel", "32"); err != nil {
@@ -58,7 +61,7 @@ func shared(t *testing.T) *cluster {
 	sb := sandboxtest.Shared(t, sandbox.Options{})
 	if !sharedCluster.tried {
 		sharedCluster.tried = true
-		sharedCluster.cluster = install(context.Background(), t, sb, "node_pools = {}")
+		sharedCluster.cluster = install(context.Background(), t, sb, quickRollouts)
 	}
 	if sharedCluster.cluster == nil {
 		t.Fatal("the shared cluster could not be installed; see the first test that failed")

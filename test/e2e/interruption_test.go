@@ -101,7 +101,7 @@ func TestEachSignOfFailureReplacesTheNode(t *testing.T) {
 			s.pool("main", onLargeNodes, frozen)
 			_, old := s.occupy(1)
 			if test.forced {
-				s.guard("web", 0)
+				s.pin()
 			}
 			must(t, test.cause(s, s.instanceID(old[0]), old[0].Status.NodeName))
 			s.awaitGone(old...)

@@ -20,7 +20,7 @@ import (
 )
 
 func TestChangesOfLeader(t *testing.T) {
-	c := private(t, sandbox.Options{}, "node_pools = {}")
+	c := private(t, sandbox.Options{}, quickRollouts)
 	leader := func(t *testing.T) string {
 		var pod string
 		eventually(t, "a leader", func() error {
@@ -57,6 +57,13 @@ func TestChangesOfLeader(t *testing.T) {
 			}
 			return nil
 		})
+	})
+
+	t.Run("DuringMoves", func(t *testing.T) {
+		moveSingleReplicas(t, func(t *testing.T) *cluster {
+			t.Parallel()
+			return c
+		}, killLeaderAtEachPhase)
 	})
 
 	t.Run("Shutdown", func(t *testing.T) {

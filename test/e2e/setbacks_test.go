@@ -110,6 +110,7 @@ func TestMovesSurviveSetbacks(t *testing.T) {
 		h, zone := s.record(), old[0].Labels[corev1.LabelTopologyZone]
 		must(t, c.AWS.ShiftZone(awssim.ZonalShift{Cluster: c.Name, Zone: zone, Seconds: 3600}))
 		c.AWS.ReleaseImages()
+		c.Kubectl(t, "", "annotate", "ec2nodeclass", "default", "joiner.dev/image-soak=0s")
 		restart() // sooner than its next look at either
 
 		s.awaitEvent("ZonalShiftActive", zone)

@@ -15,7 +15,7 @@ func TestDeletingANodeDrainsItAsItsPDBAllows(t *testing.T) {
 	s := shared(t).scenario(t)
 	s.pool("main", onLargeNodes)
 	_, old := s.occupy(1)
-	pdb, pod, node := s.guard("web", 0), s.pods()[0], s.nodes()[0]
+	pdb, pod, node := s.pin(), s.pods()[0], s.nodes()[0]
 	h := s.record()
 
 	must(t, s.kube.Delete(t.Context(), &node))
@@ -46,7 +46,7 @@ func TestAGracePeriodEndsADrainThatIsBlocked(t *testing.T) {
 	s := shared(t).scenario(t)
 	s.pool("main", onLargeNodes, func(pool *v1.NodePool) { pool.Spec.Template.Spec.TerminationGracePeriod = "45s" })
 	_, old := s.occupy(1)
-	s.guard("web", 0)
+	s.pin()
 	pod := s.pods()[0]
 	s.patch(&pod, protect, `"true"`)
 

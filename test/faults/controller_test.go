@@ -77,7 +77,7 @@ func (s *storm) thorough() error {
 			return fmt.Errorf("no call has met the fault %q", kind)
 		}
 	}
-	if verdict := s.verdict(); min(verdict.Terminated, verdict.Disrupted, verdict.Evicted) == 0 {
+	if verdict := s.verdict(); min(verdict.Terminated, verdict.Disrupted, verdict.Evicted, verdict.Surged) == 0 {
 		return fmt.Errorf("so far: %+v", verdict)
 	}
 	return nil

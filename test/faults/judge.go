@@ -24,6 +24,8 @@ type Rules struct {
 	Budgets   map[string]int
 	// MinAvailable is by workload. Such a workload is never scaled down, so each deletion is a disruption.
 	MinAvailable map[string]int
+	// Surging are the workloads that may run one more pod, and are never scaled down. No move may end their last ready pod.
+	Surging sets.Set[string]
 	// Warned are the instances that AWS gave notice about, to which no budget applies.
 	Warned sets.Set[string]
 }
@@ -32,7 +34,7 @@ type Rules struct {
 type Verdict struct {
 	Violations []string
 	// The counts tell whether the rules were put to the test.
-	Launched, Terminated, Disrupted, Evicted int
+	Launched, Terminated, Disrupted, Evicted, Surged int
 }
 
 // judge replays a history.
@@ -106,6 +108,7 @@ func (j *judge) write(write Write) {
 		}
 		if before != nil && serving(before) && (write.Gone || !serving(after)) {
 			j.checkAvailability(after)
+			j.checkSuccessor(before)
 		}
 	}
 }
@@ -185,6 +188,25 @@ func (j *judge) checkAvailability(left *corev1.Pod) {
 	if available < least {
 		j.violation("availability: %s must keep %d pods, and had %d after %s was deleted", app, least, available, left.Name)
 	}
+}
+
+// checkSuccessor is called when a pod stops serving, with its last state before that.
+func (j *judge) checkSuccessor(left *corev1.Pod) {
+	app := left.Labels[AppLabel]
+	chosen := slices.ContainsFunc(slices.Collect(maps.Values(j.claims)), func(claim *v1.NodeClaim) bool {
+		return claim.Status.NodeName == left.Spec.NodeName && !staying(claim) && !j.Warned.Has(InstanceOf(claim))
+	})
+	if !j.Surging.Has(app) || !ready(left) || !chosen {
+		return
+	}
+	j.Surged++
+	if !slices.ContainsFunc(slices.Collect(maps.Values(j.pods)), func(pod *corev1.Pod) bool { return pod.Labels[AppLabel] == app && ready(pod) }) {
+		j.violation("outage: %s had no ready pod after a move ended %s", app, left.Name)
+	}
+}
+
+func ready(pod *corev1.Pod) bool {
+	return serving(pod) && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
 }
 
 // lostToALaggingCache recognises a race inside Kubernetes: its taint manager sees a new pod before it

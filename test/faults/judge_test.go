@@ -48,6 +48,15 @@ func (s *story) delete(object client.Object) {
 	s.write(object, false)
 }
 
+// solo adds a ready pod of a workload that can surge.
+func (s *story) solo(name, node string) {
+	s.pods[name] = &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{AppLabel: "solo"}}, Spec: corev1.PodSpec{NodeName: node},
+		Status: corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
+	}
+	s.write(s.pods[name], false)
+}
+
 func (s *story) taintOut(pod string) {
 	s.pods[pod].Status.Conditions = []corev1.PodCondition{{Type: corev1.DisruptionTarget, Reason: "DeletionByTaintManager"}}
 	s.delete(s.pods[pod])
@@ -63,7 +72,7 @@ func (s *story) census(running string, ended ...string) {
 
 // Each story starts with the claims a, b and c, which fill the pool, and with a pod on each of a and b.
 func TestJudge(t *testing.T) {
-	rules := Rules{CPULimits: map[string]int64{"pool": 6}, Budgets: map[string]int{"pool": 1}, MinAvailable: map[string]int{"web": 1}, Warned: sets.New("i-c")}
+	rules := Rules{CPULimits: map[string]int64{"pool": 6}, Budgets: map[string]int{"pool": 1}, MinAvailable: map[string]int{"web": 1}, Surging: sets.New("solo"), Warned: sets.New("i-c")}
 	for name, test := range map[string]struct {
 		tell func(*story)
 		want string
@@ -91,8 +100,15 @@ func TestJudge(t *testing.T) {
 		"two pods at once":            {want: "availability: web must keep 1 pods, and had 0", tell: func(s *story) { s.delete(s.pods["a"]); s.write(s.pods["b"], true) }},
 		"a race in the taint manager": {tell: func(s *story) { s.delete(s.pods["a"]); s.taintOut("b") }},
 		"a drain by taint":            {want: "availability: web", tell: func(s *story) { s.delete(s.pods["a"]); s.delete(s.claims["b"]); s.taintOut("b") }},
-		"no drain":                    {want: "undrained: instance i-a", tell: func(s *story) { s.census("i-b i-c", "i-a") }},
-		"no wait for a pod to stop":   {want: "undrained: instance i-a", tell: func(s *story) { s.delete(s.pods["a"]); s.census("i-b i-c", "i-a") }},
+		"a successor first": {tell: func(s *story) {
+			s.solo("old", "a")
+			s.delete(s.claims["a"])
+			s.solo("new", "b")
+			s.delete(s.pods["old"])
+		}},
+		"no successor":              {want: "outage: solo", tell: func(s *story) { s.solo("old", "a"); s.delete(s.claims["a"]); s.delete(s.pods["old"]) }},
+		"no drain":                  {want: "undrained: instance i-a", tell: func(s *story) { s.census("i-b i-c", "i-a") }},
+		"no wait for a pod to stop": {want: "undrained: instance i-a", tell: func(s *story) { s.delete(s.pods["a"]); s.census("i-b i-c", "i-a") }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := &story{claims: map[string]*v1.NodeClaim{}, pods: map[string]*corev1.Pod{}}

@@ -37,6 +37,7 @@ func newRules() Rules {
 		CPULimits:    map[string]int64{smallPool: 8, spotPool: 40},
 		Budgets:      map[string]int{smallPool: 1, spotPool: 2},
 		MinAvailable: map[string]int{"guarded": 2, "pinned": 1},
+		Surging:      sets.New("solo", "guarded"),
 		Warned:       sets.New[string](),
 	}
 }
@@ -55,7 +56,7 @@ func pools(rules Rules) string {
       ] }
     }`, name, rules.CPULimits[name], rules.Budgets[name], instanceTypes, capacityTypes, jobLabel)
 	}
-	return "node_pools = {" + pool(smallPool, `"m5.large", "c5.large", "m5.xlarge"`, `"on-demand"`) +
+	return `controller = { settings = { rollout_stabilization_window = "2s" } }` + "\nnode_pools = {" + pool(smallPool, `"m5.large", "c5.large", "m5.xlarge"`, `"on-demand"`) +
 		pool(spotPool, `"m5.large", "c5.large", "m6a.large"`, `"spot", "on-demand"`) + "\n  }"
 }
 
@@ -90,7 +91,9 @@ func startLoad(r *run, rules Rules) *load {
 	budget := &policyv1.PodDisruptionBudget{ObjectMeta: guarded.ObjectMeta, Spec: policyv1.PodDisruptionBudgetSpec{
 		Selector: guarded.Spec.Selector, MinAvailable: new(intstr.FromInt(rules.MinAvailable[guarded.Name])),
 	}}
-	for _, object := range []client.Object{budget, guarded, pinned, l.web} {
+	solo := deployment("solo", spotPool, 1, "100m")
+	solo.Spec.Template.Annotations[kubelet.AnnotationStartSeconds] = "3"
+	for _, object := range []client.Object{budget, guarded, pinned, solo, l.web} {
 		l.create(object)
 	}
 	return l

@@ -27,6 +27,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="RolloutHealthy")].message
+      name: Rollout
+      type: string
     - jsonPath: .spec.weight
       name: Weight
       priority: 1
@@ -91,6 +94,7 @@ spec:
                             - Underutilized
                             - Empty
                             - Drifted
+                            - Unhealthy
                             type: string
                           maxItems: 50
                           type: array

@@ -36,7 +36,7 @@ func (r *Rollout) fail(c *cycle.Cycle, pool *v1.NodePool, node *model.Node, reas
 		return
 	}
 	r.Halt, r.Trials = &Halt{At: c.Now.UTC(), Reason: reason[:min(len(reason), maxReason)], Image: node.Claim.Status.ImageID}, nil
-	c.Warn(pool, string(ReasonHalted), "No more nodes are replaced: %s", reason)
+	c.Warn(pool, v1.ReasonRolloutHalted, "No more nodes are replaced: %s", reason)
 }
 
 // NoteSuccessor takes in a successor that was not ready in time, for a pod of the node.
@@ -106,7 +106,7 @@ func reject(c *cycle.Cycle, class *awsv1.EC2NodeClass, halt Halt) {
 	c.Do(action.Task{
 		Key:     "reject " + class.Name,
 		Actions: []action.Action{action.AnnotateClass{Class: class, Key: image.AnnotationRejection, Value: image.Encode(image.Rejection{Image: halt.Image, At: halt.At, Reason: halt.Reason})}},
-		Events: []model.Event{{Object: class, Warning: true, Reason: ReasonImageRejected,
+		Events: []model.Event{{Object: class, Warning: true, Reason: v1.ReasonImageRejected,
 			Message: fmt.Sprintf("New nodes get the last good image, and %s is skipped until there is a newer one: %s", halt.Image, halt.Reason)}},
 	})
 }

@@ -145,7 +145,7 @@ func (m *Memory) Allowance(pool string) (int, *eligibility.Blocker) {
 
 // Why a rollout lets no node go.
 const (
-	ReasonHalted  model.ReasonCode = "RolloutHalted"
+	ReasonHalted  model.ReasonCode = v1.ReasonRolloutHalted
 	ReasonWaiting model.ReasonCode = "RolloutWaiting"
 )
 

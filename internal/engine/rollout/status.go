@@ -10,31 +10,23 @@ import (
 	"joiner.dev/joiner/internal/engine/image"
 )
 
-// The reasons of the condition RolloutHealthy, besides ReasonHalted. While it is on trial, a move is the canary or part of a wave.
-const (
-	ReasonImageRejected = "ImageRejected"
-	ReasonCanary        = "Canary"
-	ReasonWave          = "Wave"
-	ReasonProgressing   = "Progressing"
-)
-
 // Condition returns the pool's condition RolloutHealthy, or nil if it has none. The class may be nil.
 func (m *Memory) Condition(pool string, class *awsv1.EC2NodeClass) *metav1.Condition {
 	r, c := m.Of(pool), &metav1.Condition{Type: v1.ConditionRolloutHealthy, Status: metav1.ConditionFalse}
 	switch {
 	case r != nil && r.Halt != nil:
-		c.Reason, c.Message = string(ReasonHalted), fmt.Sprintf("Halted with %s: %s", r.progress(), r.Halt.Reason)
+		c.Reason, c.Message = v1.ReasonRolloutHalted, fmt.Sprintf("Halted with %s: %s", r.progress(), r.Halt.Reason)
 	case class != nil && class.Annotations[image.AnnotationRejection] != "" && image.RecordOf(class).Skipping:
 		rejection := image.RejectionOf(class)
-		c.Reason, c.Message = ReasonImageRejected, fmt.Sprintf("Halted, and back on the last good image instead of %s: %s", rejection.Image, rejection.Reason)
+		c.Reason, c.Message = v1.ReasonImageRejected, fmt.Sprintf("Halted, and back on the last good image instead of %s: %s", rejection.Image, rejection.Reason)
 	case r == nil:
 		return nil
 	case len(r.Trials) == 0:
-		c.Status, c.Reason, c.Message = metav1.ConditionTrue, ReasonProgressing, r.progress()
+		c.Status, c.Reason, c.Message = metav1.ConditionTrue, v1.ReasonProgressing, r.progress()
 	case r.Passed == 0:
-		c.Status, c.Reason, c.Message = metav1.ConditionTrue, ReasonCanary, r.progress()+"; trying a canary"
+		c.Status, c.Reason, c.Message = metav1.ConditionTrue, v1.ReasonCanary, r.progress()+"; trying a canary"
 	default:
-		c.Status, c.Reason, c.Message = metav1.ConditionTrue, ReasonWave, r.progress()
+		c.Status, c.Reason, c.Message = metav1.ConditionTrue, v1.ReasonWave, r.progress()
 	}
 	return c
 }

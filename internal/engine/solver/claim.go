@@ -22,7 +22,7 @@ func LaunchOptions(claim *v1.NodeClaim, types []*model.InstanceType) []model.Opt
 			continue
 		}
 		for i := range instanceType.Offerings {
-			if option := (model.Option{instanceType, &instanceType.Offerings[i]}); allowed.admits(option) {
+			if option := (model.Option{InstanceType: instanceType, Offering: &instanceType.Offerings[i]}); allowed.admits(option) {
 				options = append(options, option)
 			}
 		}

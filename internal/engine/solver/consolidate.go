@@ -120,7 +120,7 @@ func newConsolidator(s *model.Snapshot, settings model.Settings, request model.C
 	c.mover = mover{problem: newProblem(s, settings, mayGo), checkSaving: c.checkWorthwhile, required: c.requiredSaving, spotToSpot: request.SpotToSpot}
 	c.reserveForPending()
 	for _, name := range request.Candidates {
-		c.kept[name] = model.Reason{model.ReasonUnpriced, "it is already being removed, or belongs to no NodePool"}
+		c.kept[name] = model.Reason{Code: model.ReasonUnpriced, Message: "it is already being removed, or belongs to no NodePool"}
 	}
 	for _, n := range c.existing {
 		balanced := n.pool != nil && n.pool.NodePool.Spec.Disruption.ConsolidationPolicy == v1.ConsolidationPolicyBalanced
@@ -140,7 +140,7 @@ func newConsolidator(s *model.Snapshot, settings model.Settings, request model.C
 		case priced || next.evictionCost == 0:
 			c.candidates, c.byNode[n] = append(c.candidates, next), next
 		default:
-			c.kept[n.source.Name] = model.Reason{model.ReasonUnpriced, "no price is known for its instance type, zone and capacity type"}
+			c.kept[n.source.Name] = model.Reason{Code: model.ReasonUnpriced, Message: "no price is known for its instance type, zone and capacity type"}
 		}
 	}
 	// Nodes that an earlier search chose come first, so that the end state does not wander.
@@ -205,7 +205,7 @@ func (c *consolidator) endState() (subsets [][]*candidate) {
 		}
 	}
 	for _, n := range staying {
-		c.keep([]*candidate{n}, &model.Reason{model.ReasonNothingCheaper, "a better move needs the same room"})
+		c.keep([]*candidate{n}, &model.Reason{Code: model.ReasonNothingCheaper, Message: "a better move needs the same room"})
 		propose([]*candidate{n})
 	}
 	for subset := range c.subsets(staying, func(subset []*candidate) bool { return overAllowance(subset, c.allowed) == nil }) {
@@ -231,10 +231,10 @@ func (c *consolidator) keep(subset []*candidate, reason *model.Reason) {
 
 func mustWait(subset []*candidate, allowance map[*pool]int) *model.Reason {
 	if p := overAllowance(subset, func(p *pool) int { return allowance[p] }); p != nil {
-		return &model.Reason{model.ReasonBudget, fmt.Sprintf("it will be removed when the disruption budget of NodePool %s allows", p.name())}
+		return &model.Reason{Code: model.ReasonBudget, Message: fmt.Sprintf("it will be removed when the disruption budget of NodePool %s allows", p.name())}
 	}
 	if slices.ContainsFunc(subset, func(n *candidate) bool { return n.receiving }) {
-		return &model.Reason{model.ReasonBudget, "it will be removed after the moves that send pods to it"}
+		return &model.Reason{Code: model.ReasonBudget, Message: "it will be removed after the moves that send pods to it"}
 	}
 	return nil
 }
@@ -292,12 +292,12 @@ func (c *consolidator) checkWorthwhile(subset []*candidate, saving float64) *mod
 	case evictions == 0 && saving == price:
 		return nil
 	case saving < minPrice:
-		return &model.Reason{model.ReasonNothingCheaper, fmt.Sprintf("it costs $%.4f an hour, and new nodes for the pods that fit nowhere else would cost $%.4f", price, price-saving)}
+		return &model.Reason{Code: model.ReasonNothingCheaper, Message: fmt.Sprintf("it costs $%.4f an hour, and new nodes for the pods that fit nowhere else would cost $%.4f", price, price-saving)}
 	case saving < required && outages > 0:
-		return &model.Reason{model.ReasonSavingTooSmall, fmt.Sprintf("moving its %d pods would save $%.4f an hour, and must save $%.4f, because %d of them are the only pod of a workload that cannot start a successor first",
+		return &model.Reason{Code: model.ReasonSavingTooSmall, Message: fmt.Sprintf("moving its %d pods would save $%.4f an hour, and must save $%.4f, because %d of them are the only pod of a workload that cannot start a successor first",
 			evictions, saving, required, outages)}
 	case saving < required:
-		return &model.Reason{model.ReasonSavingTooSmall, fmt.Sprintf("moving its %d pods would save $%.4f an hour, and must save $%.4f to be worth their eviction", evictions, saving, required)}
+		return &model.Reason{Code: model.ReasonSavingTooSmall, Message: fmt.Sprintf("moving its %d pods would save $%.4f an hour, and must save $%.4f to be worth their eviction", evictions, saving, required)}
 	}
 	return nil
 }

@@ -101,17 +101,17 @@ func optOutBlocker(required []Requirements) *model.Reason {
 			return nil
 		}
 	}
-	return &model.Reason{model.ReasonOptedOut, "the pod asks for a node that belongs to no NodePool"}
+	return &model.Reason{Code: model.ReasonOptedOut, Message: "the pod asks for a node that belongs to no NodePool"}
 }
 
 func nodeAffinityBlocker(pod *corev1.Pod, required []Requirements) *model.Reason {
 	if slices.ContainsFunc(RequiredNodeAffinity(&pod.Spec), func(term corev1.NodeSelectorTerm) bool { return len(term.MatchFields) > 0 }) {
-		return &model.Reason{model.ReasonUnsupported, "the pod's node affinity uses matchFields, which no new node can satisfy; use matchExpressions"}
+		return &model.Reason{Code: model.ReasonUnsupported, Message: "the pod's node affinity uses matchFields, which no new node can satisfy; use matchExpressions"}
 	}
 	for _, term := range required {
 		for _, c := range term.conditions {
 			if v1.IsRestrictedLabel(c.key) {
-				return &model.Reason{model.ReasonUnsupported, fmt.Sprintf("the pod selects nodes by %s, a label that cannot be chosen at launch; select by a well-known label or one of your own", c.key)}
+				return &model.Reason{Code: model.ReasonUnsupported, Message: fmt.Sprintf("the pod selects nodes by %s, a label that cannot be chosen at launch; select by a well-known label or one of your own", c.key)}
 			}
 		}
 	}

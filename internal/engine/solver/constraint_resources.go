@@ -90,7 +90,7 @@ func usesDynamicResources(pod *corev1.Pod) bool { return len(pod.Spec.ResourceCl
 
 func resourcesBlocker(pod *corev1.Pod) *model.Reason {
 	if usesDynamicResources(pod) {
-		return &model.Reason{model.ReasonUnsupported, "the pod has resourceClaims, and Joiner does not plan for dynamic resource allocation; request the device as an extended resource, or provide nodes from a static pool"}
+		return &model.Reason{Code: model.ReasonUnsupported, Message: "the pod has resourceClaims, and Joiner does not plan for dynamic resource allocation; request the device as an extended resource, or provide nodes from a static pool"}
 	}
 	return nil
 }

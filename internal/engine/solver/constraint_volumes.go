@@ -299,7 +299,7 @@ func (pr *problem) attachDim(driver string) int {
 
 func volumesBlocker(volumes podVolumes) *model.Reason {
 	if volumes.fault != "" {
-		return &model.Reason{model.ReasonVolume, volumes.fault}
+		return &model.Reason{Code: model.ReasonVolume, Message: volumes.fault}
 	}
 	return nil
 }

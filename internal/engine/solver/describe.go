@@ -65,7 +65,7 @@ func (pr *problem) describe(n *node, within flexibility) (described *model.NewNo
 	for _, o := range offers {
 		if !listed[o.typeID] {
 			listed[o.typeID], types = true, append(types, o.instanceType.Name)
-			described.Options = append(described.Options, model.Option{o.instanceType, o.Offering})
+			described.Options = append(described.Options, model.Option{InstanceType: o.instanceType, Offering: o.Offering})
 		}
 		if !slices.Contains(capacityTypes, o.CapacityType) {
 			capacityTypes = append(capacityTypes, o.CapacityType)

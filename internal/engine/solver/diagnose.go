@@ -19,7 +19,7 @@ func (pr *problem) diagnose(pg *podGroup) model.Reason {
 		return *pg.template.blocker
 	}
 	if len(pr.pools) == 0 {
-		return model.Reason{model.ReasonNoPool, "there is no NodePool; create one"}
+		return model.Reason{Code: model.ReasonNoPool, Message: "there is no NodePool; create one"}
 	}
 	var closest model.Reason
 	for _, p := range pr.pools {
@@ -51,7 +51,7 @@ func (d *diagnosis) narrow(passes func(*offer) bool) bool {
 }
 
 func (d *diagnosis) because(code model.ReasonCode, format string, arguments ...any) *model.Reason {
-	return &model.Reason{code, "NodePool " + d.pool.name() + " " + fmt.Sprintf(format, arguments...)}
+	return &model.Reason{Code: code, Message: "NodePool " + d.pool.name() + " " + fmt.Sprintf(format, arguments...)}
 }
 
 // launchReason covers a pod that some offer of the pool would hold.

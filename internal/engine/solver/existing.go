@@ -60,7 +60,7 @@ func (e *expectedNode) assumeCheapest(claim *v1.NodeClaim, p *model.Pool) {
 		}
 		launchable := false
 		for i := range instanceType.Offerings {
-			option := model.Option{instanceType, &instanceType.Offerings[i]}
+			option := model.Option{InstanceType: instanceType, Offering: &instanceType.Offerings[i]}
 			cheaper := first.Offering == nil || compareOptions(option, first) < 0
 			if (cheaper || limited && !launchable) && allowed.admits(option) {
 				launchable = true

@@ -89,7 +89,7 @@ func (pr *problem) noPlaceFor(subset []*candidate, pg *podGroup, why model.Reaso
 			subject = "pod " + model.PodName(n.pods[i].pod).String()
 		}
 	}
-	return &model.Reason{model.ReasonPodsDoNotFit, fmt.Sprintf("%s has no other place: %s", subject, why.Message)}
+	return &model.Reason{Code: model.ReasonPodsDoNotFit, Message: fmt.Sprintf("%s has no other place: %s", subject, why.Message)}
 }
 
 // try removes the subset, with new nodes if those are allowed and needed. On failure the problem is as it was.
@@ -123,7 +123,7 @@ func (mv *mover) attempt(subset []*candidate, mayLaunch bool) (*trial, *model.Re
 	if mv.scheduler.schedulesAll(podSets) {
 		return result, nil
 	}
-	reason = &model.Reason{model.ReasonPodsDoNotFit, "its pods would fit elsewhere only if packed more tightly than kube-scheduler does"}
+	reason = &model.Reason{Code: model.ReasonPodsDoNotFit, Message: "its pods would fit elsewhere only if packed more tightly than kube-scheduler does"}
 	if !mayLaunch {
 		return nil, reason
 	}
@@ -233,7 +233,7 @@ func (mv *mover) describeNewNodes(result *trial, podSets []*podSet) (*trial, *mo
 		}
 		swapsSpot := mv.checkSaving != nil && fromSpot && n.offer.CapacityType == v1.CapacityTypeSpot
 		if swapsSpot && !mv.spotToSpot {
-			return nil, &model.Reason{model.ReasonSpotToSpot, "only another spot node would be cheaper; turn on the SpotToSpotConsolidation feature gate to allow that"}
+			return nil, &model.Reason{Code: model.ReasonSpotToSpot, Message: "only another spot node would be cheaper; turn on the SpotToSpotConsolidation feature gate to allow that"}
 		}
 		oneForOne := swapsSpot && len(result.subset) <= len(planned)
 		if oneForOne {
@@ -244,10 +244,10 @@ func (mv *mover) describeNewNodes(result *trial, podSets []*podSet) (*trial, *mo
 		}
 		described, valuesMet := mv.describe(n, within)
 		if !valuesMet {
-			return nil, &model.Reason{model.ReasonNothingCheaper, "too few instance types are cheaper to meet minValues on " + n.pool.minValuesKeys()}
+			return nil, &model.Reason{Code: model.ReasonNothingCheaper, Message: "too few instance types are cheaper to meet minValues on " + n.pool.minValuesKeys()}
 		}
 		if oneForOne && len(described.Options) < spotFlexibility {
-			return nil, &model.Reason{model.ReasonSpotToSpot, fmt.Sprintf("only %d spot types are cheaper, and swapping one spot node for another needs %d; allow more instance types", len(described.Options), spotFlexibility)}
+			return nil, &model.Reason{Code: model.ReasonSpotToSpot, Message: fmt.Sprintf("only %d spot types are cheaper, and swapping one spot node for another needs %d; allow more instance types", len(described.Options), spotFlexibility)}
 		}
 		result.described[n] = described
 	}

@@ -31,7 +31,7 @@ type offer struct {
 
 // label looks up any label but the launch labels.
 func (o *offer) label(key string) (string, bool) {
-	if value, present := (model.Option{o.instanceType, o.Offering}).Label(key); present {
+	if value, present := (model.Option{InstanceType: o.instanceType, Offering: o.Offering}).Label(key); present {
 		return value, true
 	}
 	value, present := o.poolLabels[key]
@@ -111,7 +111,7 @@ next:
 		}
 	}
 	slices.SortFunc(offers, func(a, b *offer) int {
-		return compareOptions(model.Option{a.instanceType, a.Offering}, model.Option{b.instanceType, b.Offering})
+		return compareOptions(model.Option{InstanceType: a.instanceType, Offering: a.Offering}, model.Option{InstanceType: b.instanceType, Offering: b.Offering})
 	})
 	for id, o := range offers {
 		o.id = id

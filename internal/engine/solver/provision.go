@@ -52,7 +52,7 @@ func Provision(s *model.Snapshot, settings model.Settings) model.Plan {
 		if left := unnamed[pg]; len(left) > 0 {
 			reason := pr.diagnose(pg)
 			for _, pod := range left {
-				plan.Unschedulable = append(plan.Unschedulable, model.Unschedulable{pod, reason})
+				plan.Unschedulable = append(plan.Unschedulable, model.Unschedulable{Pod: pod, Reason: reason})
 			}
 		}
 	}

@@ -38,7 +38,7 @@ func problemWithout(s *model.Snapshot, settings model.Settings, names []string) 
 	for _, name := range names {
 		i := slices.IndexFunc(pr.existing, func(n *node) bool { return n.source.Name == name })
 		if i < 0 {
-			return nil, nil, &model.Reason{model.ReasonPodsDoNotFit, fmt.Sprintf("node %s is gone or already being removed", name)}
+			return nil, nil, &model.Reason{Code: model.ReasonPodsDoNotFit, Message: fmt.Sprintf("node %s is gone or already being removed", name)}
 		}
 		c, _ := pr.newCandidate(pr.existing[i])
 		subset = append(subset, c)
@@ -99,5 +99,5 @@ func Recheck(s *model.Snapshot, settings model.Settings, move model.Move) *model
 		}
 		stranded = view.Pending[i]
 	}
-	return &model.Reason{model.ReasonPodsDoNotFit, fmt.Sprintf("pod %s no longer fits on the nodes that would remain", model.PodName(stranded))}
+	return &model.Reason{Code: model.ReasonPodsDoNotFit, Message: fmt.Sprintf("pod %s no longer fits on the nodes that would remain", model.PodName(stranded))}
 }

@@ -89,7 +89,7 @@ func (pr *problem) report(plan *model.Plan, arrivals []*arrival, described map[*
 	for _, to := range arrivals {
 		if to.node.offer == nil {
 			for _, named := range to.pods {
-				plan.Placements = append(plan.Placements, model.Placement{named.pod, to.node.source.Name})
+				plan.Placements = append(plan.Placements, model.Placement{Pod: named.pod, Node: to.node.source.Name})
 			}
 			continue
 		}

@@ -55,7 +55,7 @@ func (c *consolidator) firstStage() (model.Move, bool) {
 		return model.Move{}, false
 	}
 	delete(c.kept, first.source.Name)
-	c.keep(later, &model.Reason{model.ReasonBudget, fmt.Sprintf("it will be merged with %s when the disruption budget allows", first.source.Name)})
+	c.keep(later, &model.Reason{Code: model.ReasonBudget, Message: fmt.Sprintf("it will be merged with %s when the disruption budget allows", first.source.Name)})
 	return move, true
 }
 

@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,10 +15,15 @@ func (s *session) awsFaults() []*cobra.Command {
 	return append(s.instanceFaults(),
 		s.callFault(), s.launchFault(), s.bootFault(), s.zonalShift(), s.calendar(),
 		s.toggle("expire-credentials", "Expire every role session", func(*sandbox.Cluster) { s.sandbox.AWS.ExpireCredentials() }),
-		s.fault("release-images", "Publish a new release of every EKS image", func(cmd *cobra.Command, _ *sandbox.Cluster, _ []string) error {
-			fmt.Fprintln(cmd.OutOrStdout(), "Released", s.sandbox.AWS.ReleaseImages())
-			return nil
-		}),
+		s.fault("release-images [FAULT]", "Publish a new release of every EKS image, whose nodes may have the fault never-joins, turns-not-ready or breaks-pods",
+			func(cmd *cobra.Command, _ *sandbox.Cluster, args []string) error {
+				fault := awssim.ImageFault(strings.Join(args, ""))
+				if !slices.Contains([]awssim.ImageFault{"", awssim.NeverJoins, awssim.TurnsNotReady, awssim.BreaksPods}, fault) {
+					return fmt.Errorf("an image has no fault %q; give never-joins, turns-not-ready or breaks-pods", fault)
+				}
+				fmt.Fprintln(cmd.OutOrStdout(), "Released", s.sandbox.AWS.ReleaseBrokenImages(fault))
+				return nil
+			}),
 		s.fault("queue-message QUEUE BODY", "Put a message on a queue", func(_ *cobra.Command, _ *sandbox.Cluster, args []string) error {
 			return s.sandbox.AWS.SendMessage(args[0], args[1])
 		}),

@@ -11,6 +11,15 @@ const (
 	ConditionDisruptionPaused = "DisruptionPaused"
 )
 
+// The reasons of ConditionRolloutHealthy. A move on trial is the canary, or part of a later wave.
+const (
+	ReasonCanary        = "Canary"
+	ReasonWave          = "Wave"
+	ReasonProgressing   = "Progressing"
+	ReasonRolloutHalted = "RolloutHalted"
+	ReasonImageRejected = "ImageRejected"
+)
+
 // PausedByHand returns the value of AnnotationPaused on the first pool that has one, or "".
 func PausedByHand(pools []*NodePool) string {
 	for _, pool := range pools {
