@@ -112,7 +112,11 @@ func TestObserveModeWritesNothing(t *testing.T) {
 	deleted, _ := r.Node("b", "other")
 	r.Delete(deleted)
 	r.pending("web", 2)
-	r.Cluster.Listen(func(_, after client.Object) { t.Errorf("there was a write: %v", after) })
+	r.Cluster.Listen(func(before, after client.Object) {
+		if before != nil || after != nil {
+			t.Errorf("there was a write: %v became %v", before, after)
+		}
+	})
 	r.run(60)
 	var metric dto.Metric
 	r.Must(plannedNodes.WithLabelValues().Write(&metric))

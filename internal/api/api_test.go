@@ -69,6 +69,17 @@ func structure(t *testing.T, crd *apiextensionsv1.CustomResourceDefinition) map[
 	return facts
 }
 
+// withoutAdditions takes out what Joiner's pools have beyond Karpenter 1.14's: a column and a budget reason.
+func withoutAdditions(crd *apiextensionsv1.CustomResourceDefinition) *apiextensionsv1.CustomResourceDefinition {
+	if crd = crd.DeepCopy(); crd.Spec.Names.Kind == "NodePool" {
+		version := &crd.Spec.Versions[0]
+		version.AdditionalPrinterColumns = slices.DeleteFunc(version.AdditionalPrinterColumns, func(c apiextensionsv1.CustomResourceColumnDefinition) bool { return c.Name == "Rollout" })
+		reason := version.Schema.OpenAPIV3Schema.Properties["spec"].Properties["disruption"].Properties["budgets"].Items.Schema.Properties["reasons"].Items.Schema
+		reason.Enum = slices.DeleteFunc(reason.Enum, func(value apiextensionsv1.JSON) bool { return string(value.Raw) == `"Unhealthy"` })
+	}
+	return crd
+}
+
 func TestCRDsHaveKarpentersStructure(t *testing.T) {
 	paths, err := filepath.Glob(filepath.Join(reference.Path(t, "karpenter", "crds", "v1.14.1"), "*.yaml"))
 	if err != nil {
@@ -87,7 +98,7 @@ func TestCRDsHaveKarpentersStructure(t *testing.T) {
 		want[crd.Name] = structure(t, &crd)
 	}
 	for _, crd := range api.CRDs() {
-		got[crd.Name] = structure(t, crd)
+		got[crd.Name] = structure(t, withoutAdditions(crd))
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("CRDs differ (-Karpenter +ours):\n%s", diff)

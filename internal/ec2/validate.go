@@ -14,6 +14,7 @@ import (
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2/internal/memo"
 	"joiner.dev/joiner/internal/engine/model"
+	"joiner.dev/joiner/internal/engine/image"
 	"joiner.dev/joiner/internal/instancetype"
 )
 
@@ -49,7 +50,7 @@ func (v *Validator) Validate(ctx context.Context, class *awsv1.EC2NodeClass, poo
 	status.Subnets = slices.SortedFunc(slices.Values(status.Subnets), func(a, b awsv1.Subnet) int { return cmp.Compare(a.ID, b.ID) })
 	annotations := map[string]string{}
 	for key, text := range class.Annotations {
-		if key != instancetype.AnnotationObservedNodes {
+		if key != instancetype.AnnotationObservedNodes && key != image.AnnotationRecord {
 			annotations[key] = text
 		}
 	}

@@ -68,7 +68,8 @@ func TestWhatADayMeasures(t *testing.T) {
 
 func TestTheTableNamesRemovalsAndWhatCouldNotRun(t *testing.T) {
 	edited := strings.Replace(class, "al2023@latest", "al2023@v20240807", 1)
-	r := played(t, options(), strings.Join(with(apply(0, web(1)), apply(0, workload("Deployment", "lost", "replicas: 2", "nodeSelector: {team: none}")), apply(300, edited), apply(600, web(1))), "\n"))
+	alone := workload("Deployment", "web", "replicas: 1, strategy: {type: Recreate}", "")
+	r := played(t, options(), strings.Join(with(apply(0, alone), apply(0, workload("Deployment", "lost", "replicas: 2", "nodeSelector: {team: none}")), apply(300, edited), apply(600, alone)), "\n"))
 	var table strings.Builder
 	if err := r.WriteTable(&table); err != nil {
 		t.Fatal(err)
