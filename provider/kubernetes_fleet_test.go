@@ -2,8 +2,6 @@ package provider_test
 
 import (
 	"fmt"
-	"joiner.dev/joiner/internal/engine"
-	"joiner.dev/joiner/internal/engine/eligibility"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -14,6 +12,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"joiner.dev/joiner/internal/engine"
+	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/provider/infra"
 	"joiner.dev/joiner/sandbox/awssim"
 	"joiner.dev/joiner/sandbox/sandboxtest"

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	"joiner.dev/joiner/internal/ec2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,6 +14,7 @@ import (
 	"joiner.dev/joiner/controller/kube"
 	"joiner.dev/joiner/controller/services"
 	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/engine/action"
 	"joiner.dev/joiner/internal/engine/model"
 )

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"joiner.dev/joiner/internal/ec2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
@@ -16,6 +15,7 @@ import (
 	"joiner.dev/joiner/controller/telemetry/metrics"
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/engine/model"
 )
 

@@ -13,8 +13,8 @@ import (
 	"joiner.dev/joiner/internal/api/awsv1"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/ec2/internal/memo"
-	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/image"
+	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/instancetype"
 )
 

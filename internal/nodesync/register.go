@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"joiner.dev/joiner/internal/ec2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -18,6 +17,7 @@ import (
 
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/ec2"
 	"joiner.dev/joiner/internal/engine/model"
 )
 

@@ -4,9 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"joiner.dev/joiner/internal/bom"
 	"strings"
 	"time"
+
+	"joiner.dev/joiner/internal/bom"
 )
 
 // Table holds the prices of one source.

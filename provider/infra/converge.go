@@ -3,12 +3,12 @@ package infra
 import (
 	"context"
 	"fmt"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"math"
 	"strings"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-log/tflog"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // A step is one difference between AWS and what is wanted, and the calls that remove it.

@@ -2,7 +2,6 @@ package install
 
 import (
 	"encoding/json"
-	"joiner.dev/joiner/internal/attribute"
 	"maps"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/attribute"
 )
 
 // AppliedFields returns the tree of fields that the provider last applied to an object, with keys as in managedFields

@@ -26,9 +26,8 @@ func BenchmarkPreview(b *testing.B) {
 	const nodes = 1000
 	f := newFixture(b, "m5.4xlarge", nodes, 20)
 	plane := sandboxtest.StartAPIServer(b)
-	reader, err := survey.Connect(plane.Config)
+	kube, err := survey.Connect(plane.Config)
 	must(b, err)
-	kube := reader.(client.Client)
 	must(b, apiextensionsv1.AddToScheme(kube.Scheme()))
 	for _, crd := range api.CRDs() {
 		must(b, kube.Create(b.Context(), crd))
@@ -48,9 +47,9 @@ func BenchmarkPreview(b *testing.B) {
 	spent := cpuSeconds(b)
 	for b.Loop() {
 		start := time.Now()
-		reader, err := survey.Connect(plane.Config)
+		kube, err := survey.Connect(plane.Config)
 		must(b, err)
-		live, err := survey.Read(b.Context(), reader)
+		live, err := survey.Read(b.Context(), kube)
 		must(b, err)
 		reading += time.Since(start)
 		impact, err := Cluster{live, ec2.NewReader(f.cloud.Config, "test")}.EditClass(b.Context(), edit)

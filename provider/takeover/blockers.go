@@ -3,10 +3,11 @@ package takeover
 import (
 	"context"
 	"fmt"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/provider/infra"

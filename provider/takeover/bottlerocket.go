@@ -2,7 +2,6 @@ package takeover
 
 import (
 	"fmt"
-	"joiner.dev/joiner/internal/bom"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"joiner.dev/joiner/internal/api/awsv1"
+	"joiner.dev/joiner/internal/bom"
 	"joiner.dev/joiner/internal/compat"
 	"joiner.dev/joiner/provider/install"
 )

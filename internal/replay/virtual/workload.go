@@ -75,7 +75,8 @@ func (w *workloadBase) pods() []*pod {
 func (c *Cluster) applyWorkload(object model.Object) error {
 	k := keyOf(object)
 	w := c.workloads[k]
-	template, replicas, revisionLabel := new(corev1.PodTemplateSpec), new(int32(0)), ""
+	var template *corev1.PodTemplateSpec
+	replicas, revisionLabel := new(int32(0)), ""
 	switch object := object.(type) {
 	case *appsv1.Deployment:
 		if w == nil {

@@ -3,11 +3,12 @@ package userdata
 import (
 	"errors"
 	"fmt"
-	"joiner.dev/joiner/internal/bom"
 	"strconv"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"joiner.dev/joiner/internal/bom"
 )
 
 // Bottlerocket returns the user's TOML with the node's settings laid over it. Settings that Joiner

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"joiner.dev/joiner/internal/bom"
 	"mime"
 	"mime/multipart"
 	"net/mail"
@@ -15,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"joiner.dev/joiner/internal/bom"
 )
 
 const (
