@@ -23,6 +23,7 @@ import (
 	"joiner.dev/joiner/internal/api/bufferv1beta1"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/api/v1alpha1"
+	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/manifest"
 	"joiner.dev/joiner/internal/replay/virtual"
@@ -105,6 +106,9 @@ func (r *reader) validate(object model.Object) field.ErrorList {
 	switch object := object.(type) {
 	case *appsv1.Deployment:
 		rolling, path := ptr.Deref(object.Spec.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{}), spec.Child("strategy")
+		if isZero(rolling.MaxSurge) && isZero(rolling.MaxUnavailable) {
+			return field.ErrorList{field.Invalid(path.Child("rollingUpdate", "maxUnavailable"), 0, "no rollout could proceed; raise this or maxSurge")}
+		}
 		return slices.Concat(workload(&object.Spec.Template, object.Spec.Selector, object.Spec.Replicas),
 			validation.OneOf(cmp.Or(object.Spec.Strategy.Type, appsv1.RollingUpdateDeploymentStrategyType), path.Child("type"), appsv1.RollingUpdateDeploymentStrategyType, appsv1.RecreateDeploymentStrategyType),
 			amount(rolling.MaxSurge, path.Child("rollingUpdate", "maxSurge")), amount(rolling.MaxUnavailable, path.Child("rollingUpdate", "maxUnavailable")))
@@ -136,8 +140,15 @@ func (r *reader) validate(object model.Object) field.ErrorList {
 		if replicas := ptr.Deref(object.Spec.Replicas, 0); replicas > MaxNodes {
 			return field.ErrorList{field.Invalid(spec.Child("replicas"), replicas, fmt.Sprintf("the limit is %d nodes", MaxNodes))}
 		}
+		if err := eligibility.PolicyOf(object).Err; err != nil {
+			return field.ErrorList{field.Invalid(field.NewPath("metadata", "annotations"), field.OmitValueType{}, err.Error())}
+		}
 	}
 	return nil
+}
+
+func isZero(value *intstr.IntOrString) bool {
+	return value != nil && strings.TrimSuffix(value.String(), "%") == "0"
 }
 
 func amount(value *intstr.IntOrString, path *field.Path) field.ErrorList {
@@ -157,9 +168,17 @@ func playable(meta *metav1.ObjectMeta, spec *corev1.PodSpec, parent *field.Path)
 		unplayable(spec.NodeName != "", path.Child("nodeName"), "node of that name"),
 		unplayable(spec.SchedulerName != "" && spec.SchedulerName != corev1.DefaultSchedulerName, path.Child("schedulerName"), "scheduler but the default one"),
 	)
-	for _, name := range []string{virtual.AnnotationStartSeconds, virtual.AnnotationRunSeconds, virtual.AnnotationShutdownSeconds} {
-		if _, err := virtual.ParseSeconds(meta.Annotations, name); err != nil {
-			faults = append(faults, field.Invalid(parent.Child("metadata", "annotations").Key(name), meta.Annotations[name], `must be a number of seconds, such as "90"`))
+	timers := []string{virtual.AnnotationStartSeconds, virtual.AnnotationRunSeconds, virtual.AnnotationShutdownSeconds}
+	for _, name := range slices.Sorted(maps.Keys(meta.Annotations)) {
+		switch value, path := meta.Annotations[name], parent.Child("metadata", "annotations").Key(name); {
+		case slices.Contains(timers, name):
+			if _, err := virtual.ParseSeconds(meta.Annotations, name); err != nil {
+				faults = append(faults, field.Invalid(path, value, `must be a number of seconds, such as "90"`))
+			}
+		case name == virtual.AnnotationNeverReady, name == eligibility.AnnotationSuccessorFirst:
+			faults = append(faults, validation.OneOf(value, path, "true", "false")...)
+		case strings.HasPrefix(name, "sandbox.joiner.dev/"):
+			faults = append(faults, field.NotSupported(path, name, append(timers, virtual.AnnotationNeverReady)))
 		}
 	}
 	return faults

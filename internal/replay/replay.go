@@ -21,6 +21,8 @@ const (
 	sampleInterval = 5 * time.Second
 	// stillDuration is how long a timeline runs whose events are all at its start.
 	stillDuration = time.Hour
+	// maxStalled bounds the notes on drifted nodes that stay.
+	maxStalled = 10
 )
 
 // Options are the choices that a timeline does not make.
@@ -64,6 +66,10 @@ func (t *Timeline) Play(options Options) (*Result, error) {
 	}
 	result := newResult(samples, first, cluster.Totals(), options.Skip, end)
 	result.Notes = t.notes(len(events))
+	stalled := cluster.Stalled()
+	for _, why := range stalled[:min(len(stalled), maxStalled)] {
+		result.Notes = append(result.Notes, "At the end, drift was held up on "+why+".")
+	}
 	return result, nil
 }
 

@@ -81,6 +81,16 @@ func TestTheTableNamesRemovalsAndWhatCouldNotRun(t *testing.T) {
 	}
 }
 
+func TestANoteSaysWhyADriftedNodeStays(t *testing.T) {
+	edited := strings.Replace(class, "al2023@latest", "al2023@v20240807", 1)
+	clinging := workload("Deployment", "web", "",
+		"affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}}]}}")
+	r := played(t, options(), strings.Join(with(apply(0, clinging), apply(300, edited), apply(6*3600, clinging)), "\n"))
+	if notes := strings.Join(r.Notes, "\n"); r.Launches != 1 || r.Outages != 0 || !strings.Contains(notes, "no node could take the successor") {
+		t.Errorf("%d launches and %d outages, with the notes:\n%s", r.Launches, r.Outages, notes)
+	}
+}
+
 func TestHowLongAReplayRuns(t *testing.T) {
 	for _, test := range []struct {
 		last     float64

@@ -43,7 +43,11 @@ func (r *Result) WriteTable(out io.Writer) error {
 	fmt.Fprintf(w, "\nNodes:\t%.1f on average; launched: %d; removed: %s\n", r.Nodes, r.Launches, cmp.Or(strings.Join(removals, ", "), "0"))
 	fmt.Fprintf(w, "Evictions:\t%d\n", r.Evictions)
 	fmt.Fprintf(w, "Outages:\t%d (times that a workload lost its last ready pod)\n", r.Outages)
-	fmt.Fprintf(w, "Waiting:\t%.0f pod-minutes; 99%% of the pods that started were ready within %.0f s\n", r.WaitingPodMinutes, r.P99WaitSeconds)
+	fmt.Fprintf(w, "Waiting:\t%.0f pod-minutes", r.WaitingPodMinutes)
+	if r.Pods > 0 {
+		fmt.Fprintf(w, "; 99%% of the pods that started were ready within %.0f s", r.P99WaitSeconds)
+	}
+	fmt.Fprintln(w)
 	if len(r.Unschedulable) > 0 {
 		fmt.Fprintln(w, "\nAt the end, these could get no node:")
 	}

@@ -15,8 +15,12 @@ import (
 	"joiner.dev/joiner/internal/engine/surge"
 )
 
-// begin taints the move's nodes and launches its replacements. It reports false if the pools' limits forbid that.
+// begin taints the move's nodes and launches its replacements. It reports false if the pools' limits forbid that, or if a
+// successor would have no place.
 func (s *step) begin(move *Move) bool {
+	if move.Cause != eligibility.Unhealthy && !surge.Placeable(s.Cycle, move.Remove) {
+		return false
+	}
 	mark := action.MarkDisrupted{Reason: string(move.Cause.Reason()), Message: string(move.Cause)}
 	for _, node := range staying(s.Cycle, move) {
 		mark.Nodes = append(mark.Nodes, *node)

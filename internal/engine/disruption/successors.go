@@ -32,7 +32,7 @@ func (s *step) startSuccessors(move *Move, planner *surge.Planner) (ready bool) 
 				if move.Cause == eligibility.Unhealthy || surge.MustGo(s.Cycle, node) {
 					continue
 				}
-				surge.BackOff(s.Cycle, node, pod, decision)
+				surge.BackOff(s.Cycle, node, pod, decision, len(move.Replacements) > 0)
 				s.memory.Rollouts.NoteSuccessor(s.Cycle, node, decision.Other, decision.Reason)
 				s.abandon(move, verdict{rejected, decision.Reason})
 				return false
@@ -66,21 +66,22 @@ func (c *chooser) successorBlocker(node *model.Node) *eligibility.Blocker {
 	for _, pod := range node.Pods {
 		if entry, active := surge.BackingOff(c.Cycle, pod); active {
 			if ready, _ := model.PodReady(pod); ready {
-				return block(reasonBackoff, entry.Until, "the last attempt to move a pod of the workload was undone: "+entry.Reason)
+				return block(reasonBackoff, entry.Until, "a pod of the node could not be moved: "+entry.Reason)
 			}
 		}
 	}
 	return nil
 }
 
-// noteOutages counts on each node the workloads that would be down while their only pod moves.
+// noteOutages counts on each node the workloads that would be down while their only pod moves. A successor that tolerates
+// the taint may well land on the same node, so it is not counted on.
 func (c *chooser) noteOutages(snapshot *model.Snapshot) {
 	replicas := sync.OnceValue(func() map[eligibility.Workload]int { return countReplicas(snapshot) })
 	for i := range snapshot.Nodes {
 		node := &snapshot.Nodes[i]
 		for _, pod := range node.Pods {
 			if ready, _ := model.PodReady(pod); ready && model.Movable(pod) && eligibility.Serves(pod) && model.EvictionCost(pod) > 0 &&
-				!c.rules.CanSurge(pod) && replicas()[eligibility.WorkloadOf(pod)] == 1 {
+				(!c.rules.CanSurge(pod) || eligibility.LeftByDrain(pod)) && replicas()[eligibility.WorkloadOf(pod)] == 1 {
 				node.Outages++
 			}
 		}

@@ -52,7 +52,7 @@ func (d podsOfNode) next() batch {
 	var s batch
 	var tiers [4][]*corev1.Pod
 	for _, pod := range d.pods {
-		if !d.awaits(pod) {
+		if !d.awaits(pod) && !d.held.Has(pod.UID) {
 			continue
 		}
 		s.remaining++

@@ -41,7 +41,7 @@ func (d *drain) startSuccessors(pods podsOfNode) (held sets.Set[types.UID], besi
 	keeps := voluntary(d.node) && !surge.MustGo(d.Cycle, d.node)
 	for _, pod := range d.node.Pods {
 		end := model.Earliest(pods.deadline, pods.reclaim)
-		if !pods.awaits(pod) || pods.overdue(pod) || eligibility.DoNotDisrupt(pod, d.Now) != nil && (end.IsZero() || !d.Due(end.Add(-grace(pod)-protectedLead))) {
+		if !pods.awaits(pod) && !eligibility.LeftByDrain(pod) || pods.overdue(pod) || eligibility.DoNotDisrupt(pod, d.Now) != nil && (end.IsZero() || !d.Due(end.Add(-grace(pod)-protectedLead))) {
 			continue
 		}
 		switch decision := d.planner.Decide(d.node, pod); decision.Verdict {
@@ -70,7 +70,7 @@ func (d *drain) startSuccessors(pods podsOfNode) (held sets.Set[types.UID], besi
 			if !keeps {
 				continue
 			}
-			surge.BackOff(d.Cycle, d.node, pod, decision)
+			surge.BackOff(d.Cycle, d.node, pod, decision, false)
 			d.add(action.ReattachPod{Pod: pod})
 			d.Warn(d.node.Node, "FailedDraining", "Waiting to drain: %s", decision.Reason)
 		case surge.AwaitSuccessor, surge.AwaitTurn:

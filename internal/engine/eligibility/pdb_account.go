@@ -52,6 +52,10 @@ func (t *PDBAccount) with(cause Cause, nodes ...*model.Node) (losses, *Blocker) 
 	for _, node := range nodes {
 		for _, pod := range node.Pods {
 			for _, budget := range t.budgets(pod) {
+				// The only replica gets a successor first, and is then evicted.
+				if t.rules.SurgeMeetsPDB(pod) && Replicas(t.rules.Deployment(WorkloadOf(pod))) == 1 && !cause.Consolidates() {
+					continue
+				}
 				key := budget.PodDisruptionBudget
 				if more[key]++; t.lost[key]+more[key] > budget.Status.DisruptionsAllowed && !t.rules.overridesPods(node, cause) {
 					return nil, block(ReasonPDB, time.Time{}, "pod %s tolerates the taint of a draining node and would end with it, which PodDisruptionBudget %s/%s does not allow now; narrow the pod's tolerations, or relax the budget",

@@ -58,13 +58,13 @@ func NoController(pod *corev1.Pod) *Blocker {
 }
 
 // LeftByDrain reports whether a drain never touches the pod: its node owns it, or it would come
-// straight back because it tolerates the taint of a draining node.
+// straight back because it tolerates the taint of a draining node. A detached pod would not.
 func LeftByDrain(pod *corev1.Pod) bool {
 	if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror || ownedBy(pod, "Node") {
 		return true
 	}
 	taint := v1.DisruptedTaint()
-	return slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+	return !model.Detached(pod) && slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
 		return t.ToleratesTaint(klog.Logger{}, &taint, false)
 	})
 }

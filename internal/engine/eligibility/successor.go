@@ -51,7 +51,7 @@ func (r *Rules) Deployment(workload Workload) *appsv1.Deployment {
 // CanSurge reports whether the pod's successor may start while it still runs.
 func (r *Rules) CanSurge(pod *corev1.Pod) bool {
 	deployment := r.Deployment(WorkloadOf(pod))
-	if deployment == nil || MaxSurge(deployment) == 0 || cmp.Or(pod.Annotations[AnnotationSuccessorFirst], "true") != "true" || LeftByDrain(pod) {
+	if deployment == nil || MaxSurge(deployment) == 0 || cmp.Or(pod.Annotations[AnnotationSuccessorFirst], "true") != "true" {
 		return false
 	}
 	return !slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {

@@ -28,6 +28,8 @@ const (
 	placementTimeout = 30 * time.Second
 	// fewReady is the number of ready pods up to which an eviction checks one of them with the API server.
 	fewReady = 2
+
+	optOut = "annotate its pods " + eligibility.AnnotationSuccessorFirst + "=false to let them move without a successor"
 )
 
 // Verdict is what must happen before a pod of a leaving node is evicted.
@@ -97,6 +99,10 @@ func (p *Planner) Decide(node *model.Node, pod *corev1.Pod) Decision {
 		w.detached, w.available = append(w.detached, pod), w.available-1
 		return Decision{Verdict: Detach}
 	case len(w.staying) == 0:
+		// It depends on the successor of another, and shares that one's failure.
+		if first := p.decideDetached(w, w.detached[0]); first.Verdict == Failed {
+			return first
+		}
 		return Decision{Verdict: AwaitSuccessor}
 	case own:
 		return Decision{Verdict: AwaitTurn}
@@ -115,7 +121,12 @@ func (p *Planner) decideDetached(w *workload, pod *corev1.Pod) Decision {
 	}
 	since, timeout, successor := model.DetachedAt(pod), p.rules.StartTimeout(w.key), w.youngestUnavailable()
 	failed := Decision{Verdict: Failed, Other: successor}
+	returned := slices.IndexFunc(w.leaving, func(other *corev1.Pod) bool { return eligibility.LeftByDrain(other) && w.succeeds(other, p.c.Now) })
 	switch {
+	case returned >= 0:
+		failed.Other = w.leaving[returned]
+		failed.Reason = fmt.Sprintf("pod %s, the successor of %s, tolerates the taint of a draining node and landed on one; narrow its tolerations, or %s",
+			model.PodName(failed.Other), pod.Name, optOut)
 	case successor != nil && model.Waiting(successor) && p.c.Hints[model.PodName(successor)].Node == "" && p.c.Due(since.Add(placementTimeout)):
 		failed.Reason = fmt.Sprintf("no node can take pod %s, the successor of %s; its events say why", model.PodName(successor), pod.Name)
 	case !p.c.Due(since.Add(timeout)):
@@ -148,10 +159,10 @@ func revision(pod *corev1.Pod) int64 {
 	return int64(model.Checksum(cmp.Or(pod.Labels[model.LabelDetached], pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])))
 }
 
-// BackOff keeps the pod's workload from being tried again at once.
-func BackOff(c *cycle.Cycle, node *model.Node, pod *corev1.Pod, failed Decision) {
+// BackOff keeps the pod's workload from being tried again at once. launched says whether a node was launched for the attempt.
+func BackOff(c *cycle.Cycle, node *model.Node, pod *corev1.Pod, failed Decision, launched bool) {
 	policy := backoff.SuccessorFailure
-	if failed.Other != nil && failed.Other.Spec.NodeName == "" {
+	if failed.Other != nil && failed.Other.Spec.NodeName == "" && !launched {
 		policy = backoff.NoReplacement // Nothing was bought or started for it.
 	}
 	if _, active := BackingOff(c, pod); !active {

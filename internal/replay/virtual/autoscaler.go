@@ -10,6 +10,7 @@ import (
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	"joiner.dev/joiner/internal/engine"
+	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/overlay"
 	"joiner.dev/joiner/internal/snapshot"
@@ -30,6 +31,8 @@ type autoscaler struct {
 	// objects is reused from step to step.
 	objects snapshot.Objects
 	last    *model.Snapshot
+	// blockers are those of the last choice of moves.
+	blockers map[string]*eligibility.Blocker
 }
 
 func (a *autoscaler) stepAt(at time.Time) {
@@ -69,6 +72,9 @@ func (c *Cluster) stepWith(live []string) engine.Result {
 	result := c.hooks.step(s, c.Settings, a.memory)
 	a.memory, a.last, a.restUntil = result.Memory, s, c.now.Add(result.Rest)
 	c.totals.note(result)
+	if report := result.Disruption; report != nil && report.Chose {
+		a.blockers = report.Blockers
+	}
 	for _, task := range slices.Concat(result.Saves, result.Tasks) {
 		c.hooks.carryOut(task)
 		c.changed()

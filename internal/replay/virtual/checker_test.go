@@ -291,7 +291,7 @@ func (w *world) checkProtections(n *node, reason string) {
 		if w.apps[appOf(p)].Tolerant {
 			ending = count(p.group.owner.base().pods(), func(other *pod) bool { return other.ready && (other.node == n || deleted(other.node)) })
 		}
-		if p.ready && !w.canSurge(p) && ending > w.spare(p) && (w.apps[appOf(p)].Tolerant || !w.evicting) {
+		if p.ready && (!w.canSurge(p) || w.apps[appOf(p)].Tolerant && !model.Detached(&p.Pod)) && ending > w.spare(p) && (w.apps[appOf(p)].Tolerant || !w.evicting) {
 			w.violate(keepsPDBs, "%s is removed, and %d of %s would end where %d may", name, ending, appOf(p), w.spare(p))
 		}
 		if limit := w.apps[appOf(p)].MaxUnavailable; reason == "underutilized" && limit != nil && *limit == 0 && p.ready {
@@ -320,7 +320,7 @@ func (w *world) spare(p *pod) int {
 
 func (w *world) canSurge(p *pod) bool {
 	a := w.apps[appOf(p)]
-	return !a.Job && !a.Stateful && !a.Daemon && !a.Recreate && !a.Tolerant && !a.Exclusive && a.Annotations["joiner.dev/successor-first"] != "false"
+	return !a.Job && !a.Stateful && !a.Daemon && !a.Recreate && !a.Exclusive && a.Annotations["joiner.dev/successor-first"] != "false"
 }
 
 func (w *world) pastDeadline(n *node, lead time.Duration) bool {

@@ -7,7 +7,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"joiner.dev/joiner/internal/api/condition"
+	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/solver"
@@ -80,6 +83,24 @@ func (c *Cluster) Sample() Sample {
 			all[name] = *resource.NewQuantity(amount, resource.DecimalSI)
 		}
 		s.Floor = solver.Floor(last, []*corev1.Pod{{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: all}}}}}})
+		// Nodes that the pools can no longer launch may be cheaper than any that they can.
+		s.Floor = min(s.Floor, s.Cost)
 	}
 	return s
+}
+
+// Stalled says why nodes that are due for replacement stay, as "node NAME: reason" or "pool NAME: reason".
+func (c *Cluster) Stalled() []string {
+	var stalled []string
+	for _, name := range slices.Sorted(maps.Keys(c.pools)) {
+		if rollout, _ := c.autoscaler.memory.Rollout(name, nil); rollout != nil && rollout.Status == metav1.ConditionFalse {
+			stalled = append(stalled, "pool "+name+": "+rollout.Message)
+		}
+	}
+	for _, n := range c.nodes {
+		if blocker := c.autoscaler.blockers[n.claim.Name]; blocker != nil && n.claim.DeletionTimestamp == nil && condition.IsTrue(n.claim, v1.ConditionDrifted) {
+			stalled = append(stalled, "node "+n.claim.Name+": "+blocker.Message)
+		}
+	}
+	return stalled
 }

@@ -79,7 +79,7 @@ func TestTheCheckerFindsPlantedBugs(t *testing.T) {
 			bug{pool: func(pool *v1.NodePool) { pool.Spec.Disruption.Budgets = []v1.Budget{{Nodes: "100%"}} }}},
 		"recent disruptions are not recorded": {keepsHourlyLimit, append([]string{`pool default {metadata: {annotations: {joiner.dev/disruptions-per-hour: "1"}}}`}, append(empties, "wait 1h")...),
 			bug{action: without[action.AnnotatePool]}},
-		"PDBs are unseen": {keepsPDBs, []string{open, "workload web {tolerant: true, maxUnavailable: 0}", "node a default c.2 web", "drift image a"},
+		"PDBs are unseen": {keepsPDBs, []string{open, "workload web {tolerant: true, recreate: true, maxUnavailable: 0}", "node a default c.2 web", "drift image a"},
 			bug{snapshot: func(s *model.Snapshot) { s.PDBs = nil }}},
 		"pods are deleted and not evicted": {keepsPDBs, []string{open, "workload web {maxUnavailable: 1}", "node a default c.2 web web", "drift image a"},
 			bug{action: func(a action.Action) action.Action {

@@ -84,9 +84,9 @@ type app struct {
 	Stubborn bool
 	// Tolerant pods tolerate every taint, so a drain leaves them and they end with their node.
 	Tolerant bool
-	// Apart pods need a node each.
-	Apart    bool
-	Revision string
+	// Apart pods need a node each, and Together ones must share one.
+	Apart, Together bool
+	Revision        string
 }
 
 func (a app) object(name string) model.Object {
@@ -102,6 +102,11 @@ func (a app) object(name string) model.Object {
 	}
 	if a.Apart {
 		template.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelHostname, LabelSelector: own}},
+		}}
+	}
+	if a.Together {
+		template.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{
 			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelHostname, LabelSelector: own}},
 		}}
 	}
