@@ -74,7 +74,7 @@ func shareOwnership(ctx context.Context, live *install.Object, private privateSt
 // superseded reports that another resource has taken over the live object, so that this one must not remove it. It warns
 // unless that happened in this very apply.
 func (d *providerData) superseded(ctx context.Context, cluster string, live *install.Object, private privateState, diags *diag.Diagnostics) bool {
-	if live == nil || install.Owner(live) == "" || install.Owner(live) == getPrivate[string](ctx, private, ownerKey) {
+	if !takenOver(ctx, live, private) {
 		return false
 	}
 	if title := install.Title(live); !d.noted(factTakenOver, cluster, title) {
@@ -82,4 +82,8 @@ func (d *providerData) superseded(ctx context.Context, cluster string, live *ins
 			"If no such resource exists any more, import it and destroy it again.", cluster))
 	}
 	return true
+}
+
+func takenOver(ctx context.Context, live *install.Object, private privateState) bool {
+	return live != nil && install.Owner(live) != "" && install.Owner(live) != getPrivate[string](ctx, private, ownerKey)
 }

@@ -288,6 +288,13 @@ func (r *awsResource[M, P]) Read(ctx context.Context, req resource.ReadRequest, 
 	if state.Base().KeepAsImported.ValueBool() {
 		return
 	}
+	if status.TakenFrom(wanted) {
+		// Its differences are no drift. Repairing them would take it back.
+		resp.Diagnostics.AddWarning("The "+r.noun+" "+state.Base().Name.ValueString()+" is no longer this state's", explained(infra.ErrTakenOver))
+		state.Base().Drift = textList(nil)
+		resp.Diagnostics.Append(resp.State.Set(ctx, state)...)
+		return
+	}
 	if importing && status.Exists && status.Claim == "" {
 		state.Base().KeepAsImported, status.Drift = types.BoolValue(true), nil
 	}

@@ -14,6 +14,7 @@ import (
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/phrase"
 	"joiner.dev/joiner/provider/install"
+	"joiner.dev/joiner/provider/internal/spelling"
 )
 
 func (r *objectResource) notePlannedClass(planned tftypes.Value) {
@@ -47,6 +48,9 @@ func (r *objectResource) requireClass(ctx context.Context, prior, planned tftype
 	}
 	detail := "No class of that name exists or is planned, so the pool could launch no node."
 	if names := slices.Compact(slices.Sorted(slices.Values(append(existing, d.plannedClassNames(name)...)))); len(names) > 0 {
+		if meant, close := spelling.Misspelt(class, names); close {
+			detail += fmt.Sprintf(" Did you mean %q?", meant)
+		}
 		detail += " The classes are: " + phrase.AtMost(20, names) + "."
 	}
 	detail += " Correct the name, or create the class first. If this configuration makes it, have the pool depend on it."

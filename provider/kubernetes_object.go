@@ -17,6 +17,7 @@ import (
 
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/attribute"
+	"joiner.dev/joiner/provider/infra"
 	"joiner.dev/joiner/provider/install"
 	"joiner.dev/joiner/provider/internal/shape"
 	"joiner.dev/joiner/provider/takeover"
@@ -236,6 +237,8 @@ func (r *objectResource) Update(ctx context.Context, req resource.UpdateRequest,
 	}
 	switch {
 	case err != nil:
+	case !handedOver && takenOver(ctx, live, req.Private):
+		err = infra.ErrTakenOver
 	case handsOver:
 		err = cluster.HandOver(ctx, after)
 	case handedOver:

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -82,8 +83,21 @@ func (r *objectResource) planTaking(ctx context.Context, planned tftypes.Value, 
 	}
 	if known {
 		before := r.refreshed(planned, live)
+		r.warnOfHiddenChanges(before, planned, diags)
 		r.previewEdit(ctx, before, planned, diags)
 		r.previewReplicas(ctx, before, planned, diags)
+	}
+}
+
+// warnOfHiddenChanges names what Terraform's own diff cannot show, because the live values were never in the state.
+func (r *objectResource) warnOfHiddenChanges(live, planned tftypes.Value, diags *diag.Diagnostics) {
+	changed := slices.DeleteFunc(slices.Sorted(maps.Keys(r.kind.shape().Attributes())), func(name string) bool {
+		return rawAttribute(live, name).Equal(rawAttribute(planned, name))
+	})
+	if len(changed) > 0 {
+		object := r.kind.object(planned)
+		diags.AddWarning("Taking over "+install.Title(object)+" changes it", fmt.Sprintf("The cluster has other values than the configuration in: %s. To keep one, copy it from: kubectl get %s %s -o yaml",
+			strings.Join(changed, ", "), strings.ToLower(object.GetKind()), object.GetName()))
 	}
 }
 

@@ -67,9 +67,25 @@ func (r *objectResource) planRemoval(ctx context.Context, req resource.ModifyPla
 	if err == nil {
 		impact = removalOf(cluster, object)
 	}
+	if err == nil && r.kind == nodePoolKind && impact.Pods > 0 && r.provider.refuseBrokenClasses(ctx, action, scope.Cluster, cluster, diags) {
+		return
+	}
 	if !r.refuseOverLimit(action, prior, planned, impact, err, diags) {
 		r.warnOfRemoval(action, prior, impact, err, diags)
 	}
+}
+
+// refuseBrokenClasses keeps a pool while a class of the same plan would fail the apply. Terraform retires the pool first,
+// and would then never make the one that takes its place.
+func (d *providerData) refuseBrokenClasses(ctx context.Context, action, name string, cluster preview.Cluster, diags *diag.Diagnostics) (refused bool) {
+	for class, edit := range d.previews.of(name).classes.Range {
+		if err := cluster.Unusable(ctx, edit.(preview.Edit)); err != nil {
+			diags.AddError(fmt.Sprintf("%s could leave its pods with no pool, because EC2NodeClass %s would not be ready", action, class),
+				explained(err)+"\n\nCorrect the class. If this apply makes what it selects, apply that first and remove the pool afterwards.")
+			refused = true
+		}
+	}
+	return refused
 }
 
 // protectedUsers names the protected pools that would be left with a class that is removed. A pool of this state is planned

@@ -72,6 +72,9 @@ func TestRenamesKeepToBudgetsAndProtections(t *testing.T) {
 	env.object(t, poolResource, "", "web").awaitGone()
 	web.kept(2, "the rename of the pools")
 
+	w.write(strings.Replace(twoPools("bad", "web3", "jobs2", "max_replaced_nodes = 9"), "bad = {", `bad = { subnet_selector_terms = [{ tags = { Name = "typo" } }]`, 1))
+	w.fail("plan").says("Removing NodePool web2 could leave its pods with no pool", "EC2NodeClass bad would not be ready")
+
 	// The retirement can be taken back, and only a timeout that the user has set forces one.
 	held := env.instances(t, infra.Scope{NodePool: "jobs"})
 	w.write(twoPools("new", "web2", "jobs", `drain_timeout = "3s"`))
@@ -81,6 +84,8 @@ func TestRenamesKeepToBudgetsAndProtections(t *testing.T) {
 		t.Errorf("the protected pod's instances were %v and are %v", held, now)
 	}
 	jobs.kept(1, "both renames")
+	w.write(twoPools("new", "web3", "jobs", `drain_timeout = "3s"`+"\nmax_replaced_nodes = 1"))
+	w.fail("plan").says("Removing NodePool web2 replaces 3 nodes")
 	w.write(twoPools("new", "web2", "jobs3", `drain_timeout = "3s"`+"\nmax_replaced_nodes = 1"))
 	w.run("apply").says("killed, protected or not")
 	env.object(t, poolResource, "", "jobs").awaitGone()
@@ -147,10 +152,14 @@ func TestOnlyOneStateManagesAnInstallation(t *testing.T) {
 		w.fail("destroy", "-refresh=false").says("This state belongs to another AWS account or region")
 	})
 
-	check(t, os.Remove(filepath.Join(w.dir, "terraform.tfstate")))
+	former := env.workspace(t, onePool("", limit, ""))
+	check(t, os.Rename(filepath.Join(w.dir, "terraform.tfstate"), filepath.Join(former.dir, "terraform.tfstate")))
 	w.fail("plan").says("If the state that made it is lost, set adopt = true").lacks("drains")
 	w.write(onePool("", limit, protected+"\nadopt = true"))
 	w.run("apply").lacks("drains").lacks("replaces")
+
+	// The state that had it can neither change it nor take it back, and its destroy only forgets.
+	former.fail("apply").says("is no longer this state's", "Cannot update NodePool web", "has taken it over")
 
 	// The protection holds even while its annotation is missing, and the next apply restores that.
 	pool.patch(`metadata: {annotations: {joiner.dev/deletion-protection: null}}`)
@@ -171,8 +180,9 @@ func TestOnlyOneStateManagesAnInstallation(t *testing.T) {
 	pool.has(map[string]string{"spec.limits.cpu": "50"})
 
 	w.write(onePool("", limit, ""))
-	w.run("apply").lacks("replaces")
+	w.run("apply").says("Taking over NodePool web changes it", "limits").lacks("replaces")
 	pool.has(map[string]string{"spec.limits.cpu": "100"})
+	former.run("destroy").says("was left in place")
 	w.run("plan", "-detailed-exitcode")
 
 	web.kept(2, "all of that")

@@ -78,14 +78,14 @@ func (d *providerData) noteLimit(prior, planned tftypes.Value) {
 }
 
 // removalLimit returns max_replaced_nodes for a resource that has left the configuration, where nothing can raise it any
-// more. If it had the controller's limit, as the module's pools and classes do, it follows that.
+// more. If it had the controller's limit, or like it had none, it follows the controller's.
 func (d *providerData) removalLimit(prior tftypes.Value) (limit int64, limited bool) {
 	limit, limited = replacementLimit(prior)
-	if d == nil || !limited {
+	if d == nil {
 		return limit, limited
 	}
 	if change := d.previews.of(stringAttribute(prior, "cluster_name")).limit.Load(); change != nil {
-		if shared, set := replacementLimit(change.before); set && shared == limit {
+		if shared, set := replacementLimit(change.before); set == limited && shared == limit {
 			return replacementLimit(change.after)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
+	"joiner.dev/joiner/provider/infra"
 	"joiner.dev/joiner/provider/install"
 	"joiner.dev/joiner/provider/takeover"
 )
@@ -52,6 +53,14 @@ func (r *controllerResource) Update(ctx context.Context, req resource.UpdateRequ
 	defer cancel()
 	cluster, running := r.connect(ctx, req.Plan.Raw, &resp.Diagnostics)
 	if resp.Diagnostics.HasError() {
+		return
+	}
+	installed, err := cluster.Installed(ctx)
+	if err == nil && takenOver(ctx, installed.Deployment, req.Private) {
+		err = infra.ErrTakenOver
+	}
+	if err != nil {
+		addError(&resp.Diagnostics, "Cannot update the controller", err)
 		return
 	}
 	change := controllerChange{cluster: cluster, plan: req.Plan, running: running, fresh: running == nil, state: &resp.State}

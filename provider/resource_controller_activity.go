@@ -30,7 +30,10 @@ func reportActivity(ctx context.Context, cluster *install.Cluster, config contro
 		pool := &list.Items[i]
 		pools = append(pools, pool)
 		switch rollout := condition.Get(pool, v1.ConditionRolloutHealthy); {
-		case rollout == nil || config.observes():
+		case rollout == nil, config.observes() && rollout.Status == metav1.ConditionTrue:
+		case rollout.Reason == v1.ReasonImageRejected:
+			diags.AddWarning("The rollout of pool "+pool.Name+" has halted", fmt.Sprintf(
+				"%s.\n\nYou need do nothing: the pool takes the next image that appears. To try the rejected one again, run joiner retry %s.", rollout.Message, pool.Name))
 		case rollout.Status == metav1.ConditionFalse:
 			diags.AddWarning("The rollout of pool "+pool.Name+" has halted", fmt.Sprintf(
 				"%s.\n\nMend the pool or its class, which starts a new rollout, or try this one again with joiner retry %s.", rollout.Message, pool.Name))

@@ -59,6 +59,15 @@ type Status struct {
 	RuleARNs                           []string
 }
 
+// ErrTakenOver refuses an update, which would let the resource delete what another now depends on.
+var ErrTakenOver = errors.New("another Terraform resource, such as that of a state with adopt = true, has taken it over. " +
+	"Make the change there. To take it back, remove it from this state with terraform state rm, and apply with adopt = true")
+
+// TakenFrom reports whether another Terraform resource has claimed the objects since r did.
+func (s Status) TakenFrom(r Resource) bool {
+	return s.Claim != "" && r.Base().Claim != "" && s.Claim != r.Base().Claim
+}
+
 // Outcome says how an apply went, whether or not it failed.
 type Outcome struct {
 	Status
@@ -90,7 +99,8 @@ func (c *Clients) sceneWithCluster(ctx context.Context, r Resource, thorough boo
 // writes, and can be repeated after a failure at any point. It sets the resource's Claim if that is empty.
 func (c *Clients) Apply(ctx context.Context, r Resource) (Outcome, error) {
 	var outcome Outcome
-	if r.Base().Claim == "" {
+	updating := r.Base().Claim != ""
+	if !updating {
 		r.Base().Claim = uuid.NewString()
 	}
 	s, err := c.sceneWithCluster(ctx, r, true)
@@ -104,6 +114,9 @@ func (c *Clients) Apply(ctx context.Context, r Resource) (Outcome, error) {
 			return nil, err
 		}
 		outcome.Status = v.status()
+		if first && updating && outcome.TakenFrom(r) {
+			return nil, ErrTakenOver
+		}
 		if first {
 			outcome.Found, first = outcome.Exists, false
 		}
@@ -188,8 +201,7 @@ func (c *Clients) Delete(ctx context.Context, r Resource) (Removed, error) {
 		if err != nil {
 			return nil, err
 		}
-		claim := v.status().Claim
-		removed.ClaimedByAnother = claim != "" && r.Base().Claim != "" && claim != r.Base().Claim
+		removed.ClaimedByAnother = v.status().TakenFrom(r)
 		return v.removal()
 	})
 	return removed, err

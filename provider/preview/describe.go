@@ -51,6 +51,8 @@ func (im *Impact) Describe(spell func(field string) string) string {
 	}
 	if im.Unplanned != "" {
 		add("%s. What follows them is not known, because %s.", cost, im.Unplanned)
+	} else if im.NewNodes == 0 && len(im.Stranded) > 0 {
+		add("%s.", cost)
 	} else if im.NewNodes == 0 {
 		add("%s. No new node is launched for their pods.", cost)
 	} else {

@@ -75,7 +75,7 @@ func drifted(before, after state, inScope func(*v1.NodeClaim) bool) *Impact {
 			twin.Status.ImageID = claim.Status.ImageID
 		}
 		cause := check(&twin, changed)
-		if cause == nil || check(claim, changed) == nil || equality.Semantic.DeepEqual(cause, check(&twin, old)) {
+		if cause == nil || check(currentBesides(claim, old, changed), changed) == nil || equality.Semantic.DeepEqual(cause, check(&twin, old)) {
 			continue
 		}
 		impact.Nodes = append(impact.Nodes, claim.Name)
@@ -91,6 +91,19 @@ func drifted(before, after state, inScope func(*v1.NodeClaim) bool) *Impact {
 	}
 	slices.Sort(impact.Nodes)
 	return impact
+}
+
+// currentBesides returns the claim as if it matched its pool or class, whichever the change leaves alone. The same plan
+// may be undoing an edit of that one too.
+func currentBesides(claim *v1.NodeClaim, old, changed drift.Subject) *v1.NodeClaim {
+	current := adopted(claim, old)
+	if old.Pool == changed.Pool {
+		maps.Copy(current.Annotations, drift.PoolStamp(old.Pool))
+	}
+	if old.Class == changed.Class && old.Class != nil {
+		maps.Copy(current.Annotations, drift.ClassStamp(old.Class))
+	}
+	return current
 }
 
 // adopted returns the claim with the stamps that the controller would add to it first.

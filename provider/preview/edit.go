@@ -16,6 +16,7 @@ import (
 	"joiner.dev/joiner/internal/api/admission"
 	"joiner.dev/joiner/internal/api/awsv1"
 	"joiner.dev/joiner/internal/api/condition"
+	"joiner.dev/joiner/internal/ec2"
 )
 
 // Edit is an object as it was last applied and as it will be. Before is nil for a new one.
@@ -90,6 +91,14 @@ func (c Cluster) resolved(ctx context.Context, edit Edit) (*awsv1.EC2NodeClass, 
 		condition.SetTrue(class, dependency, c.Now)
 	}
 	return class, err
+}
+
+// Unusable returns an error if AWS answers that a class, as edited, selects nothing that it could launch with.
+func (c Cluster) Unusable(ctx context.Context, edit Edit) error {
+	if _, err := c.resolved(ctx, edit); ec2.KindOf(err) == ec2.Configuration && !ec2.IsUnauthorized(err) {
+		return err
+	}
+	return nil
 }
 
 func reselect[Term, Found any](ctx context.Context, class *awsv1.EC2NodeClass, before, after []Term, into *[]Found,

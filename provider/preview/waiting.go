@@ -5,6 +5,7 @@ import (
 
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/engine/drift"
 	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/solver"
@@ -60,7 +61,7 @@ func (c Cluster) EditBudgets(edit Edit, drifting func(claim string) bool) (Waiti
 		if rotation := rules.Rotation(node); !rotation.IsZero() && !c.Now.Before(rotation) {
 			due = slices.Insert(due, 0, eligibility.Expiring)
 		}
-		if condition.IsTrue(node.Claim, v1.ConditionDrifted) {
+		if condition.IsTrue(node.Claim, v1.ConditionDrifted) && !c.cures(pool, node.Claim) {
 			due = slices.Insert(due, 0, eligibility.Drifted)
 		}
 		switch first := slices.IndexFunc(due, func(cause eligibility.Cause) bool { return lifted(cause) && rules.Node(node, cause) == nil }); {
@@ -77,4 +78,11 @@ func (c Cluster) EditBudgets(edit Edit, drifting func(claim string) bool) (Waiti
 		}
 	}
 	return waiting, nil
+}
+
+// cures reports whether the claim drifted from its pool, and matches the pool as planned.
+func (c Cluster) cures(planned *v1.NodePool, claim *v1.NodeClaim) bool {
+	live := drift.Subject{Pool: named(c.Pools, planned.Name)}
+	claim = adopted(claim, live)
+	return drift.Check(claim, live, c.Now) != nil && drift.Check(claim, drift.Subject{Pool: planned}, c.Now) == nil
 }

@@ -30,7 +30,10 @@ func Start(tb testing.TB, options sandbox.Options) *Sandbox {
 	return s
 }
 
-var shared struct {
+// groups holds a *sharedSandbox for each name.
+var groups sync.Map
+
+type sharedSandbox struct {
 	sync.Mutex
 	sandbox *Sandbox
 	err     error
@@ -40,6 +43,14 @@ var shared struct {
 // The options of the first call hold.
 func Shared(tb testing.TB, options sandbox.Options) *Sandbox {
 	tb.Helper()
+	return SharedBy(tb, "", options)
+}
+
+// SharedBy is Shared with a sandbox for each group of tests.
+func SharedBy(tb testing.TB, group string, options sandbox.Options) *Sandbox {
+	tb.Helper()
+	found, _ := groups.LoadOrStore(group, &sharedSandbox{})
+	shared := found.(*sharedSandbox)
 	shared.Lock()
 	defer shared.Unlock()
 	if shared.sandbox == nil && shared.err == nil {
@@ -53,8 +64,10 @@ func Shared(tb testing.TB, options sandbox.Options) *Sandbox {
 // Main runs a package's tests, and then stops the sandbox of Shared.
 func Main(m *testing.M) {
 	m.Run()
-	if shared.sandbox != nil {
-		shared.sandbox.Stop()
+	for _, shared := range groups.Range {
+		if started := shared.(*sharedSandbox).sandbox; started != nil {
+			started.Stop()
+		}
 	}
 }
 

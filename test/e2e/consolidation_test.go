@@ -11,7 +11,7 @@ import (
 )
 
 func TestNodesShrinkWithTheirLoadAndGoWhenEmpty(t *testing.T) {
-	s := shared(t).scenario(t)
+	s := quiet(t).scenario(t)
 	s.pool("main", requiring(corev1.LabelInstanceTypeStable, "m5.large", "m5.2xlarge"), disrupting(v1.Disruption{ConsolidateAfter: "0s"}))
 	// The large pod calls for a large node, and the small one then settles beside it.
 	large := s.deploy("large", 1, "6", "1Gi")

@@ -46,27 +46,37 @@ type cluster struct {
 	workspace string
 }
 
-var sharedCluster struct {
+// sharedCluster is installed by the first test that asks for it.
+type sharedCluster struct {
+	name string
 	sync.Mutex
 	tried   bool
 	cluster *cluster
 }
 
+var busyCluster, quietCluster = sharedCluster{name: "busy"}, sharedCluster{name: "quiet"}
+
 // shared makes the test parallel and returns the common cluster, which has the class "default" and no pool.
-func shared(t *testing.T) *cluster {
+func shared(t *testing.T) *cluster { return busyCluster.join(t) }
+
+// quiet is shared for the tests that race a spot notice or wait for consolidation. In the common cluster, other tests' pods
+// are always pending, and that defers the search.
+func quiet(t *testing.T) *cluster { return quietCluster.join(t) }
+
+func (s *sharedCluster) join(t *testing.T) *cluster {
 	t.Helper()
 	t.Parallel()
-	sharedCluster.Lock()
-	defer sharedCluster.Unlock()
-	sb := sandboxtest.Shared(t, sandbox.Options{})
-	if !sharedCluster.tried {
-		sharedCluster.tried = true
-		sharedCluster.cluster = install(context.Background(), t, sb, quickRollouts)
+	s.Lock()
+	defer s.Unlock()
+	sb := sandboxtest.SharedBy(t, s.name, sandbox.Options{})
+	if !s.tried {
+		s.tried = true
+		s.cluster = install(context.Background(), t, sb, quickRollouts)
 	}
-	if sharedCluster.cluster == nil {
+	if s.cluster == nil {
 		t.Fatal("the shared cluster could not be installed; see the first test that failed")
 	}
-	return sharedCluster.cluster
+	return s.cluster
 }
 
 // private makes the test parallel and gives it a cluster of its own. The arguments are the module's.

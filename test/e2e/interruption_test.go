@@ -36,16 +36,16 @@ func stateChange(id, state string) string {
 }
 
 func TestASpotNoticeMovesPodsOnceTheyHaveRoom(t *testing.T) {
-	s := shared(t).scenario(t)
+	s := quiet(t).scenario(t)
 	s.pool("spot", onLargeNodes, onSpot, frozen)
 	_, old := s.occupy(1)
-	pod, noticed := s.pods()[0], time.Now()
+	noticed := time.Now()
 
 	must(t, s.AWS.InterruptSpot(awssim.Interruption{InstanceID: s.instanceID(old[0])}))
 	var fresh v1.NodeClaim
 	eventually(t, "a Ready replacement", func() error {
-		// The pod is read first: if it had gone by then, the replacement must be Ready by now.
-		stays := slices.ContainsFunc(s.pods(), func(other corev1.Pod) bool { return other.UID == pod.UID })
+		// The pods are read first: if none was running then, the replacement must be Ready by now.
+		stays := slices.ContainsFunc(s.pods(), func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning })
 		for _, fresh = range s.claims() {
 			if fresh.Name != old[0].Name && condition.IsTrue(&fresh, v1.ConditionReady) {
 				return nil
@@ -98,7 +98,11 @@ func TestEachSignOfFailureReplacesTheNode(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := shared(t).scenario(t)
-			s.pool("main", onLargeNodes, frozen)
+			s.pool("main", onLargeNodes, frozen, func(pool *v1.NodePool) {
+				if name == "Repair" { // Only this one keeps to budgets.
+					pool.Spec.Disruption.Budgets = []v1.Budget{{Nodes: "0", Reasons: []v1.DisruptionReason{v1.DisruptionReasonDrifted}}}
+				}
+			})
 			_, old := s.occupy(1)
 			if test.forced {
 				s.pin()

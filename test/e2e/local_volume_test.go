@@ -44,7 +44,7 @@ func (s *scenario) requireExplained(claim v1.NodeClaim, text string) {
 }
 
 func TestALocalVolumeKeepsItsNode(t *testing.T) {
-	s := shared(t).scenario(t)
+	s := quiet(t).scenario(t)
 	pool := s.pool("main", requiring(corev1.LabelInstanceTypeStable, "m5.large", "m5.2xlarge"))
 	large := s.deploy("large", 1, "6", "1Gi")
 	s.awaitRunning(1)
@@ -92,7 +92,7 @@ func TestALocalVolumeKeepsItsNode(t *testing.T) {
 }
 
 func TestConsolidationSparesAPodWithNoController(t *testing.T) {
-	s := shared(t).scenario(t)
+	s := quiet(t).scenario(t)
 	pool := s.pool("main", requiring(corev1.LabelInstanceTypeStable, "m5.large", "m5.2xlarge"))
 	large := s.deploy("large", 1, "6", "1Gi")
 	s.awaitRunning(1)

@@ -177,7 +177,7 @@ func moveSingleReplicas(t *testing.T, c func(*testing.T) *cluster, interfere fun
 
 func TestSuccessorsStartFirst(t *testing.T) {
 	t.Parallel()
-	moveSingleReplicas(t, shared, func(*scenario, *history, *availability) {})
+	moveSingleReplicas(t, quiet, func(*scenario, *history, *availability) {})
 }
 
 // killLeaderAtEachPhase is an argument of moveSingleReplicas.
@@ -216,7 +216,7 @@ func TestASuccessorThatMeetsARolloutOrAScaleDownLeavesNoOrphan(t *testing.T) {
 }
 
 func TestASpotNoticeStartsSuccessorsAtOnce(t *testing.T) {
-	s := shared(t).scenario(t)
+	s := quiet(t).scenario(t)
 	s.pool("main", requiring(v1.LabelCapacityType, v1.CapacityTypeSpot))
 	s.serve("solo", 1, "100m", 10*time.Second)
 	pods, old := s.watchAvailability(1), s.claims()

@@ -13,13 +13,13 @@ import (
 )
 
 func TestALoadBalancersTargetOutlivesItsDeregistration(t *testing.T) {
-	s := shared(t).scenario(t)
+	s := quiet(t).scenario(t)
 	s.pool("main", onLargeNodes)
 	_, old := s.occupy(1)
 	const annotation = "service.beta.kubernetes.io/aws-load-balancer-"
 	s.create(&corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.name, Name: "web", Annotations: map[string]string{
-			annotation + "target-node-labels": scenarioKey + "=" + s.name, annotation + "target-group-attributes": "deregistration_delay.timeout_seconds=30",
+			annotation + "target-node-labels": scenarioKey + "=" + s.name, annotation + "target-group-attributes": "deregistration_delay.timeout_seconds=75",
 		}},
 		Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, Selector: app("web").MatchLabels, Ports: []corev1.ServicePort{{Port: 80}}},
 	})
@@ -27,7 +27,7 @@ func TestALoadBalancersTargetOutlivesItsDeregistration(t *testing.T) {
 	must(t, s.kube.Delete(t.Context(), &old[0]))
 	s.awaitEvent("AwaitingDeregistration", s.name+"/web")
 	s.awaitGone(old...)
-	if lived := time.Since(deleted); lived < 45*time.Second {
+	if lived := time.Since(deleted); lived < 90*time.Second {
 		t.Errorf("the instance was gone after %s, before its deregistration delay and the margin had passed", lived)
 	}
 }

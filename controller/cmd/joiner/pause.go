@@ -102,6 +102,9 @@ func newRetryCommand() *cobra.Command {
 		if halt == nil || halt.Status != metav1.ConditionFalse {
 			return fmt.Errorf("pool %s has no halted rollout; joiner explain pool %[1]s says what it is doing", args[0])
 		}
+		if running, err := survey.ReadController(command.Context(), cluster); err == nil && running.Settings.Observe {
+			return errors.New("the controller only observes, and replaces no node; set its mode to active first")
+		}
 		// The time must be after the halt, whatever this machine's clock says.
 		at := slices.MaxFunc([]time.Time{time.Now(), halt.LastTransitionTime.Time}, time.Time.Compare).Add(time.Second).UTC().Format(time.RFC3339)
 		if err := cluster.annotate(command.Context(), pools[i:i+1], eligibility.AnnotationRetry, &at); err != nil {

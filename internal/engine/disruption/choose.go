@@ -39,7 +39,7 @@ type Method interface {
 }
 
 // methods are tried in this order. The first that finds moves ends the pass.
-var methods = []Method{unhealthy{}, emptiness{}, replacement{}, consolidation{}}
+var methods = []Method{unhealthy{}, emptiness{sparesNew: true}, replacement{}, emptiness{}, consolidation{}}
 
 // chooser is one pass over the methods.
 type chooser struct {
@@ -56,6 +56,8 @@ type chooser struct {
 	// expecting are the nodes that moves under way will send pods to.
 	expecting        sets.Set[string]
 	successorsFailed bool
+	// spared is set once emptiness has left a node for replacement to use.
+	spared bool
 	// wanted is wantedNodes, found on first use.
 	wanted func() sets.Set[string]
 }
@@ -106,6 +108,9 @@ func (c *chooser) blocker(node *model.Node, cause eligibility.Cause) *eligibilit
 	blocker := c.rules.Node(node, cause)
 	if blocker == nil {
 		blocker = c.circumstances(node)
+	}
+	if blocker == nil && cause.Consolidates() {
+		blocker = awaitsSuccessor(node)
 	}
 	if blocker != nil {
 		c.noteBlocker(node, blocker)

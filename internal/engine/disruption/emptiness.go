@@ -13,11 +13,17 @@ import (
 )
 
 // emptiness removes the nodes that run no pod worth keeping them for.
-type emptiness struct{}
+type emptiness struct {
+	// sparesNew leaves the nodes launched during a rollout, as by a move that was undone, until replacement has had its turn.
+	sparesNew bool
+}
 
 // choose takes as many as the budgets allow, each in a move of its own so that a pod which
 // arrives on one saves only that one.
-func (emptiness) choose(c *chooser) {
+func (e emptiness) choose(c *chooser) {
+	if !e.sparesNew && !c.spared {
+		return
+	}
 	account := c.rules.PDBAccount()
 	left := map[string]int{}
 	c.report.Eligible[v1.DisruptionReasonEmpty] = 0
@@ -28,6 +34,10 @@ func (emptiness) choose(c *chooser) {
 		}
 		c.report.Eligible[v1.DisruptionReasonEmpty]++
 		pool := eligibility.PoolName(node)
+		if r := c.memory.Rollouts.Of(pool); e.sparesNew && r != nil && !node.Is(v1.ConditionDrifted) && !node.Claim.CreationTimestamp.Time.Before(r.Started) {
+			c.spared = true
+			continue
+		}
 		if _, asked := left[pool]; !asked {
 			left[pool] = c.allowance(pool, eligibility.Empty).Nodes
 		}

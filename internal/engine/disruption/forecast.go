@@ -138,7 +138,7 @@ func savingCause(node *model.Node) eligibility.Cause {
 // waivable reports whether something that its owner can change, or that passes, keeps the node from being consolidated.
 func (f *Forecast) waivable(node *model.Node) bool {
 	blocker := f.chooser.rules.Node(node, savingCause(node))
-	return blocker != nil && !outOfReach(blocker) && !f.chooser.Pool(eligibility.PoolName(node)).NodePool.IsStatic()
+	return blocker != nil && !outOfReach(blocker) && !hasDetached(node) && !f.chooser.Pool(eligibility.PoolName(node)).NodePool.IsStatic()
 }
 
 func outOfReach(blocker *eligibility.Blocker) bool {
@@ -170,7 +170,7 @@ func (f *Forecast) Glance(name string) Prospect {
 	if c.rules.GoesWithPool(node) {
 		p.Cause = eligibility.PoolDeleted
 	}
-	if blocker := c.rules.Node(node, p.Cause); outOfReach(blocker) {
+	if blocker := cmp.Or(awaitsSuccessor(node), c.rules.Node(node, p.Cause)); outOfReach(blocker) {
 		p.Blockers = []*eligibility.Blocker{blocker}
 		if blocker.Code == eligibility.ReasonRemoving {
 			p.Blockers = append(p.Blockers, f.podBlockers(node, p.Cause)...)

@@ -2,7 +2,9 @@ package disruption
 
 import (
 	"fmt"
+	"slices"
 	"sync"
+	"time"
 
 	"joiner.dev/joiner/internal/engine/action"
 	"joiner.dev/joiner/internal/engine/backoff"
@@ -71,6 +73,16 @@ func (c *chooser) successorBlocker(node *model.Node) *eligibility.Blocker {
 		}
 	}
 	return nil
+}
+
+// awaitsSuccessor keeps a node with a detached pod from being taken for empty, by a new leader or by a forecast.
+func awaitsSuccessor(node *model.Node) *eligibility.Blocker {
+	i := slices.IndexFunc(node.Pods, model.Detached)
+	if i < 0 {
+		return nil
+	}
+	return block(eligibility.ReasonRemoving, time.Time{}, fmt.Sprintf(
+		"pod %s still serves, and waits for its successor; the node goes once that is ready, and stays if it is not", model.PodName(node.Pods[i])))
 }
 
 // noteOutages counts on each node the workloads that would be down while their only pod moves. A successor that tolerates
