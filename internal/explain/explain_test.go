@@ -190,6 +190,14 @@ func TestADrainSaysWhatHoldsIt(t *testing.T) {
 	}
 }
 
+func TestANodeWhosePodAwaitsItsSuccessorIsNotEmpty(t *testing.T) {
+	s := surveyOf(t, pool("main", "m5.large", "", "", ""), node("a"), pod("web", "cpu: 1", `labels: {joiner.dev/detached: abc}`, "nodeName: a"))
+	report, err := New(s).Node("a")
+	if err != nil || report.Verdict != NodeLeaving || !strings.Contains(report.Blockers[0].Message, "shop/web still serves") {
+		t.Errorf("got %+v, %v", report, err)
+	}
+}
+
 func TestAnEmptyNodeStaysForThePodsThatFitOnIt(t *testing.T) {
 	c := New(surveyOf(t, pool("main", "m5.large", "", "", ""), node("a"), pod("web", "cpu: 1", "", "")))
 	if report, err := c.Node("a"); err != nil || report.reason() != "PodsExpected" {

@@ -95,7 +95,7 @@ func (c Cluster) resolved(ctx context.Context, edit Edit) (*awsv1.EC2NodeClass, 
 
 // Unusable returns an error if AWS answers that a class, as edited, selects nothing that it could launch with.
 func (c Cluster) Unusable(ctx context.Context, edit Edit) error {
-	if _, err := c.resolved(ctx, edit); ec2.KindOf(err) == ec2.Configuration && !ec2.IsUnauthorized(err) {
+	if _, err := c.resolved(ctx, edit); ec2.IsNotFound(err) {
 		return err
 	}
 	return nil

@@ -105,6 +105,28 @@ func TestEarlierDriftIsNotBlamedOnAnEdit(t *testing.T) {
 	requireCauses(t, undone, nil)
 }
 
+func TestUndoingAnEditIsNotBlamedForAnotherObjectsDrift(t *testing.T) {
+	f := newFixture(t, "m5.large", 2, 1)
+	f.Pools[0].Spec.Template.Metadata.Labels = map[string]string{"team": "b"}
+	f.Classes[0].Spec.DetailedMonitoring = new(true)
+	class, err := f.EditClass(t.Context(), Edit{f.object(classText, `spec: {detailedMonitoring: true}`), f.object(classText, "{}")})
+	must(t, err)
+	requireCauses(t, class, nil)
+	pool, err := f.EditPool(t.Context(), Edit{f.object(poolText, `spec: {template: {metadata: {labels: {team: b}}}}`), f.object(poolText, "{}")})
+	must(t, err)
+	requireCauses(t, pool, nil)
+}
+
+func TestAClassThatSelectsNothingIsUnusable(t *testing.T) {
+	f := newFixture(t, "m5.large", 1, 1)
+	must(t, f.Unusable(t.Context(), Edit{After: f.object(classText, `metadata: {name: next}`)}))
+	for _, terms := range []string{"subnetSelectorTerms", "securityGroupSelectorTerms", "amiSelectorTerms"} {
+		if f.Unusable(t.Context(), Edit{After: f.object(classText, `{metadata: {name: next}, spec: {amiFamily: AL2023, `+terms+`: [{tags: {a: typo}}]}}`)}) == nil {
+			t.Errorf("%s that match nothing are usable", terms)
+		}
+	}
+}
+
 func TestConsequences(t *testing.T) {
 	f := newFixture(t, "m5.large", 3, 2)
 	f.Pods[0].Annotations = map[string]string{v1.AnnotationDoNotDisrupt: "true"}
@@ -121,7 +143,7 @@ func TestConsequences(t *testing.T) {
 		t.Errorf("6 pods need %d nodes of a planned class that takes one each (%s)", small.NewNodes, small.Unplanned)
 	}
 
-	requireText(t, f.RemovePool("web"), "Pods to move: 6", "6 pods would fit nowhere", "kept until another pool can take them", "No new node")
+	requireText(t, f.RemovePool("web"), "Pods to move: 6", "6 pods would fit nowhere", "kept until another pool can take them", "an hour for these nodes.")
 	other := f.Pools[0].DeepCopy()
 	other.Name = "other"
 	f.Pools = append(f.Pools, other)

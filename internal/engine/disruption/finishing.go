@@ -93,29 +93,36 @@ func (c *chooser) finisher(node *model.Node) (f finisher, finishes bool) {
 		f.cause = s.cause
 		return f, c.Pool(pool).Unusable == "" && c.rules.Allowance(pool, f.cause).Limit > 0 && passing(c.rules.Node(&rest, f.cause))
 	}
-	f.cause = eligibility.Underutilized
+	if f.cause = eligibility.Underutilized; !isNearlyEmpty(node) {
+		return f, false
+	}
 	cause := savingCause(&rest)
 	blocker, kept := c.rules.Node(&rest, cause), c.report.Blockers[node.Name]
 	return f, (passing(blocker) || blocker.Code == eligibility.ReasonRecentPods || blocker.Code == eligibility.ReasonRollout) &&
 		// The search has found that the node stays even without its jobs, or the provisioner needs its room.
 		(kept == nil || kept.Code != model.ReasonSavingTooSmall && kept.Code != model.ReasonNothingCheaper && kept.Code != model.ReasonPodsDoNotFit) &&
 		!c.Now.Before(c.provisioning.NominatedUntil(node.Name)) &&
-		c.rules.Allowance(pool, cause).Limit > 0 && usedShare(node) < nearlyEmpty &&
+		c.rules.Allowance(pool, cause).Limit > 0 &&
 		c.Due(condition.Get(node.Claim, v1.ConditionInitialized).LastTransitionTime.Add(newNodeAge))
 }
 
-// usedShare is the largest share of a resource that the node's movable pods request.
-func usedShare(node *model.Node) (share float64) {
-	used := corev1.ResourceList{}
-	for _, pod := range node.MovablePods() {
-		model.Add(used, model.PodRequests(pod))
-	}
-	for name, amount := range used {
-		if all := node.Node.Status.Allocatable[name]; !all.IsZero() {
-			share = max(share, amount.AsApproximateFloat64()/all.AsApproximateFloat64())
+// isNearlyEmpty counts the requests of the node's movable pods.
+func isNearlyEmpty(node *model.Node) bool {
+	var requests corev1.ResourceList
+	used := map[corev1.ResourceName]float64{}
+	for _, pod := range node.Pods {
+		if !model.Movable(pod) {
+			continue
+		}
+		requests = model.PodRequestsInto(pod, requests)
+		for name, amount := range requests {
+			used[name] += amount.AsApproximateFloat64()
+			if all := node.Node.Status.Allocatable[name]; !all.IsZero() && used[name] >= nearlyEmpty*all.AsApproximateFloat64() {
+				return false
+			}
 		}
 	}
-	return share
+	return true
 }
 
 // isSpare reports whether other nodes have room for pods like the node's, so that cordoning it buys no other.
