@@ -95,9 +95,16 @@ type pdb struct {
 func NewPDBs(budgets []*policyv1.PodDisruptionBudget) *PDBs {
 	p := &PDBs{index: make(map[pdbKey][]pdb, len(budgets))}
 	for _, budget := range budgets {
-		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-		if err != nil || budget.Spec.Selector == nil {
+		if budget.Spec.Selector == nil {
 			continue
+		}
+		// Most have only labels, which need no parsing. Every step indexes them all.
+		var selector labels.Selector = labels.ValidatedSetSelector(budget.Spec.Selector.MatchLabels)
+		if len(budget.Spec.Selector.MatchExpressions) > 0 {
+			var err error
+			if selector, err = metav1.LabelSelectorAsSelector(budget.Spec.Selector); err != nil {
+				continue
+			}
 		}
 		key := pdbKey{namespace: budget.Namespace}
 		for label, value := range budget.Spec.Selector.MatchLabels {

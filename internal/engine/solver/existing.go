@@ -163,7 +163,7 @@ func (pr *problem) addFixedPod(n *node, pod *corev1.Pod) {
 	n.ports = append(n.ports, hostPorts(pod)...)
 	pr.attachFixed(n, pod)
 	if pod.DeletionTimestamp == nil {
-		if f := (footprint{countedBy: pr.topology.countersSelecting(nil, pod), inverseAntiAffinity: pr.topology.requiredAntiAffinity(pod)}); !f.empty() {
+		if f := (footprint{countedBy: pr.topology.countersSelecting(nil, pod), inverseAntiAffinity: pr.repelling[pod]}); !f.empty() {
 			n.fixed = append(n.fixed, &f)
 		}
 	}

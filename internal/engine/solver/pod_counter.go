@@ -101,10 +101,13 @@ func (t *tally) add(domain int32, count int) {
 
 // topology holds every counter, indexed so that a pod is tested against few of them.
 type topology struct {
-	keys            []*topologyKey
-	counters        []*podCounter
-	byKey           map[string]*podCounter
-	byLabel         map[labelInNamespace][]*podCounter
+	keys     []*topologyKey
+	counters []*podCounter
+	byKey    map[string]*podCounter
+	byLabel  map[labelInNamespace][]*podCounter
+	// labelKeys are the distinct keys in byLabel, and anyNamespace is set if an entry there has no namespace.
+	labelKeys       []string
+	anyNamespace    bool
 	unindexed       []*podCounter
 	namespaceLabels map[string]map[string]string
 }
@@ -121,7 +124,11 @@ func (t *topology) keyNamed(name string) *topologyKey {
 
 func (t *topology) counterFor(keyName string, scope *filter, queries ...podQuery) *podCounter {
 	keyName = v1.NormalizeLabel(keyName)
-	identity := fmt.Appendf(appendText(nil, keyName), "%p", scope)
+	identity := appendText(make([]byte, 0, 128), keyName)
+	if identity = append(identity, '@'); scope != nil {
+		identity = fmt.Appendf(identity, "%p", scope)
+	}
+	identity = append(identity, ' ')
 	for _, query := range queries {
 		identity = query.appendKey(identity)
 	}
@@ -172,6 +179,10 @@ func (t *topology) index(counter *podCounter) {
 	}
 	for _, indexKey := range best {
 		t.byLabel[indexKey] = append(t.byLabel[indexKey], counter)
+		t.anyNamespace = t.anyNamespace || indexKey.namespace == ""
+		if !slices.Contains(t.labelKeys, indexKey.key) {
+			t.labelKeys = append(t.labelKeys, indexKey.key)
+		}
 	}
 }
 
@@ -196,9 +207,12 @@ func (t *topology) countersSelecting(found []*podCounter, pod *corev1.Pod) []*po
 		}
 	}
 	try(t.unindexed)
-	for key, value := range pod.Labels {
-		try(t.byLabel[labelInNamespace{"", key, value}])
-		if pod.Namespace != "" {
+	for _, key := range t.labelKeys {
+		value, has := pod.Labels[key]
+		if has && t.anyNamespace {
+			try(t.byLabel[labelInNamespace{"", key, value}])
+		}
+		if has && pod.Namespace != "" {
 			try(t.byLabel[labelInNamespace{pod.Namespace, key, value}])
 		}
 	}

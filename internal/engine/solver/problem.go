@@ -30,6 +30,8 @@ type problem struct {
 	lps              map[string]*lpRelaxation
 	daemons          []*daemon
 	reservationsLeft map[string]int
+	// repelling has the counters of the required anti-affinity of each fixed pod that has any.
+	repelling map[*corev1.Pod][]*podCounter
 
 	// pools are in the order in which they are tried.
 	pools []*pool
@@ -61,6 +63,7 @@ func newProblem(s *model.Snapshot, settings model.Settings, mayGo map[string]boo
 		topology: topology{byKey: map[string]*podCounter{}, byLabel: map[labelInNamespace][]*podCounter{}, namespaceLabels: s.NamespaceLabels},
 		filters:  map[string]*filter{}, templates: map[string]*template{}, sizes: map[string]*size{},
 		podGroupsByKey: map[string]*podGroup{}, lps: map[string]*lpRelaxation{}, reservationsLeft: map[string]int{},
+		repelling: map[*corev1.Pod][]*podCounter{},
 	}
 	nodes := liveNodes(s)
 
@@ -76,7 +79,9 @@ func newProblem(s *model.Snapshot, settings model.Settings, mayGo map[string]boo
 			if removable && model.Movable(pod) {
 				movable[pod] = pr.templateOf(pod)
 			} else if !model.Finished(pod) {
-				pr.topology.requiredAntiAffinity(pod)
+				if counters := pr.topology.requiredAntiAffinity(pod); counters != nil {
+					pr.repelling[pod] = counters
+				}
 			}
 		}
 	}
