@@ -38,10 +38,10 @@ import (
 // Settings are the controller's settings that bear on decisions.
 type Settings = cycle.Settings
 
-// A caller rests between steps for restPerObject for each pod and node, which is about thirty times what a snapshot and an
+// A caller rests between steps for restPerObject for each pod and node, which is about a hundred times what a snapshot and an
 // average step of a busy day cost. The upper bound keeps a pending pod from waiting on a large cluster's account.
 const (
-	restPerObject = 100 * time.Microsecond
+	restPerObject = 250 * time.Microsecond
 	minRest       = 250 * time.Millisecond
 	maxRest       = time.Second
 )
