@@ -36,7 +36,16 @@ func TestControllerSurvivesFaults(t *testing.T) {
 		// The last job shows that the controller still launches, and gives the last faults their calls.
 		s.scale(s.web, 3)
 		s.newJob(1)
-		s.eventually("the run to have tried every rule and met every fault", s.thorough)
+		drifted := time.Now()
+		s.eventually("the run to have tried every rule and met every fault", func() error {
+			err := s.thorough()
+			// Spot notices may have taken every node that the first drift was to replace.
+			if err != nil && time.Since(drifted) > time.Minute {
+				s.drift(spotPool, dice)
+				drifted = time.Now()
+			}
+			return err
+		})
 		s.logf("the faults stop")
 		s.AWS.ClearFaults()
 		s.Nodes.ClearFaults()
