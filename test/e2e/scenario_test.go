@@ -217,7 +217,9 @@ func (s *scenario) pods() []corev1.Pod {
 	s.t.Helper()
 	var list corev1.PodList
 	must(s.t, s.kube.List(s.t.Context(), &list, client.InNamespace(s.name)))
-	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil || !model.Movable(&pod) && !model.Detached(&pod) })
+	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
+		return pod.DeletionTimestamp != nil || !model.Movable(&pod) && !model.Detached(&pod)
+	})
 }
 
 // running checks that exactly count of the scenario's pods run.
