@@ -33,6 +33,8 @@ type Snapshot struct {
 	Deployments []*appsv1.Deployment
 	// LoadBalancers are those whose targets are instances. They are known only when a deleted node is Live.
 	LoadBalancers []LoadBalancer
+	// Scoring is that of the cluster's scheduler.
+	Scoring Scoring
 	// ShiftedZones are those that the cluster is shifted away from.
 	ShiftedZones []string
 	// StatusChecks are EC2's by the name of the claim, as read at StatusChecksAt.

@@ -1,0 +1,12 @@
+package model
+
+import corev1 "k8s.io/api/core/v1"
+
+// Scoring is how kube-scheduler's plugin NodeResourcesFit ranks the nodes that would hold a pod. The zero value is
+// Kubernetes' default.
+type Scoring struct {
+	// MostAllocated prefers full nodes to empty ones.
+	MostAllocated bool
+	// Weights say how much each resource counts. Without any, CPU and memory count alike.
+	Weights map[corev1.ResourceName]int64
+}
