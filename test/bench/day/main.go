@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -27,14 +28,19 @@ type options struct {
 	settings                         rig.Settings
 	printOnly                        bool
 	kubeconfig, samplesFile, logFile string
+	// given names the flags on the command line.
+	given []string
 }
 
 func main() {
 	o := options{day: scenario.DefaultDay(), settings: rig.Settings{}}
 	day, disruption := &o.day, &o.day.Disruption
+	flag.StringVar(&day.Kind, "kind", day.Kind, "the kind of day: services, ci or alibaba")
+	flag.StringVar(&day.Trace, "trace", "", "the CSV file of the kind alibaba (default: the reference folder's)")
+	flag.DurationVar(&day.From, "from", day.From, "the time in the trace at which the day begins")
 	flag.Uint64Var(&day.Seed, "seed", day.Seed, "the seed of the workloads and their changes")
 	flag.IntVar(&day.Pods, "pods", day.Pods, "about how many pods run at the peak")
-	flag.IntVar(&day.Minutes, "minutes", day.Minutes, "the length of the day, after a warm-up of 3 minutes")
+	flag.IntVar(&day.Minutes, "minutes", day.Minutes, "the length of the day, after a warm-up of 3 minutes; for alibaba the default is 1440")
 	flag.IntVar(&day.RolloutSeconds, "rollout-seconds", day.RolloutSeconds, "the mean time between rollouts")
 	flag.StringVar((*string)(&disruption.ConsolidationPolicy), "policy", string(disruption.ConsolidationPolicy), "the pool's consolidationPolicy")
 	flag.StringVar((*string)(&disruption.ConsolidateAfter), "consolidate-after", string(disruption.ConsolidateAfter), "the pool's consolidateAfter")
@@ -48,6 +54,10 @@ func main() {
 	flag.StringVar(&o.logFile, "log", "", "write the controllers' log to this file")
 	flag.Var(o.settings, "set", "a controller setting as NAME=VALUE; may be repeated")
 	flag.Parse()
+	flag.Visit(func(f *flag.Flag) { o.given = append(o.given, f.Name) })
+	if day.Kind == scenario.Alibaba && !slices.Contains(o.given, "minutes") {
+		day.Minutes = 24 * 60
+	}
 	if err := run(o); err != nil {
 		fmt.Fprintln(os.Stderr, "bench-day:", err)
 		os.Exit(1)
@@ -58,20 +68,31 @@ func (o options) checkFlags() (err error) {
 	if flag.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q", flag.Arg(0))
 	}
-	flag.Visit(func(given *flag.Flag) {
-		switch given.Name {
-		case "scoring", "boot-time", "bin", "log", "set":
-			if o.printOnly || o.kubeconfig != "" {
-				err = fmt.Errorf("-%s is for a new sandbox, and -print and -kubeconfig start none", given.Name)
+	refuse := func(applies bool, reason string, names ...string) {
+		for _, name := range names {
+			if applies && slices.Contains(o.given, name) {
+				err = errors.Join(err, fmt.Errorf("-%s %s", name, reason))
 			}
 		}
-	})
+	}
+	kind := o.day.Kind
+	notForKind := "does not apply to -kind " + kind
+	refuse(kind != scenario.Services, notForKind, "rollout-seconds")
+	refuse(kind != scenario.Alibaba, notForKind, "trace", "from")
+	refuse(kind == scenario.Alibaba, notForKind, "seed", "pods")
+	refuse(o.printOnly || o.kubeconfig != "", "is for a new sandbox, and -print and -kubeconfig start none", "scoring", "boot-time", "bin", "log", "set")
+	if kind == scenario.Alibaba && !o.printOnly {
+		err = errors.Join(err, errors.New("-kind alibaba is not played on a sandbox, because the floor there leaves out GPUs; pass -print, and give the timeline to joiner replay"))
+	}
 	return err
 }
 
 func run(o options) error {
+	if err := o.checkFlags(); err != nil {
+		return err
+	}
 	timeline, err := o.day.Timeline()
-	if err := errors.Join(err, o.checkFlags()); err != nil {
+	if err != nil {
 		return err
 	}
 	if o.printOnly {

@@ -23,24 +23,34 @@ const WarmUp = 3 * time.Minute
 // ServicePrefix begins the name of each of a day's Deployments, and of none of its Jobs.
 const ServicePrefix = "svc"
 
-// Day is a working day. The Deployments of services-N follow one wave of load, from 40% of their replicas to all of them
-// and back. Each is resized once a minute, rollouts come at random, and Jobs that must not be disrupted come and go.
+// Services and CI are kinds of day, as is Alibaba.
+const (
+	Services = "services"
+	CI       = "ci"
+)
+
+// Day is a working day.
 type Day struct {
+	// Kind is Services if it is empty.
+	Kind string
 	Seed uint64
-	// Pods is about the number of replicas at the peak.
+	// Pods is about the number of pods at the peak.
 	Pods int
-	// Minutes is the length of the wave, which follows WarmUp.
+	// Minutes is the length of the day, which follows WarmUp.
 	Minutes int
 	// RolloutSeconds is the mean time from one rollout in the cluster to the next.
 	RolloutSeconds int
-	// Disruption is the pool's.
+	// Trace is the path of Alibaba's trace, as for Load, and From is the time in it at which the day begins.
+	Trace string
+	From  time.Duration
+	// Disruption is that of every pool.
 	Disruption v1.Disruption
 }
 
 // DefaultDay is the day of the published figures. It runs 60 times as fast as a real one.
 func DefaultDay() Day {
 	return Day{
-		Seed: DefaultSeed, Pods: 500, Minutes: 24, RolloutSeconds: 30,
+		Kind: Services, Seed: DefaultSeed, Pods: 500, Minutes: 24, RolloutSeconds: 30, From: defaultFrom,
 		Disruption: v1.Disruption{ConsolidationPolicy: v1.ConsolidationPolicyWhenEmptyOrUnderutilized, ConsolidateAfter: "0s"},
 	}
 }
@@ -65,11 +75,37 @@ func (d Day) Timeline() (Timeline, error) {
 		return nil, errors.New("the pods, minutes and rollout seconds of a day must each be at least 1")
 	}
 	base := Base()
-	base.Pools[0].Disruption = d.Disruption
+	var workloads []Event
+	switch d.Kind {
+	case Services, "":
+		workloads = d.serviceEvents()
+	case CI:
+		workloads = d.ciEvents()
+	case Alibaba:
+		var err error
+		if workloads, err = d.traceEvents(); err != nil {
+			return nil, err
+		}
+		base = gpuBase()
+	default:
+		return nil, fmt.Errorf("%q is not a kind of day: use %s, %s or %s", d.Kind, Services, CI, Alibaba)
+	}
+	for i := range base.Pools {
+		base.Pools[i].Disruption = d.Disruption
+	}
 	var timeline Timeline
 	for _, object := range base.Objects() {
 		timeline = append(timeline, Event{Object: object.DeepCopyObject})
 	}
+	timeline = append(timeline, workloads...)
+	slices.SortStableFunc(timeline, func(a, b Event) int { return cmp.Compare(a.At, b.At) })
+	return timeline, nil
+}
+
+// serviceEvents has the Deployments of services-N follow one wave of load, from 40% of their replicas to all of them
+// and back. Each is resized once a minute, rollouts come at random, and Jobs that must not be disrupted come and go.
+func (d Day) serviceEvents() []Event {
+	var timeline []Event
 	random := pyrandom.New(d.Seed)
 	all := services(d.Pods, random)
 	for _, service := range all {
@@ -82,9 +118,7 @@ func (d Day) Timeline() (Timeline, error) {
 		rollouts := d.rollouts(len(all), random)
 		timeline = append(timeline, d.edits(service, rollouts, random)...)
 	}
-	timeline = append(timeline, d.jobs(random)...)
-	slices.SortStableFunc(timeline, func(a, b Event) int { return cmp.Compare(a.At, b.At) })
-	return timeline, nil
+	return append(timeline, d.jobs(random)...)
 }
 
 // rollouts returns when one of that many services gets a new revision.

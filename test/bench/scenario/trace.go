@@ -28,50 +28,70 @@ func Load(name string, seed uint64, trace string) (Scenario, error) {
 	if name != Alibaba {
 		return Generate(name, seed)
 	}
+	return readTrace(trace, fromTrace)
+}
+
+func readTrace[T any](path string, parse func(io.Reader) (T, error)) (result T, err error) {
 	if folder := os.Getenv(reference.Variable); folder != "" {
-		trace = cmp.Or(trace, filepath.Join(folder, "bench", "alibaba-gpu-2023.csv"))
+		path = cmp.Or(path, filepath.Join(folder, "bench", "alibaba-gpu-2023.csv"))
 	}
-	if trace == "" {
-		return Scenario{}, ErrNoTrace
+	if path == "" {
+		return result, ErrNoTrace
 	}
-	file, err := os.Open(trace)
+	file, err := os.Open(path)
 	if err != nil {
-		return Scenario{}, err
+		return result, err
 	}
 	defer file.Close()
-	s, err := fromTrace(file)
-	if err != nil {
-		return Scenario{}, fmt.Errorf("%s: %w", trace, err)
+	if result, err = parse(file); err != nil {
+		return result, fmt.Errorf("%s: %w", path, err)
 	}
-	return s, nil
+	return result, nil
+}
+
+// readColumns returns the named columns of each task, in the order of the names.
+func readColumns(trace io.Reader, names ...string) ([][]int, error) {
+	rows, err := csv.NewReader(trace).ReadAll()
+	if err != nil {
+		return nil, err
+	}
+	if len(rows) < 2 {
+		return nil, errors.New("it has no task")
+	}
+	tasks := make([][]int, len(rows)-1)
+	for n, row := range rows[1:] {
+		for _, name := range names {
+			column := slices.Index(rows[0], name)
+			if column < 0 {
+				return nil, fmt.Errorf("it has no column %s", name)
+			}
+			value, err := strconv.Atoi(row[column])
+			if err != nil || value < 0 {
+				return nil, fmt.Errorf("line %d: %s is %q, which is not a count", n+2, name, row[column])
+			}
+			tasks[n] = append(tasks[n], value)
+		}
+	}
+	return tasks, nil
+}
+
+func gpuBase() Scenario {
+	s := Base()
+	s.Pools = append(s.Pools, Pool{Name: "gpu", Categories: []string{"g", "p"}, GPU: true})
+	return s
 }
 
 // fromTrace makes one Deployment of all tasks with the same requests. A share of a GPU counts as a whole one.
 func fromTrace(trace io.Reader) (Scenario, error) {
-	rows, err := csv.NewReader(trace).ReadAll()
+	rows, err := readColumns(trace, "cpu_milli", "memory_mib", "num_gpu")
 	if err != nil {
 		return Scenario{}, err
 	}
-	if len(rows) < 2 {
-		return Scenario{}, errors.New("it has no task")
-	}
 	tasks := map[[3]int]int{}
-	for n, row := range rows[1:] {
-		var requests [3]int
-		for i, name := range []string{"cpu_milli", "memory_mib", "num_gpu"} {
-			column := slices.Index(rows[0], name)
-			if column < 0 {
-				return Scenario{}, fmt.Errorf("it has no column %s", name)
-			}
-			requests[i], err = strconv.Atoi(row[column])
-			if err != nil || requests[i] < 0 {
-				return Scenario{}, fmt.Errorf("line %d: %s is %q, which is not a count", n+2, name, row[column])
-			}
-		}
-		tasks[requests]++
+	for _, requests := range rows {
+		tasks[[3]int(requests)]++
 	}
-	s := Base()
-	s.Pools = append(s.Pools, Pool{Name: "gpu", Categories: []string{"g", "p"}, GPU: true})
+	s := gpuBase()
 	for i, requests := range slices.SortedFunc(maps.Keys(tasks), func(a, b [3]int) int { return slices.Compare(a[:], b[:]) }) {
 		s.Deployments = append(s.Deployments, Workload{
 			Name: fmt.Sprint("task", i), Replicas: tasks[requests], MilliCPU: requests[0], MemoryMiB: requests[1], GPUs: requests[2],
