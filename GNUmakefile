@@ -80,6 +80,7 @@ bench-cluster: build
 	go run ./test/bench/cluster $(ARGS)
 
 # A working day on the sandbox, in about 28 minutes. Standard output gets only the figures, or with ARGS=-print the timeline.
+# ARGS='-karpenter PATH' plays it beside Karpenter's controller, built outside the checkout; -kind ci is another day.
 bench-day:
 	@$(if $(filter -print --print -h,$(ARGS)),,$(MAKE) build >&2)
 	@go run ./test/bench/day $(ARGS)

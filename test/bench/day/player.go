@@ -29,10 +29,14 @@ const samplePeriod = 5 * time.Second
 
 // player applies a timeline in real time, and has the meter take samples after the warm-up.
 type player struct {
+	// prefix begins each line of progress.
+	prefix   string
 	timeline scenario.Timeline
 	length   time.Duration
 	meter    *meter
 	onSample []func(sample) error
+	// check, if set, is called once a sample period, in the warm-up too. An error ends the day.
+	check func() error
 }
 
 func (p *player) play(ctx context.Context, config *rest.Config) error {
@@ -49,7 +53,7 @@ func (p *player) play(ctx context.Context, config *rest.Config) error {
 		return fmt.Errorf("watching NodeClaims: %w", err)
 	}
 
-	fmt.Fprintf(os.Stderr, "Warming up for %s, and then measuring for %s\n", scenario.WarmUp, p.length)
+	fmt.Fprintf(os.Stderr, "%sWarming up for %s, and then measuring for %s\n", p.prefix, scenario.WarmUp, p.length)
 	start, events := time.Now(), p.timeline
 	await := func(at time.Duration) error {
 		select {
@@ -58,7 +62,7 @@ func (p *player) play(ctx context.Context, config *rest.Config) error {
 		}
 		return context.Cause(ctx)
 	}
-	for elapsed := time.Duration(0); elapsed <= p.length; elapsed += samplePeriod {
+	for elapsed := -scenario.WarmUp; elapsed <= p.length; elapsed += samplePeriod {
 		due := scenario.WarmUp + elapsed
 		for ; len(events) > 0 && events[0].At <= due; events = events[1:] {
 			if err := await(events[0].At); err != nil {
@@ -71,6 +75,14 @@ func (p *player) play(ctx context.Context, config *rest.Config) error {
 		if err := await(due); err != nil {
 			return err
 		}
+		if p.check != nil {
+			if err := p.check(); err != nil {
+				return err
+			}
+		}
+		if elapsed < 0 {
+			continue
+		}
 		if err := p.sample(elapsed); err != nil {
 			return err
 		}
@@ -81,8 +93,8 @@ func (p *player) play(ctx context.Context, config *rest.Config) error {
 func (p *player) sample(elapsed time.Duration) error {
 	s := p.meter.sample(elapsed)
 	if elapsed%time.Minute == 0 {
-		fmt.Fprintf(os.Stderr, "Minute %.0f: %d nodes at $%.2f an hour (floor $%.2f), %d pods ready, %d waiting, %d evictions\n",
-			elapsed.Minutes(), s.Nodes, s.Cost, s.Floor, s.Running, s.Waiting, s.Evictions)
+		fmt.Fprintf(os.Stderr, "%sMinute %.0f: %d nodes at $%.2f an hour (floor $%.2f), %d pods ready, %d waiting, %d evictions\n",
+			p.prefix, elapsed.Minutes(), s.Nodes, s.Cost, s.Floor, s.Running, s.Waiting, s.Evictions)
 	}
 	for _, notify := range p.onSample {
 		if err := notify(s); err != nil {

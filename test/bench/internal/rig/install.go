@@ -46,7 +46,7 @@ func Install(ctx context.Context, s *sandbox.Sandbox, settings Settings) error {
 	if err != nil {
 		return err
 	}
-	root, err := json.Marshal(map[string]any{"module": map[string]any{"karpenter": map[string]any{
+	return Apply(ctx, s, map[string]any{"module": map[string]any{"karpenter": map[string]any{
 		"source":           filepath.Join(checkout, "modules", "karpenter"),
 		"cluster_name":     s.Name,
 		"image_repository": "registry.example.com/joiner",
@@ -54,6 +54,11 @@ func Install(ctx context.Context, s *sandbox.Sandbox, settings Settings) error {
 		"node_classes":     struct{}{},
 		"node_pools":       struct{}{},
 	}}})
+}
+
+// Apply applies a root module, given in Terraform's JSON syntax. A sandbox takes only one.
+func Apply(ctx context.Context, s *sandbox.Sandbox, module map[string]any) error {
+	root, err := json.Marshal(module)
 	if err != nil {
 		return err
 	}

@@ -19,15 +19,20 @@ type Processes map[int]Usage
 // Measure reads the controllers that are running. It finds none on a system without /proc.
 func (p Processes) Measure(s *sandbox.Sandbox) {
 	for _, process := range s.Controllers.Processes() {
-		proc, err := procfs.NewProc(process.PID)
-		if err != nil {
-			continue
-		}
-		stat, statErr := proc.Stat()
-		status, statusErr := proc.NewStatus()
-		if statErr == nil && statusErr == nil {
-			p[process.PID] = Usage{stat.CPUTime(), float64(status.VmHWM) / (1 << 20), float64(status.VmRSS) / (1 << 20)}
-		}
+		p.Read(process.PID)
+	}
+}
+
+// Read reads one process, if it is running.
+func (p Processes) Read(pid int) {
+	proc, err := procfs.NewProc(pid)
+	if err != nil {
+		return
+	}
+	stat, statErr := proc.Stat()
+	status, statusErr := proc.NewStatus()
+	if statErr == nil && statusErr == nil {
+		p[pid] = Usage{stat.CPUTime(), float64(status.VmHWM) / (1 << 20), float64(status.VmRSS) / (1 << 20)}
 	}
 }
 
