@@ -17,7 +17,10 @@ func TestTheInputsOfPublishedFiguresStayTheSame(t *testing.T) {
 	services, servicesErr := Generate("services-2k", 1)
 	constrained, constrainedErr := Generate("constrained-10k", 1)
 	day, dayErr := DefaultDay().Timeline()
-	if err := errors.Join(servicesErr, constrainedErr, dayErr); err != nil {
+	ciDay := DefaultDay()
+	ciDay.Kind = CI
+	ci, ciErr := ciDay.Timeline()
+	if err := errors.Join(servicesErr, constrainedErr, dayErr, ciErr); err != nil {
 		t.Fatal(err)
 	}
 	for name, c := range map[string]struct {
@@ -27,6 +30,7 @@ func TestTheInputsOfPublishedFiguresStayTheSame(t *testing.T) {
 		"services-2k":     {services.Write, "9552c356c8e1478e"},
 		"constrained-10k": {constrained.Write, "ae261e614b54337a"},
 		"the day":         {day.Write, "ea7c927a4280cea0"},
+		"the CI day":      {ci.Write, "a1c22d488e5a9d6a"},
 	} {
 		digest := sha256.New()
 		if err := c.write(digest); err != nil {
@@ -44,7 +48,7 @@ func TestBadNamesAndSizesAreRefused(t *testing.T) {
 			t.Errorf("%q was generated", name)
 		}
 	}
-	for _, day := range []Day{{Minutes: 1, RolloutSeconds: 1}, {Pods: 1, RolloutSeconds: 1}, {Pods: 1, Minutes: 1}} {
+	for _, day := range []Day{{Kind: "batch", Pods: 1, Minutes: 1, RolloutSeconds: 1}, {Minutes: 1, RolloutSeconds: 1}, {Pods: 1, RolloutSeconds: 1}, {Pods: 1, Minutes: 1}} {
 		if _, err := day.Timeline(); err == nil {
 			t.Errorf("%+v has a timeline", day)
 		}
