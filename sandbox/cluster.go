@@ -51,7 +51,8 @@ func (c *Cluster) start(ctx context.Context, installed programs.Kubernetes) (err
 	serviceCIDR := cmp.Or(s.options.Cluster.ServiceCIDR, controlplane.DefaultServiceCIDR)
 	c.ControlPlane, err = controlplane.Start(ctx, controlplane.Options{
 		Programs: installed, Group: s.group, Dir: dir, Name: c.Name, ServiceCIDR: serviceCIDR,
-		Issuer: s.options.Cluster.Issuer, TokenWebhook: s.AWSURL + webhookPath + c.Name, Scoring: s.options.Cluster.Scoring, Audit: s.options.Audit,
+		Issuer: s.options.Cluster.Issuer, TokenWebhook: s.AWSURL + webhookPath + c.Name, Audit: s.options.Audit,
+		Scoring: s.options.Cluster.Scoring, ScoringWeights: s.options.Cluster.ScoringWeights,
 	})
 	if err != nil {
 		return err
@@ -149,6 +150,14 @@ func awaitSchedulable(ctx context.Context, client kubernetes.Interface) error {
 		nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 		return err == nil && !slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool { return len(node.Spec.Taints) > 1 }), err
 	})
+}
+
+// follow brings the cluster into line with what EKS says of it.
+func (c *Cluster) follow(record awssim.Cluster) {
+	c.setDeleted(record.Deleted)
+	if err := c.SetScoring(record.Scoring, record.ScoringWeights); err != nil {
+		log.Printf("cluster %s: changing kube-scheduler's scoring: %v", c.Name, err)
+	}
 }
 
 // setDeleted makes a cluster that EKS has deleted go dark, and one that is created again come back.

@@ -186,7 +186,7 @@ func (s *Sandbox) startAWS() (err error) {
 	}
 	config.OnClusterChange = func(record awssim.Cluster) {
 		if cluster := s.Named(record.Name); cluster != nil {
-			cluster.setDeleted(record.Deleted)
+			cluster.follow(record)
 		}
 	}
 	config.ControlPlane = func(name string) (string, []byte) {

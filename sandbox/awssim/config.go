@@ -20,7 +20,7 @@ type Config struct {
 	OnInstanceStart func(Instance)
 	// OnInstanceStop is called once when an instance begins to stop or shut down, started or not.
 	OnInstanceStop func(Instance)
-	// OnClusterChange is called when a cluster becomes active, changes its version or is deleted.
+	// OnClusterChange is called when a cluster becomes active, changes its version or its scoring, or is deleted.
 	OnClusterChange func(Cluster)
 
 	// ControlPlane gives the API server of a cluster that has none of its own, such as one made by CreateCluster.

@@ -139,11 +139,6 @@ func (s *Sim) newCluster(spec Cluster) (*cluster, error) {
 	}, nil
 }
 
-// CheckScoring refuses a Cluster.Scoring that EKS does not offer.
-func CheckScoring(scoring string) error {
-	return oneOf("scoring strategy", types.ScoringStrategyType(scoring))
-}
-
 // oneOf checks a value of one of the SDK's enumerations. An empty value passes.
 func oneOf[T interface {
 	~string

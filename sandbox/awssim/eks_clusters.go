@@ -22,10 +22,7 @@ func (c *cluster) describe() *types.Cluster {
 		AccessConfig:         &types.AccessConfigResponse{AuthenticationMode: types.AuthenticationMode(c.AuthenticationMode)},
 		UpgradePolicy:        &types.UpgradePolicyResponse{SupportType: types.SupportType(c.SupportType)},
 		CertificateAuthority: &types.Certificate{},
-		KubeSchedulerConfig: &types.KubeSchedulerConfigResponse{NodeResourcesFit: &types.NodeResourcesFitConfig{ScoringStrategy: &types.ScoringStrategy{
-			Type:      types.ScoringStrategyType(c.Scoring),
-			Resources: []types.ResourceWeight{{Name: new("cpu"), Weight: new(int32(1))}, {Name: new("memory"), Weight: new(int32(1))}},
-		}}},
+		KubeSchedulerConfig:  c.describeScheduler(),
 	}
 	if c.ZonalShift || c.shiftConfigured {
 		description.ZonalShiftConfig = &types.ZonalShiftConfigResponse{Enabled: new(c.ZonalShift)}
@@ -103,7 +100,6 @@ func (r *request) clusterFrom(in *eks.CreateClusterInput) (*cluster, error) {
 		SupportType:        string(orZero(in.UpgradePolicy).SupportType),
 		AuthenticationMode: string(cmp.Or(orZero(in.AccessConfig).AuthenticationMode, types.AuthenticationModeConfigMap)),
 		ZonalShift:         aws.ToBool(orZero(in.ZonalShiftConfig).Enabled),
-		Scoring:            string(orZero(orZero(orZero(in.KubeSchedulerConfig).NodeResourcesFit).ScoringStrategy).Type),
 	}
 	if orZero(in.KubernetesNetworkConfig).IpFamily == types.IpFamilyIpv6 {
 		spec.ServiceCIDR = "fd00:10:100::/108"
@@ -113,6 +109,10 @@ func (r *request) clusterFrom(in *eks.CreateClusterInput) (*cluster, error) {
 	}
 	if err := r.checkOffered(spec.Version, spec.SupportType); err != nil {
 		return nil, err
+	}
+	spec, err := spec.withScheduler(in.KubeSchedulerConfig)
+	if err != nil {
+		return nil, r.invalid("%v", err)
 	}
 	ro := r.roleByARN(aws.ToString(in.RoleArn))
 	if ro == nil || !r.trusts(ro, "eks.amazonaws.com") {

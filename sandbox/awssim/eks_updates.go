@@ -160,12 +160,14 @@ func (r *request) listInsights(in *eks.ListInsightsInput) (any, error) {
 
 func (r *request) updateClusterConfig(in *eks.UpdateClusterConfigInput) (any, error) {
 	return r.updateCluster(in.Name, in.ClientRequestToken, in, func(c *cluster) (*types.Update, error) {
-		if count(in.UpgradePolicy != nil, in.ZonalShiftConfig != nil, in.AccessConfig != nil, in.Logging != nil, in.ResourcesVpcConfig != nil) > 1 {
+		if count(in.UpgradePolicy != nil, in.ZonalShiftConfig != nil, in.AccessConfig != nil, in.Logging != nil, in.ResourcesVpcConfig != nil, in.KubeSchedulerConfig != nil) > 1 {
 			return nil, r.invalid("Only one type of update can be allowed.")
 		}
 		switch {
 		case in.UpgradePolicy != nil:
 			return r.updateUpgradePolicy(c, in.UpgradePolicy.SupportType)
+		case in.KubeSchedulerConfig != nil:
+			return r.updateScheduler(c, in.KubeSchedulerConfig)
 		case in.ZonalShiftConfig != nil:
 			enabled := aws.ToBool(in.ZonalShiftConfig.Enabled)
 			parameter := types.UpdateParam{Type: types.UpdateParamTypeZonalShiftConfig, Value: new(strconv.FormatBool(enabled))}
@@ -178,7 +180,7 @@ func (r *request) updateClusterConfig(in *eks.UpdateClusterConfigInput) (any, er
 			parameter := types.UpdateParam{Type: types.UpdateParamTypeAuthenticationMode, Value: &mode}
 			return r.startUpdate(c, types.UpdateTypeAccessConfigUpdate, parameter, func() { c.AuthenticationMode = mode }), nil
 		}
-		return nil, notSimulated("updates other than of the upgrade policy, zonal shift and authentication mode")
+		return nil, notSimulated("updates other than of the upgrade policy, the scheduler, zonal shift and authentication mode")
 	})
 }
 

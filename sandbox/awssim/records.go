@@ -25,6 +25,8 @@ type Cluster struct {
 	AuthenticationMode string
 	// Scoring is kube-scheduler's strategy: LeastAllocated (default) or MostAllocated.
 	Scoring string
+	// ScoringWeights are by resource. Default: 1 each for cpu and memory.
+	ScoringWeights map[string]int32
 	// Addons default to vpc-cni, kube-proxy, coredns and eks-pod-identity-agent when nil.
 	Addons []string
 	// NodeGroups default to one named "system" when nil.

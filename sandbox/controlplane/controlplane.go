@@ -50,6 +50,8 @@ type Options struct {
 	TokenWebhook string
 	// Scoring is the strategy of kube-scheduler's NodeResourcesFit plugin. Default: LeastAllocated.
 	Scoring string
+	// ScoringWeights are that plugin's, by resource. Default: 1 each for cpu and memory.
+	ScoringWeights map[string]int32
 	// Audit records requests for Requests.
 	Audit bool
 	// APIServerOnly leaves out the scheduler and the controller manager.
