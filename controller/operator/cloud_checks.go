@@ -15,6 +15,7 @@ import (
 const (
 	accessInterval   = 10 * time.Second
 	caBundleInterval = 30 * time.Second
+	scoringInterval  = 3 * time.Minute
 )
 
 var refusedByAWS = metrics.Gauge("joiner_aws_refuses_every_call", "1 while AWS refuses every call of this replica, and otherwise 0.")
@@ -29,9 +30,14 @@ func addCloudChecks(mgr manager.Manager, svc *services.Services) error {
 		refusedByAWS.WithLabelValues().Set(refused)
 		return err
 	}
+	refreshScoring := func(ctx context.Context) error {
+		svc.Cloud.Cluster.RefreshScoring(ctx)
+		return nil
+	}
 	return errors.Join(
 		svc.Every(everyReplica{mgr}, "cloud.access", accessInterval, checkAccess),
 		svc.Every(everyReplica{mgr}, "cloud.authorities", caBundleInterval, svc.Cloud.Cluster.RefreshCABundle),
+		svc.Every(everyReplica{mgr}, "cloud.scoring", scoringInterval, refreshScoring),
 		mgr.AddReadyzCheck("aws", func(*http.Request) error { return svc.Cloud.Access.Err() }),
 	)
 }

@@ -168,7 +168,9 @@ func assemble(ctx context.Context, mgr manager.Manager, svc *services.Services, 
 		return err
 	}
 	svc.Cluster = state.NewState(svc.Clock, machines(ctx, svc.Cloud.Offerings))
-	svc.Cluster.Extend(func(snapshot *model.Snapshot) { snapshot.ShiftedZones = svc.Cloud.ZonalShift.ShiftedZones() })
+	svc.Cluster.Extend(func(snapshot *model.Snapshot) {
+		snapshot.ShiftedZones, snapshot.Scoring = svc.Cloud.ZonalShift.ShiftedZones(), svc.Cloud.Cluster.Scoring()
+	})
 	if err := svc.Cluster.Watch(startCtx, mgr.GetCache()); err != nil {
 		return err
 	}

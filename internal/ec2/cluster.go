@@ -14,30 +14,35 @@ import (
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"joiner.dev/joiner/internal/ec2/internal/memo"
+	"joiner.dev/joiner/internal/engine/model"
 )
 
 // Cluster knows what a node needs to join the EKS cluster: its endpoint, certificate authorities, version and DNS address.
 type Cluster struct {
 	environment
 	api eks.DescribeClusterAPIClient
-	// endpoint is fixed once New returns. The next three are as in Options.
+	// endpoint is fixed once New returns. The next four are as in Options.
 	endpoint          string
 	fixedCABundle     string
 	kubernetesVersion func() string
 	readDNS           func(context.Context) (string, error)
+	isolatedVPC       bool
 
 	facts      *memo.Map[clusterFacts]
 	firstFacts atomic.Pointer[clusterFacts]
 	caBundle   atomic.Pointer[string]
 	dns        *memo.Map[string]
 	lastDNS    atomic.Pointer[string]
+
+	scoring       atomic.Pointer[model.Scoring]
+	scoringUnread atomic.Bool
 }
 
 func newCluster(env environment, api eks.DescribeClusterAPIClient, options Options) *Cluster {
 	return &Cluster{
 		environment: env, api: api,
 		endpoint: options.ClusterEndpoint, fixedCABundle: options.ClusterCABundle, kubernetesVersion: options.KubernetesVersion, readDNS: options.ClusterDNS,
-		facts: memo.New[clusterFacts](env.clock, 5*time.Minute), dns: memo.New[string](env.clock, time.Minute),
+		facts: memo.New[clusterFacts](env.clock, 5*time.Minute), dns: memo.New[string](env.clock, time.Minute), isolatedVPC: options.IsolatedVPC,
 	}
 }
 
@@ -69,6 +74,7 @@ func (c *Cluster) read(ctx context.Context) (clusterFacts, error) {
 	if err != nil {
 		return clusterFacts{}, called("eks:DescribeCluster", err)
 	}
+	c.noteScoring(ScoringOf(out.Cluster))
 	cluster := value(out.Cluster)
 	network := value(cluster.KubernetesNetworkConfig)
 	return clusterFacts{
