@@ -27,6 +27,7 @@ type Options struct {
 	// Catalog gives the instance types, zones and prices. Nil means the built-in one.
 	Catalog  *instancetype.Catalog
 	Settings model.Settings
+	Scoring  model.Scoring
 }
 
 // Scenario is a cluster that is ready to be planned.
@@ -47,7 +48,7 @@ func Load(documents []manifest.Document, options Options) (*Scenario, error) {
 		return nil, err
 	}
 	s := &Scenario{settings: options.Settings, overlays: in.overlays, skipped: in.skipped, notes: in.notes}
-	s.snapshot.NamespaceLabels = in.namespaceLabels
+	s.snapshot.NamespaceLabels, s.snapshot.Scoring = in.namespaceLabels, options.Scoring
 	if err := s.addWorkloads(in); err != nil {
 		return nil, err
 	}

@@ -333,3 +333,15 @@ func TestKarpentersExamplesLoad(t *testing.T) {
 		}
 	}
 }
+
+func TestTheSnapshotCarriesTheScoring(t *testing.T) {
+	var options Options
+	options.Scoring.MostAllocated = true
+	documents, err := manifest.Read([]string{"-"}, strings.NewReader(pod("name: web", "containers: [{name: main}]")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if scenario, err := Load(documents, options); err != nil || !scenario.snapshot.Scoring.MostAllocated {
+		t.Errorf("the scoring is lost: %v", err)
+	}
+}

@@ -21,9 +21,9 @@ import (
 )
 
 type explainFlags struct {
-	paths                             []string
-	output, save, catalog, priceTable string
-	cluster                           *clusterFlags
+	paths                                      []string
+	output, save, catalog, priceTable, scoring string
+	cluster                                    *clusterFlags
 }
 
 func newExplainCommand() *cobra.Command {
@@ -51,6 +51,7 @@ cluster and no AWS credentials, and works whether Joiner or Karpenter runs the c
 	set.StringArrayVarP(&flags.paths, "filename", "f", nil, "replay a snapshot instead of reading a cluster: a file, a folder, or - for standard input")
 	set.StringVar(&flags.catalog, "catalog", "", "a JSON file of instance types, zones and prices, instead of the built-in catalog")
 	set.StringVar(&flags.priceTable, "price-table", "", "a JSON file of on-demand and spot prices, as for the controller's PRICE_TABLE")
+	set.StringVar(&flags.scoring, "scoring", "", "kube-scheduler's strategy: LeastAllocated or MostAllocated (default: a snapshot's own, or LeastAllocated)")
 	flags.cluster = addClusterFlags(command)
 	return command
 }
@@ -92,6 +93,9 @@ func (f *explainFlags) run(command *cobra.Command, args []string) error {
 	if err := checkChoice("output", f.output, "table", "json"); err != nil {
 		return err
 	}
+	if err := checkChoice("scoring", cmp.Or(f.scoring, "LeastAllocated"), "LeastAllocated", "MostAllocated"); err != nil {
+		return err
+	}
 	types, prices, err := f.market()
 	if err != nil {
 		return err
@@ -99,6 +103,9 @@ func (f *explainFlags) run(command *cobra.Command, args []string) error {
 	s, namespace, err := f.survey(command)
 	if err != nil {
 		return err
+	}
+	if f.scoring != "" {
+		s.Scoring.MostAllocated = f.scoring == "MostAllocated"
 	}
 	if f.save != "" {
 		if err := saveSurvey(s, f.save); err != nil {

@@ -14,8 +14,8 @@ import (
 )
 
 type simulateFlags struct {
-	paths                                                       []string
-	catalog, output, preferencePolicy, minValuesPolicy, profile string
+	paths                                                                []string
+	catalog, output, preferencePolicy, minValuesPolicy, scoring, profile string
 }
 
 func newSimulateCommand() *cobra.Command {
@@ -44,6 +44,7 @@ The input may have up to %d pods and %d static nodes, in up to %d MiB.`, simulat
 	set.StringVarP(&flags.output, "output", "o", "table", "table or json")
 	set.StringVar(&flags.preferencePolicy, "preference-policy", "Respect", "Respect or Ignore preferred affinities and ScheduleAnyway spreads")
 	set.StringVar(&flags.minValuesPolicy, "min-values-policy", "Strict", "Strict, or BestEffort to lower a minValues that cannot be met")
+	set.StringVar(&flags.scoring, "scoring", "LeastAllocated", "kube-scheduler's strategy: LeastAllocated or MostAllocated")
 	set.StringVar(&flags.profile, "cpu-profile", "", "write a pprof profile of the planning to this file")
 	return command
 }
@@ -57,7 +58,9 @@ func (f *simulateFlags) options() (simulate.Options, error) {
 		checkChoice("output", f.output, "table", "json"),
 		checkChoice("preference-policy", f.preferencePolicy, "Respect", "Ignore"),
 		checkChoice("min-values-policy", f.minValuesPolicy, "Strict", "BestEffort"),
+		checkChoice("scoring", f.scoring, "LeastAllocated", "MostAllocated"),
 	)
+	options.Scoring.MostAllocated = f.scoring == "MostAllocated"
 	options.Settings.IgnorePreferences = f.preferencePolicy == "Ignore"
 	options.Settings.BestEffortMinValues = f.minValuesPolicy == "BestEffort"
 	if err == nil && f.catalog != "" {

@@ -24,8 +24,14 @@ type header struct {
 	TakenAt         time.Time     `json:"takenAt"`
 	Runner          Runner        `json:"runner,omitempty"`
 	Settings        []string      `json:"settings,omitempty"`
+	Scoring         savedScoring  `json:"scoring,omitzero"`
 	Gaps            []string      `json:"gaps,omitempty"`
 	Buffered        []*corev1.Pod `json:"bufferedPods,omitempty"`
+}
+
+type savedScoring struct {
+	MostAllocated bool                          `json:"mostAllocated,omitempty"`
+	Weights       map[corev1.ResourceName]int64 `json:"weights,omitempty"`
 }
 
 // shelf is one of a survey's lists, whatever its kind.
@@ -65,7 +71,7 @@ func (s *Survey) Save(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	head := header{TakenAt: s.Now, Runner: s.Runner, Settings: s.environ, Gaps: s.Gaps}
+	head := header{TakenAt: s.Now, Runner: s.Runner, Settings: s.environ, Scoring: savedScoring(s.Scoring), Gaps: s.Gaps}
 	head.SetGroupVersionKind(headerKind)
 	for _, pod := range s.Buffered {
 		pod = pod.DeepCopy()

@@ -2,10 +2,14 @@ package survey
 
 import (
 	"bytes"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/manifest"
 )
 
@@ -39,6 +43,25 @@ func TestASnapshotKeepsItsTimeAndSettingsAndNoEnvironment(t *testing.T) {
 	again, err := load(file.String(), taken.Add(time.Hour))
 	if err != nil || !again.Now.Equal(taken) || again.Settings.MinSavingPerEviction != 0.5 || again.Runner != RunnerJoiner || len(again.Pods) != 1 || len(again.Nodes) != 1 {
 		t.Errorf("got %+v, %v", again, err)
+	}
+}
+
+func TestASnapshotKeepsItsScoringAndOpensWithoutOne(t *testing.T) {
+	for field, want := range map[string]model.Scoring{
+		"": {},
+		", scoring: {mostAllocated: true, weights: {cpu: 3}}": {MostAllocated: true, Weights: map[corev1.ResourceName]int64{"cpu": 3}},
+	} {
+		s, err := load("---\n{apiVersion: joiner.dev/v1, kind: Snapshot"+field+"}", time.Now())
+		if err != nil {
+			t.Fatal(err)
+		}
+		var file bytes.Buffer
+		if err := s.Save(&file); err != nil {
+			t.Fatal(err)
+		}
+		if again, err := load(file.String(), time.Now()); err != nil || !reflect.DeepEqual(again.Snapshot().Scoring, want) {
+			t.Errorf("%v: %s lacks %+v", err, &file, want)
+		}
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	strictjson "sigs.k8s.io/json"
 
+	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/manifest"
 	"joiner.dev/joiner/internal/settings"
 	"joiner.dev/joiner/internal/snapshot"
@@ -129,6 +130,7 @@ func (l *loader) finish() (*Survey, error) {
 			return nil, errors.New("the Snapshot has an empty entry in bufferedPods; remove it")
 		}
 		s.Now, s.Runner, s.Gaps, s.Buffered = cmp.Or(l.head.TakenAt, s.Now), l.head.Runner, l.head.Gaps, l.head.Buffered
+		s.Scoring = model.Scoring(l.head.Scoring)
 		s.useSettings(l.head.Settings, "the snapshot")
 	}
 	s.Events = slices.DeleteFunc(s.Events, func(e *corev1.Event) bool { return cmp.Or(e.Source.Component, e.ReportingController) != eventSource })

@@ -27,6 +27,8 @@ type Survey struct {
 	Buffered []*corev1.Pod
 	// Settings are those of the cluster's controller, or the defaults. They are never nil.
 	Settings *settings.Settings
+	// Scoring is kube-scheduler's. The cluster does not tell it, so Read leaves the default.
+	Scoring model.Scoring
 	// Catalog is the built-in one when nil.
 	Catalog *instancetype.Catalog
 	Now     time.Time
@@ -61,6 +63,7 @@ func (s *Survey) Snapshot() *model.Snapshot {
 		}
 		return byClass[class.Name]
 	}, s.Now)
+	snapshot.Scoring = s.Scoring
 	if s.Settings.Gates.NodeOverlay {
 		snapshot.Pools, _ = overlay.Apply(s.Overlays, snapshot.Pools)
 	}
