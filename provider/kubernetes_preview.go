@@ -89,6 +89,10 @@ func (d *providerData) previewCluster(ctx context.Context, name string) (preview
 		if err != nil {
 			return preview.Cluster{}, err
 		}
+		// A preview is still worth having with the default scoring.
+		if described, err := clients.Cluster(ctx, name); err == nil {
+			memory.survey.Scoring = cloud.ScoringOf(described)
+		}
 		memory.read = time.Now()
 	}
 	return preview.Cluster{Survey: memory.survey, AWS: cloud.NewReader(clients.Config, name)}, nil

@@ -88,6 +88,13 @@ func (r *guardResource) apply(ctx context.Context, timeout time.Duration, plan *
 			}
 		}
 	}
+	if !plan.SchedulerScoring.IsNull() {
+		if err := clients.SetScoring(ctx, name, ekstypes.ScoringStrategyType(plan.SchedulerScoring.ValueString())); err != nil {
+			if addErrorOrWarning(&diags, enforced, "Cannot set the scheduler's scoring", explained(err)); enforced {
+				return diags
+			}
+		}
+	}
 	lifecycle, err := clients.Lifecycle(ctx, name)
 	if err != nil {
 		addErrorOrWarning(&diags, enforced, "Cannot read the cluster's support dates", explained(err))
@@ -145,11 +152,15 @@ func (r *guardResource) Read(ctx context.Context, req resource.ReadRequest, resp
 	if importing || !state.AutoUpgrade.IsNull() {
 		state.AutoUpgrade = types.BoolValue(lifecycle.AutoUpgrade)
 	}
+	if !state.SchedulerScoring.IsNull() {
+		state.SchedulerScoring = types.StringValue(strategyOf(lifecycle.Scoring))
+	}
 	state.report(lifecycle)
 	resp.Diagnostics.Append(resp.State.Set(ctx, &state)...)
 }
 
 // Delete leaves the policy: either value that it could restore starts a bill or an upgrade.
+// It leaves the scoring too, which bears on pods that have nothing to do with Joiner.
 func (*guardResource) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
 
 func (*guardResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {

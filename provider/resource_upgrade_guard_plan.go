@@ -44,6 +44,7 @@ func (r *guardResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	if r.provider.unknown() || !known(ctx, plan.ClusterName, plan.KubernetesVersion) {
 		resp.Diagnostics.AddWarning(later, "The guard's cluster, its version or the provider's configuration is not known yet. "+
 			"Give the guard the variable that sets the cluster's version, not the cluster's attribute, or its checks come after the upgrade.")
+		resp.Diagnostics.Append(plan.previewScoringUnseen(prior, refuses)...)
 		// An unknown provider block may name a releases file.
 		if !r.provider.unknown() && req.State.Raw.IsNull() {
 			resp.Diagnostics.Append(plan.diagnose(r.reviewBeforeCreation(plan), refuses)...)
@@ -55,12 +56,15 @@ func (r *guardResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	switch situation, err := r.survey(ctx, plan, prior); {
 	case errors.Is(err, infra.ErrClusterNotFound):
 		resp.Diagnostics.AddWarning(later, explained(err)+"\n\nThis is expected if the same apply creates the cluster.")
+		resp.Diagnostics.Append(plan.previewScoringUnseen(prior, refuses)...)
 		resp.Diagnostics.Append(plan.diagnose(r.reviewBeforeCreation(plan), refuses)...)
 	case err != nil:
 		addErrorOrWarning(&resp.Diagnostics, refuses, "Cannot check the cluster's upgrades", explained(err))
+		resp.Diagnostics.Append(plan.previewScoringUnseen(prior, refuses)...)
 	default:
 		resp.Diagnostics.Append(plan.diagnose(guard.Review(situation), refuses)...)
 		resp.Diagnostics.Append(r.previewRoll(ctx, plan, situation, refuses)...)
+		resp.Diagnostics.Append(r.previewScoring(ctx, plan, situation, refuses)...)
 		if changes {
 			r.planForced(ctx, &plan, prior, situation)
 			resp.Diagnostics.Append(resp.Plan.Set(ctx, &plan)...)

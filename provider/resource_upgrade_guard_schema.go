@@ -28,6 +28,7 @@ type guardModel struct {
 	ClusterName        types.String   `tfsdk:"cluster_name"`
 	KubernetesVersion  types.String   `tfsdk:"kubernetes_version"`
 	AutoUpgrade        types.Bool     `tfsdk:"auto_upgrade"`
+	SchedulerScoring   types.String   `tfsdk:"scheduler_scoring"`
 	HorizonDays        types.Int32    `tfsdk:"horizon_days"`
 	ControllerVersion  types.String   `tfsdk:"controller_version"`
 	KarpenterVersion   types.String   `tfsdk:"karpenter_version"`
@@ -60,7 +61,7 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 		MarkdownDescription: "Pins a cluster's Kubernetes version, sets its upgrade policy, and fails a plan whose next version, chosen or forced, " +
 			"would break the running autoscaler or a node class's image. It watches Joiner's controller and a Karpenter that was installed any other way.\n\n" +
 			"The guard never changes the cluster's version: give the same value to the resource that manages the cluster. " +
-			"A finding fails only a plan that creates or changes the guard, and warns in any other. Destroying the guard leaves the upgrade policy as it is.",
+			"A finding fails only a plan that creates or changes the guard, and warns in any other. Destroying the guard leaves the upgrade policy and the scheduler's scoring as they are.",
 		Attributes: map[string]schema.Attribute{
 			"id":           stableOutput("The cluster's name, which is also the import id."),
 			"cluster_name": clusterNameAttribute(),
@@ -72,6 +73,10 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 					"`false` sets it to `EXTENDED`, which postpones that by about a year, billed at a higher rate. " +
 					"A cluster in extended support cannot go back to `true`. Unset leaves the policy alone.",
 			},
+			"scheduler_scoring": textOption("How kube-scheduler ranks nodes for every pod in the cluster: `LeastAllocated` spreads pods, and `MostAllocated` packs them. "+
+				"It needs Kubernetes 1.31 or later, keeps the cluster's resource weights, and replaces no node. A plan that changes it predicts the saving. "+
+				"Unset leaves the scoring alone, so removing the attribute or destroying the guard does not change it back.",
+				stringvalidator.OneOf(leastAllocated, mostAllocated)),
 			"horizon_days": schema.Int32Attribute{
 				Optional: true, Computed: true, Default: int32default.StaticInt32(defaultHorizonDays),
 				Validators: []validator.Int32{int32validator.Between(0, 3650)},
@@ -125,7 +130,7 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 			"next_forced_upgrade_version": computedText("The version that it upgrades to."),
 			"timeouts": timeouts.Attributes(ctx, timeouts.Opts{
 				Create: true, Read: true, Update: true,
-				CreateDescription: "How long setting the policy may take, waiting for other updates of the cluster included. Defaults to `45m`.",
+				CreateDescription: "How long setting the policy and the scoring may take, waiting for other updates of the cluster included. Defaults to `45m`.",
 				UpdateDescription: "The same, for an update. Defaults to `45m`.",
 				ReadDescription:   "How long a refresh, and the checks of a plan, may take. Defaults to `5m`.",
 			}),

@@ -11,6 +11,7 @@ resource "joiner_upgrade_guard" "this" {
   cluster_name       = var.cluster_name
   kubernetes_version = local.guard_configured ? local.cluster_config.version : null
   auto_upgrade       = local.guard_configured ? local.cluster_config.auto_upgrade : null
+  scheduler_scoring  = local.guard_configured ? local.cluster_config.scheduler_scoring : null
   horizon_days       = local.guard_configured ? local.cluster_config.horizon_days : null
   allow_findings     = local.guard_configured ? local.cluster_config.allow_findings : null
   max_replaced_nodes = local.guard_configured ? var.max_replaced_nodes : null

@@ -6,7 +6,7 @@
 locals {
   fields = {
     cluster_config = [
-      "allow_findings", "auto_upgrade", "horizon_days", "version",
+      "allow_findings", "auto_upgrade", "horizon_days", "scheduler_scoring", "version",
     ]
     controller = [
       "affinity", "dns_policy", "env", "feature_gates", "host_network", "identity", "image_digest", "image_pull_policy",

@@ -37,7 +37,9 @@ variable "takeover" {
 variable "cluster_config" {
   description = <<-EOT
     Guards the cluster's upgrades; see joiner_upgrade_guard. version is the Kubernetes version that the cluster should run: give the same value
-    to the resource that manages the cluster. auto_upgrade sets EKS's upgrade policy. The other fields are horizon_days and allow_findings.
+    to the resource that manages the cluster. auto_upgrade sets EKS's upgrade policy. scheduler_scoring, LeastAllocated or MostAllocated,
+    sets how kube-scheduler places every pod; unsetting it or destroying the module leaves the cluster's scoring as it is.
+    The other fields are horizon_days and allow_findings, and every field is optional.
     Without it the guard only reads and warns. While enable_karpenter is false, findings only warn.
   EOT
   type        = any

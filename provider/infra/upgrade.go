@@ -2,14 +2,15 @@ package infra
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	cloud "joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/engine/model"
 )
 
 // Lifecycle is where a cluster stands in EKS's support calendar.
@@ -18,6 +19,7 @@ type Lifecycle struct {
 	Status  ekstypes.ClusterStatus
 	// AutoUpgrade is the STANDARD upgrade policy: EKS upgrades the cluster when standard support ends.
 	AutoUpgrade bool
+	Scoring     model.Scoring
 	// Calendar has every minor version that EKS has released.
 	Calendar map[string]Support
 }
@@ -28,7 +30,7 @@ type Support struct {
 	StandardEnds, ExtendedEnds time.Time
 }
 
-// Lifecycle reads a cluster's version and upgrade policy, and the calendar.
+// Lifecycle reads a cluster's version, upgrade policy and scoring, and the calendar.
 func (c *Clients) Lifecycle(ctx context.Context, name string) (Lifecycle, error) {
 	cluster, err := c.Cluster(ctx, name)
 	if err != nil {
@@ -38,7 +40,7 @@ func (c *Clients) Lifecycle(ctx context.Context, name string) (Lifecycle, error)
 		func(page *eks.DescribeClusterVersionsOutput) []ekstypes.ClusterVersionInformation {
 			return page.ClusterVersions
 		})
-	lifecycle := Lifecycle{Version: aws.ToString(cluster.Version), Status: cluster.Status, AutoUpgrade: autoUpgrades(cluster), Calendar: map[string]Support{}}
+	lifecycle := Lifecycle{Version: aws.ToString(cluster.Version), Status: cluster.Status, AutoUpgrade: autoUpgrades(cluster), Scoring: cloud.ScoringOf(cluster), Calendar: map[string]Support{}}
 	for _, v := range versions {
 		lifecycle.Calendar[aws.ToString(v.ClusterVersion)] = Support{v.VersionStatus, aws.ToTime(v.EndOfStandardSupportDate), aws.ToTime(v.EndOfExtendedSupportDate)}
 	}
@@ -100,46 +102,10 @@ func (c *Clients) SetAutoUpgrade(ctx context.Context, name string, on bool) erro
 	if on {
 		policy.SupportType = ekstypes.SupportTypeStandard
 	}
-	var update *ekstypes.Update
-	return poll(ctx, func() (string, error) {
-		if update != nil && update.Status == ekstypes.UpdateStatusInProgress {
-			out, err := c.EKS.DescribeUpdate(ctx, &eks.DescribeUpdateInput{Name: &name, UpdateId: update.Id})
-			if err != nil {
-				return "still waiting for EKS to show the update", ignoreNotFound(err)
-			}
-			update = out.Update
+	return c.updateConfig(ctx, name, "the upgrade policy", func(cluster *ekstypes.Cluster) *eks.UpdateClusterConfigInput {
+		if autoUpgrades(cluster) == on {
+			return nil
 		}
-		if update != nil && (update.Status == ekstypes.UpdateStatusFailed || update.Status == ekstypes.UpdateStatusCancelled) {
-			return "", updateFailure(update)
-		}
-		cluster, err := c.Cluster(ctx, name)
-		switch {
-		case err != nil:
-			return "", err
-		case autoUpgrades(cluster) == on && (update == nil || update.Status == ekstypes.UpdateStatusSuccessful):
-			return "", nil
-		case update != nil:
-			return "still waiting for EKS to change the upgrade policy", nil
-		case cluster.Status == ekstypes.ClusterStatusCreating || cluster.Status == ekstypes.ClusterStatusUpdating:
-			return fmt.Sprintf("still waiting for the cluster, which is %s", cluster.Status), nil
-		}
-		out, err := c.EKS.UpdateClusterConfig(ctx, &eks.UpdateClusterConfigInput{Name: &name, UpgradePolicy: policy})
-		if hasCode(err, "ResourceInUseException") {
-			return "still waiting for another update of the cluster", nil
-		} else if err != nil {
-			return "", err
-		}
-		if update = out.Update; update == nil {
-			return "", fmt.Errorf("EKS started no update for the upgrade policy of %s", name)
-		}
-		return "still waiting for EKS to change the upgrade policy", nil
+		return &eks.UpdateClusterConfigInput{Name: &name, UpgradePolicy: policy}
 	})
-}
-
-func updateFailure(update *ekstypes.Update) error {
-	var reasons []string
-	for _, detail := range update.Errors {
-		reasons = append(reasons, aws.ToString(detail.ErrorMessage))
-	}
-	return fmt.Errorf("EKS's update %s ended as %s: %s", aws.ToString(update.Id), update.Status, strings.Join(reasons, "; "))
 }
