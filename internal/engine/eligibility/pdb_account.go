@@ -28,7 +28,11 @@ func (r *Rules) currentAccount() *PDBAccount {
 		for i := range r.snapshot.Nodes {
 			if node := &r.snapshot.Nodes[i]; node.Removing {
 				for _, pod := range node.Pods {
-					for _, budget := range r.account.budgets(pod) {
+					budgets := r.account.budgets(pod)
+					if ready, _ := model.PodReady(pod); ready && pod.DeletionTimestamp == nil && model.Detached(pod) {
+						budgets = r.pdbs().matching(pod) // Its budgets still count it as healthy, beside its successor.
+					}
+					for _, budget := range budgets {
 						r.account.lost[budget.PodDisruptionBudget]++
 					}
 				}
