@@ -24,12 +24,14 @@ type Result struct {
 	// TotalCost is in dollars.
 	TotalCost float64 `json:"totalCost"`
 	// OverFloor is the cost divided by the floor, and zero if no pod ran.
-	OverFloor         float64 `json:"overFloor"`
-	Evictions         int     `json:"evictions"`
-	Launches          int     `json:"launches"`
-	Outages           int     `json:"outages"`
-	WaitingPodMinutes float64 `json:"waitingPodMinutes"`
-	P99WaitSeconds    float64 `json:"p99WaitSeconds"`
+	OverFloor float64 `json:"overFloor"`
+	// Excess says where the mean cost above the floor went.
+	Excess            virtual.Excess `json:"excess"`
+	Evictions         int            `json:"evictions"`
+	Launches          int            `json:"launches"`
+	Outages           int            `json:"outages"`
+	WaitingPodMinutes float64        `json:"waitingPodMinutes"`
+	P99WaitSeconds    float64        `json:"p99WaitSeconds"`
 	// Removals counts the nodes that were removed, by the reason in karpenter_nodeclaims_disrupted_total.
 	Removals map[string]int `json:"removals"`
 	// Unschedulable are the workloads with pods that had no node at the end, and could get none.
@@ -70,6 +72,12 @@ func newResult(samples []virtual.Sample, first, last virtual.Totals, from, to ti
 	}
 	if means.Floor > 0 {
 		r.OverFloor = round(means.HourlyCost/means.Floor, 3)
+	}
+	for i, part := range r.Excess.Parts() {
+		for j := range samples {
+			*part += *samples[j].Excess.Parts()[i]
+		}
+		*part = round(*part/float64(len(samples)), 4)
 	}
 	if waits := slices.Sorted(slices.Values(last.Waits[len(first.Waits):])); len(waits) > 0 {
 		r.P99WaitSeconds = round(waits[len(waits)*99/100].Seconds(), 0)

@@ -16,6 +16,9 @@ import (
 // barWidth is the length of the curve's longest bar.
 const barWidth = 40
 
+// excessNames follow virtual.Excess.Parts.
+var excessNames = []string{"booting nodes", "empty nodes", "small or dear types", "room held by protected pods", "stranded room", "free room"}
+
 // WriteTable writes the result for a person.
 func (r *Result) WriteTable(out io.Writer) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
@@ -36,7 +39,15 @@ func (r *Result) WriteTable(out io.Writer) error {
 	if r.OverFloor > 0 {
 		fmt.Fprintf(w, ", which is %.1f%% over the floor of $%.2f", 100*(r.OverFloor-1), r.Floor)
 	}
-	var removals []string
+	var removals, causes []string
+	for i, part := range r.Excess.Parts() {
+		if share := 100 * *part / r.Floor; r.Floor > 0 && math.Abs(share) >= 0.05 {
+			causes = append(causes, fmt.Sprintf("%.1f%% %s", share, excessNames[i]))
+		}
+	}
+	if len(causes) > 0 {
+		fmt.Fprintf(w, "\nOver the floor:\t%s", strings.Join(causes, ", "))
+	}
 	for _, reason := range slices.Sorted(maps.Keys(r.Removals)) {
 		removals = append(removals, fmt.Sprintf("%d %s", r.Removals[reason], strings.ReplaceAll(reason, "_", " ")))
 	}

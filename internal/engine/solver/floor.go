@@ -23,14 +23,25 @@ func Floor(s *model.Snapshot, pods []*corev1.Pod) float64 {
 			total[name] = sum
 		}
 	}
+	floor, _ := FloorOf(s, total)
+	return floor
+}
+
+// FloorOf is the Floor of pods that request that much in all. It also says what each resource contributes for one unit,
+// which is a thousandth of a CPU and a whole one otherwise.
+func FloorOf(s *model.Snapshot, total corev1.ResourceList) (floor float64, unitPrices map[corev1.ResourceName]float64) {
 	// One pod that requests as much as all gives the problem its dimensions.
 	all := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: total}}}}}
 	pr := newProblem(&model.Snapshot{Pools: s.Pools, Daemons: s.Daemons, Pending: []*corev1.Pod{all}}, model.Settings{}, nil)
-	demand := make([]float64, len(pr.dims.names))
+	demand, prices := make([]float64, len(pr.dims.names)), make([]float64, len(pr.dims.names))
 	addDemand(demand, pr.dims.vector(total), 1)
 	var offers []*offer
 	for _, p := range pr.pools {
 		offers = append(offers, p.frontier(p.where(func(o *offer) bool { return !o.Unpriced && !o.reserved() }))...)
 	}
-	return new(simplex).solve(offers, demand, nil)
+	floor, unitPrices = new(simplex).solve(offers, demand, prices), map[corev1.ResourceName]float64{}
+	for dim, name := range pr.dims.names {
+		unitPrices[name] = prices[dim]
+	}
+	return floor, unitPrices
 }

@@ -57,6 +57,7 @@ type Sample struct {
 	// are in dollars an hour.
 	Cost, Floor             float64
 	Nodes, Running, Waiting int
+	Excess                  Excess
 }
 
 // Sample measures the cluster now.
@@ -73,8 +74,8 @@ func (c *Cluster) Sample() Sample {
 			requested.add(group.requests, int64(group.ready))
 		}
 	}
+	var prices map[corev1.ResourceName]float64
 	if last := c.autoscaler.last; last != nil && s.Running > 0 {
-		// One pod that asks for as much as all has the same floor.
 		all := corev1.ResourceList{
 			corev1.ResourceCPU:    *resource.NewMilliQuantity(requested.milliCPU, resource.DecimalSI),
 			corev1.ResourceMemory: *resource.NewQuantity(requested.memory, resource.BinarySI),
@@ -82,10 +83,11 @@ func (c *Cluster) Sample() Sample {
 		for name, amount := range requested.others {
 			all[name] = *resource.NewQuantity(amount, resource.DecimalSI)
 		}
-		s.Floor = solver.Floor(last, []*corev1.Pod{{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: all}}}}}})
+		s.Floor, prices = solver.FloorOf(last, all)
 		// Nodes that the pools can no longer launch may be cheaper than any that they can.
 		s.Floor = min(s.Floor, s.Cost)
 	}
+	s.Excess = c.excess(requested, prices)
 	return s
 }
 
