@@ -226,7 +226,8 @@ func controllerOf(task action.Task) string {
 	if task.Background != "" {
 		return terminator
 	}
-	if _, launches := task.Actions[0].(action.CreateClaims); launches {
+	switch task.Actions[0].(type) {
+	case action.CreateClaims, action.NominatePods:
 		return provisioner
 	}
 	return disrupter

@@ -82,6 +82,19 @@ func (e *Executor) do(ctx context.Context, next action.Action) error {
 		return each(a.Nodes, func(_ int, node model.Node) error { return e.unmarkDisrupted(ctx, node) })
 	case action.SetRetiring:
 		return each(a.Nodes, func(_ int, node *corev1.Node) error { return e.taint(ctx, node, model.RetiringTaint(), a.Retiring) })
+	case action.SetAvoidance:
+		return each(a.Nodes, func(_ int, wanted action.NodeAvoidance) error {
+			return e.editNode(ctx, wanted.Node, func(node *corev1.Node) { model.SetAvoidance(node, wanted.Taints) })
+		})
+	case action.SetDeletionCosts:
+		return each(a.Pods, func(_ int, wanted action.PodCost) error { return e.setDeletionCost(ctx, wanted) })
+	case action.NominatePods:
+		e.nominatePods(ctx, a)
+		return nil
+	case action.ReleaseClaims:
+		return each(a.Claims, func(_ int, claim *v1.NodeClaim) error {
+			return kube.Annotate(ctx, e.svc, claim, model.AnnotationNominate, "")
+		})
 	case action.AnnotatePool:
 		return client.IgnoreNotFound(kube.Annotate(ctx, e.svc, a.Pool, a.Key, a.Value))
 	case action.AnnotateClass:

@@ -27,9 +27,9 @@ func Edit[T any, P objectPointer[T]](ctx context.Context, svc *services.Services
 	return edit(ctx, svc, object, change, func(after P, patch client.Patch) error { return svc.Client.Patch(ctx, after, patch) })
 }
 
-// EditStatus is Edit for a claim's status.
-func EditStatus(ctx context.Context, svc *services.Services, claim *v1.NodeClaim, change func(*v1.NodeClaim)) (*v1.NodeClaim, error) {
-	return edit(ctx, svc, claim, change, func(after *v1.NodeClaim, patch client.Patch) error {
+// EditStatus is Edit for an object's status.
+func EditStatus[T any, P objectPointer[T]](ctx context.Context, svc *services.Services, object P, change func(P)) (P, error) {
+	return edit(ctx, svc, object, change, func(after P, patch client.Patch) error {
 		return svc.Client.Status().Patch(ctx, after, patch)
 	})
 }

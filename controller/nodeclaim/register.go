@@ -50,6 +50,11 @@ func (p *pass) register(ctx context.Context) (*corev1.Node, error) {
 		if driver := p.missingDriver(node); driver != "" {
 			return nil, p.waitOn(ctx, v1.ConditionRegistered, "RegistrationHookPending", "the volume driver "+driver+" has not registered on the node")
 		}
+		if held, ready := model.AwaitsNominations(p.claim, node, p.svc.Clock.Now()); ready {
+			return nil, p.waitOn(ctx, v1.ConditionRegistered, model.ReasonNominating, "the pods that were planned for the node are being nominated to it")
+		} else if held {
+			return nil, p.waitOn(ctx, v1.ConditionRegistered, "RegistrationHookPending", "the node is not Ready for the pods that were planned for it")
+		}
 		if !nodesync.Registered(node) && !model.HasTaint(node, v1.UnregisteredTaint()) && node.Labels[v1.LabelDoNotSyncTaints] != "true" {
 			p.svc.Events.Warning(p.claim, "UnregisteredTaintMissing", "Node %s joined without the taint %s:NoExecute, so pods could reach it before its own taints; register it in the user data", node.Name, v1.TaintKeyUnregistered)
 		}

@@ -27,11 +27,13 @@ import (
 	"joiner.dev/joiner/internal/engine/action"
 	"joiner.dev/joiner/internal/engine/backoff"
 	"joiner.dev/joiner/internal/engine/cycle"
+	"joiner.dev/joiner/internal/engine/demand"
 	"joiner.dev/joiner/internal/engine/disruption"
 	"joiner.dev/joiner/internal/engine/drain"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/provisioning"
 	"joiner.dev/joiner/internal/engine/repair"
+	"joiner.dev/joiner/internal/engine/steering"
 	"joiner.dev/joiner/internal/engine/surge"
 )
 
@@ -76,6 +78,7 @@ func Step(snapshot *model.Snapshot, settings Settings, memory *Memory) Result {
 	if !settings.Observe {
 		m.disruption.Rollouts.Step(c)
 		surge.Reattach(c)
+		m.steering = steering.Step(c, m.steering, steering.Circumstances{Replacements: m.disruption.Replacements(), Halted: m.disruption.Rollouts.Halted})
 		result.Saves = m.save(c)
 	}
 	result.Output, result.Rest = c.Output, min(max(minRest, time.Duration(snapshot.Size())*restPerObject), maxRest)
@@ -102,6 +105,10 @@ func begin(snapshot *model.Snapshot, settings Settings, memory *Memory) (*cycle.
 	drain.Suspend(c)
 	report := disruption.NoteFailures(c, m.disruption, m.provisioning)
 	c.Hints = m.provisioning.Hints(c)
+	var store bool
+	if m.demand, store = demand.Step(c, m.demand, m.disruption.Evicting()); store {
+		m.nextSave = c.Now
+	}
 	return c, m, report
 }
 

@@ -13,19 +13,22 @@ import (
 	"joiner.dev/joiner/internal/engine/action"
 	"joiner.dev/joiner/internal/engine/backoff"
 	"joiner.dev/joiner/internal/engine/cycle"
+	"joiner.dev/joiner/internal/engine/demand"
 	"joiner.dev/joiner/internal/engine/disruption"
 	"joiner.dev/joiner/internal/engine/drain"
 	"joiner.dev/joiner/internal/engine/model"
 	"joiner.dev/joiner/internal/engine/provisioning"
 	"joiner.dev/joiner/internal/engine/rollout"
+	"joiner.dev/joiner/internal/engine/steering"
 )
 
-// AnnotationMemory holds on a pool, as JSON, its rollout, and the back-offs and eviction counts that concern it.
+// AnnotationMemory holds on a pool, as JSON, its rollout, how its demand changes, and the back-offs, eviction counts and
+// savings that concern it.
 const AnnotationMemory = "joiner.dev/memory"
 
 const (
 	// maxStored keeps a pool's annotation well under the API server's limit of 256 KiB for all of them. Beyond it the
-	// back-offs that end soonest and the oldest evictions are left out.
+	// savings, the back-offs that end soonest and the oldest evictions are left out.
 	maxStored = 64 << 10
 	// saveInterval is how often the annotations are cleared of what has run out, and put back if someone removed them.
 	saveInterval = 10 * time.Minute
@@ -37,6 +40,8 @@ type Memory struct {
 	provisioning *provisioning.Memory
 	disruption   *disruption.Memory
 	drains       drain.Memory
+	demand       demand.Memory
+	steering     steering.Memory
 
 	restored bool
 	// nextSave is when the annotations are next compared with memory, if nothing changes before.
@@ -45,9 +50,11 @@ type Memory struct {
 
 // stored is the form of AnnotationMemory.
 type stored struct {
-	Backoffs  []backoff.Entry       `json:"backoffs,omitempty"`
-	Evictions []disruption.Eviction `json:"evictions,omitempty"`
-	Rollout   *rollout.Rollout      `json:"rollout,omitempty"`
+	Backoffs  []backoff.Entry           `json:"backoffs,omitempty"`
+	Evictions []disruption.Eviction     `json:"evictions,omitempty"`
+	Rollout   *rollout.Rollout          `json:"rollout,omitempty"`
+	Demand    *demand.Stored            `json:"demand,omitempty"`
+	Savings   *disruption.StoredLasting `json:"savings,omitempty"`
 }
 
 // NewMemory returns the memory of a new leader. The seed decides the names of the claims that it makes.
@@ -115,6 +122,8 @@ func (m *Memory) restore(c *cycle.Cycle) {
 			read.Evictions[i].Pool, read.Evictions[i].Pods = pool.NodePool.Name, min(read.Evictions[i].Pods, c.Size())
 		}
 		m.disruption.Evictions.Restore(read.Evictions)
+		m.disruption.Lasting.Restore(pool.NodePool.Name, read.Savings)
+		m.demand = m.demand.Restore(pool.NodePool.Name, read.Demand, c.Now)
 		m.disruption.Rollouts.Put(pool.NodePool.Name, read.Rollout)
 	}
 }
@@ -122,7 +131,7 @@ func (m *Memory) restore(c *cycle.Cycle) {
 // save returns the tasks that bring the pools' annotations up to date.
 func (m *Memory) save(c *cycle.Cycle) []action.Task {
 	failed := slices.ContainsFunc(c.Outcomes, func(outcome model.Outcome) bool { return strings.HasPrefix(outcome.Task, "save ") })
-	if !m.backoff.Changed() && !m.disruption.Evictions.Changed() && !m.disruption.Rollouts.Changed() && !failed && c.Now.Before(m.nextSave) {
+	if !m.backoff.Changed() && !m.disruption.Evictions.Changed() && !m.disruption.Rollouts.Changed() && !m.disruption.Lasting.Changed() && !failed && c.Now.Before(m.nextSave) {
 		return nil
 	}
 	m.nextSave = c.Now.Add(saveInterval)
@@ -133,7 +142,8 @@ func (m *Memory) save(c *cycle.Cycle) []action.Task {
 	var tasks []action.Task
 	for _, pool := range c.Pools {
 		name := pool.NodePool.Name
-		switch value := (stored{backoffs[name], evictions[name], m.disruption.Rollouts.Of(name)}).encode(); {
+		state := stored{backoffs[name], evictions[name], m.disruption.Rollouts.Of(name), m.demand.Stored(name), m.disruption.Lasting.Stored(c.Snapshot, name)}
+		switch value := state.encode(); {
 		case value == pool.NodePool.Annotations[AnnotationMemory]:
 		case c.Ready("save " + name):
 			tasks = append(tasks, action.Task{Key: "save " + name, Actions: []action.Action{action.AnnotatePool{Pool: pool.NodePool, Key: AnnotationMemory, Value: value}}})
@@ -145,9 +155,13 @@ func (m *Memory) save(c *cycle.Cycle) []action.Task {
 }
 
 func (s stored) encode() string {
-	for len(s.Backoffs)+len(s.Evictions) > 0 || s.Rollout != nil {
+	for len(s.Backoffs)+len(s.Evictions) > 0 || s.Rollout != nil || s.Demand != nil || s.Savings != nil {
 		if text, _ := json.Marshal(s); len(text) <= maxStored {
 			return string(text)
+		}
+		if s.Savings != nil {
+			s.Savings = nil
+			continue
 		}
 		if r := s.Rollout; len(s.Backoffs)+len(s.Evictions) == 0 {
 			r.Moved, r.Trials, r.Failed = r.Moved[:len(r.Moved)*3/4], r.Trials[:len(r.Trials)*3/4], r.Failed[:len(r.Failed)*3/4]

@@ -48,7 +48,7 @@ func Register(node *corev1.Node, claim *v1.NodeClaim) {
 	}
 	maps.Copy(node.Labels, claim.Labels)
 	for key, value := range claim.Annotations {
-		if key != ec2.AnnotationLaunch && key != AnnotationAdopted && key != corev1.LastAppliedConfigAnnotation {
+		if key != ec2.AnnotationLaunch && key != AnnotationAdopted && key != model.AnnotationNominate && key != corev1.LastAppliedConfigAnnotation {
 			metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, value)
 		}
 	}

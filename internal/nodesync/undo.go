@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -44,6 +45,7 @@ func (c Client) Undo(ctx context.Context, drains bool) error {
 	for i := range nodes.Items {
 		errs = append(errs, edit(ctx, c, &nodes.Items[i], func(node *corev1.Node) {
 			model.SetTaint(node, model.RetiringTaint(), false)
+			model.SetAvoidance(node, 0)
 			model.SetFinishing(node, "")
 			if node.DeletionTimestamp == nil || drains && !reclaimed[node.Name] {
 				model.SetDraining(node, false)
@@ -51,6 +53,39 @@ func (c Client) Undo(ctx context.Context, drains bool) error {
 		}))
 	}
 	return errors.Join(errs...)
+}
+
+// podPage is how many pods are listed at a time, and concurrentEdits how many are edited.
+const (
+	podPage         = 500
+	concurrentEdits = 20
+)
+
+// UnannotatePods takes from every pod the deletion cost that Joiner gave it and the record of its nomination, for when no
+// controller keeps them right.
+func (c Client) UnannotatePods(ctx context.Context) error {
+	for next := ""; ; {
+		var pods corev1.PodList
+		if err := c.List(ctx, &pods, client.Limit(podPage), client.Continue(next)); err != nil {
+			return fmt.Errorf("looking for pods' deletion costs: %w", err)
+		}
+		var edits errgroup.Group
+		edits.SetLimit(concurrentEdits)
+		for i := range pods.Items {
+			if pod := &pods.Items[i]; pod.Annotations[model.AnnotationDeletionCost]+pod.Annotations[model.AnnotationNominated] != "" {
+				edits.Go(func() error { return edit(ctx, c, pod, unannotate) })
+			}
+		}
+		if err := edits.Wait(); err != nil || pods.Continue == "" {
+			return err
+		}
+		next = pods.Continue
+	}
+}
+
+func unannotate(pod *corev1.Pod) {
+	model.SetDeletionCost(pod, 0)
+	delete(pod.Annotations, model.AnnotationNominated)
 }
 
 func (c Client) isReclaimed(ctx context.Context, node *corev1.Node) bool {

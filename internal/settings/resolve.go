@@ -61,6 +61,11 @@ func Names() []string {
 // Check validates environment variables that are meant as settings, and need not be complete. It is
 // stricter than a starting controller: whatever would have no effect is an error.
 func Check(variables map[string]string) error {
+	_, err := fromVariables(variables)
+	return err
+}
+
+func fromVariables(variables map[string]string) (*Settings, error) {
 	flags := pflag.NewFlagSet("check", pflag.ContinueOnError)
 	s := Bind(flags)
 	s.ClusterName = "unchecked"
@@ -77,7 +82,7 @@ func Check(variables map[string]string) error {
 	for _, note := range notes {
 		problems = append(problems, errors.New(note))
 	}
-	return errors.Join(append(problems, err)...)
+	return s, errors.Join(append(problems, err)...)
 }
 
 // Resolve fills the flags that the command line left out from environ, in the form of os.Environ,
@@ -173,6 +178,7 @@ func (s *Settings) validate() []error {
 	require(s.VMMemoryOverheadPercent >= 0 && s.VMMemoryOverheadPercent < 1, "VM_MEMORY_OVERHEAD_PERCENT=%v: use a fraction from 0 to below 1, such as 0.075", s.VMMemoryOverheadPercent)
 	require(s.ReservedENIs >= 0, "RESERVED_ENIS=%d: use 0 or more", s.ReservedENIs)
 	require(s.MinSavingPerEviction >= 0 && !math.IsInf(s.MinSavingPerEviction, 0), "MIN_SAVING_PER_EVICTION=%v: use 0 or more dollars an hour", s.MinSavingPerEviction)
+	require(s.EvictionCost >= 0, "EVICTION_COST=%s: use 0s or more", s.EvictionCost)
 	require(s.MaxEvictionsPerReplicaHour >= 0, "MAX_EVICTIONS_PER_REPLICA_HOUR=%d: use 0 or more", s.MaxEvictionsPerReplicaHour)
 	require(s.BindAddress == "" || net.ParseIP(s.BindAddress) != nil, "BIND_ADDRESS=%q: use an IP address without a port", s.BindAddress)
 	require(s.MetricsPort > 0 && s.MetricsPort <= math.MaxUint16, "METRICS_PORT=%d: use a port from 1 to 65535", s.MetricsPort)

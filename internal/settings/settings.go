@@ -34,6 +34,11 @@ type Settings struct {
 	MinSavingPerEviction    float64
 	// MaxEvictionsPerReplicaHour caps how often consolidation moves a workload's pods. Zero is no cap.
 	MaxEvictionsPerReplicaHour int
+	EvictionCost               time.Duration
+	SteerScaleDowns            bool
+	SteerNewPods               bool
+	BuyForGrowth               bool
+	NominatePods               bool
 	DrainOnRebalance           bool
 	RolloutStabilizationWindow time.Duration
 	PauseDisruption            bool
@@ -92,6 +97,11 @@ func Bind(flags *pflag.FlagSet) *Settings {
 	flags.StringVar(&s.PriceTable, "price-table", "", "prices as JSON, for a cluster that cannot reach the pricing service")
 	flags.Float64Var(&s.MinSavingPerEviction, "min-saving-per-eviction", model.DefaultMinSavingPerEviction, "dollars an hour that consolidation must save for each pod it evicts")
 	flags.IntVar(&s.MaxEvictionsPerReplicaHour, "max-evictions-per-replica-hour", 3, "evictions an hour, for each replica of a workload, at which consolidation leaves it alone; 0 is no cap")
+	flags.DurationVar(&s.EvictionCost, "eviction-cost", 2*time.Hour, "running time of an average pod that an eviction counts as while a pool's pods come and go; 0s consolidates as in a pool at rest")
+	flags.BoolVar(&s.SteerScaleDowns, "steer-scale-downs", true, "set pods' deletion costs, so that ReplicaSets empty the nodes that should go")
+	flags.BoolVar(&s.SteerNewPods, "steer-new-pods", true, "set PreferNoSchedule taints, so that new pods fill the nodes that should stay")
+	flags.BoolVar(&s.BuyForGrowth, "buy-for-growth", true, "launch larger nodes while a pool's pods keep arriving")
+	flags.BoolVar(&s.NominatePods, "nominate-pods", true, "nominate the pods of a burst to the nodes that were planned for them")
 	flags.BoolVar(&s.DrainOnRebalance, "drain-on-rebalance", false, "drain a spot node when EC2 recommends rebalancing")
 	flags.DurationVar(&s.RolloutStabilizationWindow, "rollout-stabilization-window", 90*time.Second, "how long new nodes and moved pods must stay ready before a rollout replaces more nodes")
 	flags.BoolVar(&s.PauseDisruption, "pause-disruption", false, "stop all voluntary disruption")
@@ -123,8 +133,11 @@ func (s *Settings) Workers(perCore int) int {
 
 // ForEngine returns the settings that bear on decisions.
 func (s *Settings) ForEngine() engine.Settings {
+	solver := s.Engine
+	solver.IgnoreGrowth = !s.BuyForGrowth
 	return engine.Settings{
-		Solver: s.Engine, BatchIdle: s.BatchIdleDuration, BatchMax: s.BatchMaxDuration,
+		EvictionCost: s.EvictionCost, SteerScaleDowns: s.SteerScaleDowns, SteerNewPods: s.SteerNewPods, NominatePods: s.NominatePods,
+		Solver: solver, BatchIdle: s.BatchIdleDuration, BatchMax: s.BatchMaxDuration,
 		MinSavingPerEviction: s.MinSavingPerEviction, MaxEvictionsPerReplicaHour: s.MaxEvictionsPerReplicaHour,
 		SpotToSpot: s.Gates.SpotToSpotConsolidation, NodeRepair: s.Gates.NodeRepair, StaticCapacity: s.Gates.StaticCapacity,
 		DrainOnRebalance: s.DrainOnRebalance, Observe: s.Observe, RolloutWindow: s.RolloutStabilizationWindow, Paused: s.PauseDisruption,

@@ -43,6 +43,7 @@ func clusterRules() []rbacv1.PolicyRule {
 		rule("", []string{"services"}, "list"),
 		rule("elbv2.k8s.aws", []string{"targetgroupbindings"}, "list"),
 		rule("", []string{"pods"}, "patch", "delete"),
+		rule("", []string{"pods/status"}, "patch"),
 		rule("", []string{"pods/eviction"}, "create"),
 		rule("", []string{"events"}, "create", "patch"),
 	}

@@ -2,6 +2,7 @@ package install
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"joiner.dev/joiner/internal/nodesync"
@@ -17,13 +18,16 @@ func (c *Cluster) nodeClient() (nodesync.Client, error) {
 	return nodesync.Client{Reader: direct, Writer: direct}, err
 }
 
-// undoMoves follows the end of a controller, which may have been killed in the middle of a move.
+// undoMoves follows the end of a controller, which may have been killed in the middle of a move. It also takes back
+// what steering has written.
 func (c *Cluster) undoMoves(ctx context.Context, drains bool) error {
 	nodes, err := c.nodeClient()
 	if err != nil {
 		return err
 	}
-	return c.await(ctx, func() (string, error) { return "", nodes.Undo(ctx, drains) })
+	return c.await(ctx, func() (string, error) {
+		return "", errors.Join(nodes.Undo(ctx, drains), nodes.UnannotatePods(ctx))
+	})
 }
 
 // standDown stops a controller that an observer is to follow, and finishes what an observer cannot: it leaves no node

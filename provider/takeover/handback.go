@@ -29,19 +29,24 @@ func (t *Takeover) HandBack(ctx context.Context) error {
 	})
 }
 
-// untaint lifts the one taint of ours that Karpenter does not know.
+// untaint lifts the taints of ours that Karpenter does not know.
 func (t *Takeover) untaint(ctx context.Context) error {
 	client := t.cluster.Dynamic.Resource(nodeResource)
 	nodes, err := list(ctx, client, v1.LabelNodePool)
 	if err != nil {
 		return err
 	}
+	steers := func(taint any) bool {
+		fields, _ := taint.(map[string]any)
+		key, _ := fields["key"].(string)
+		return model.IsSteeringTaint(key)
+	}
 	return inParallel(nodes, func(node *object) error {
 		taints := at[[]any](node, "spec.taints")
-		if !slices.ContainsFunc(taints, hasKey(model.RetiringTaintKey)) {
+		if !slices.ContainsFunc(taints, steers) {
 			return nil
 		}
-		at[map[string]any](node, "spec")["taints"] = slices.DeleteFunc(taints, hasKey(model.RetiringTaintKey))
+		at[map[string]any](node, "spec")["taints"] = slices.DeleteFunc(taints, steers)
 		return write(ctx, client, node)
 	})
 }

@@ -23,7 +23,7 @@ const (
 )
 
 type replayFlags struct {
-	paths                    []string
+	paths, settings          []string
 	catalog, output, scoring string
 	options                  replay.Options
 }
@@ -41,7 +41,8 @@ or is there from the start if the timeline has none.
 
 A timeline may span 31 days and have up to %d pods at once, in up to %d MiB.`, replay.MaxPods, manifest.MaxBytes>>20),
 		Example: `  joiner replay -f day.jsonl --skip 3m
-  joiner replay -f day.jsonl -f calmer-pool.yaml --skip 3m -o json`,
+  joiner replay -f day.jsonl -f calmer-pool.yaml --skip 3m -o json
+  joiner replay -f day.jsonl --set STEER_NEW_PODS=false`,
 		RunE: func(command *cobra.Command, args []string) error {
 			// A shell turns "-f *.yaml" into one flag and many arguments.
 			flags.paths = append(flags.paths, args...)
@@ -54,6 +55,7 @@ A timeline may span 31 days and have up to %d pods at once, in up to %d MiB.`, r
 	set.DurationVar(&flags.options.Skip, "skip", 0, "time at the start that is played and not measured")
 	set.DurationVar(&flags.options.Duration, "duration", 0, "time to play; by default until the minute of the last event ends, or 1h if all are at second 0")
 	set.StringVar(&flags.scoring, "scoring", "LeastAllocated", "kube-scheduler's strategy: LeastAllocated or MostAllocated")
+	set.StringArrayVar(&flags.settings, "set", nil, "a setting of the controller, as NAME=VALUE")
 	set.StringVar(&flags.catalog, "catalog", "", "a JSON file of instance types, zones and prices, instead of the built-in catalog")
 	set.StringVarP(&flags.output, "output", "o", "table", "table or json")
 	return command
@@ -78,7 +80,10 @@ func (f *replayFlags) run(command *cobra.Command) (err error) {
 		return err
 	}
 	options := f.options
-	options.Settings, options.MostAllocated = settings.Default().ForEngine(), f.scoring == "MostAllocated"
+	options.MostAllocated = f.scoring == "MostAllocated"
+	if options.Settings, err = settings.ForReplay(f.settings); err != nil {
+		return fmt.Errorf("--set: %w", err)
+	}
 	if f.catalog != "" {
 		if options.Catalog, err = catalog.ReadFile(f.catalog); err != nil {
 			return err

@@ -78,6 +78,30 @@ type SetRetiring struct {
 	Retiring bool
 }
 
+// NominatePods applies model.Nominate to pods, with the names of Nodes. It never fails.
+type NominatePods struct{ Pods []model.Placement }
+
+// ReleaseClaims removes model.AnnotationNominate, which lets the claims' Nodes be registered.
+type ReleaseClaims struct{ Claims []*v1.NodeClaim }
+
+// SetAvoidance applies model.SetAvoidance to Nodes.
+type SetAvoidance struct{ Nodes []NodeAvoidance }
+
+// NodeAvoidance is how many of the taints a Node should have.
+type NodeAvoidance struct {
+	Node   *corev1.Node
+	Taints int
+}
+
+// SetDeletionCosts applies model.SetDeletionCost to pods.
+type SetDeletionCosts struct{ Pods []PodCost }
+
+// PodCost is a pod's new deletion cost.
+type PodCost struct {
+	Pod  *corev1.Pod
+	Cost int32
+}
+
 // AnnotatePool sets an annotation, or with an empty value removes it.
 type AnnotatePool struct {
 	Pool       *v1.NodePool
@@ -139,21 +163,25 @@ type CheckInstance struct{ Node model.Node }
 // instance, it instead releases the Node and the claim from Joiner's finalizer.
 type Terminate struct{ Node model.Node }
 
-func (CreateClaims) action()    {}
-func (DeleteClaims) action()    {}
-func (SetDeadline) action()     {}
-func (MarkDisrupted) action()   {}
-func (UnmarkDisrupted) action() {}
-func (SetRetiring) action()     {}
-func (AnnotatePool) action()    {}
-func (DeleteUnused) action()    {}
-func (Cordon) action()          {}
-func (EvictPods) action()       {}
-func (SetConditions) action()   {}
-func (CheckInstance) action()   {}
-func (Terminate) action()       {}
-func (AnnotateClass) action()   {}
-func (SetFinishing) action()    {}
-func (DetachPod) action()       {}
-func (ReattachPod) action()     {}
-func (Uncordon) action()        {}
+func (CreateClaims) action()     {}
+func (DeleteClaims) action()     {}
+func (SetDeadline) action()      {}
+func (MarkDisrupted) action()    {}
+func (UnmarkDisrupted) action()  {}
+func (SetRetiring) action()      {}
+func (AnnotatePool) action()     {}
+func (DeleteUnused) action()     {}
+func (Cordon) action()           {}
+func (EvictPods) action()        {}
+func (SetConditions) action()    {}
+func (CheckInstance) action()    {}
+func (Terminate) action()        {}
+func (AnnotateClass) action()    {}
+func (SetFinishing) action()     {}
+func (DetachPod) action()        {}
+func (ReattachPod) action()      {}
+func (Uncordon) action()         {}
+func (SetDeletionCosts) action() {}
+func (SetAvoidance) action()     {}
+func (NominatePods) action()     {}
+func (ReleaseClaims) action()    {}

@@ -29,6 +29,12 @@ type Settings struct {
 	MinSavingPerEviction float64
 	// MaxEvictionsPerReplicaHour caps how often consolidation moves a workload's pods. Zero is no cap.
 	MaxEvictionsPerReplicaHour int
+	// EvictionCost is the running time of an average pod that an eviction counts as, where pods come and go.
+	EvictionCost time.Duration
+	// SteerScaleDowns and SteerNewPods let steering write deletion costs and taints.
+	SteerScaleDowns, SteerNewPods bool
+	// NominatePods tells kube-scheduler where the pods of a burst were planned.
+	NominatePods bool
 	// RolloutWindow is how long new nodes and moved pods must stay ready before a rollout goes on.
 	RolloutWindow time.Duration
 	// Paused stops voluntary disruption.
@@ -184,6 +190,11 @@ func (c *Cycle) WakeAt(at time.Time) {
 	if at.After(c.Now) {
 		c.Wake = model.Earliest(c.Wake, at)
 	}
+}
+
+// PassInterval is how often work that visits every pod may be done, which keeps it under a hundredth of a core.
+func (c *Cycle) PassInterval(least time.Duration) time.Duration {
+	return max(least, time.Duration(c.Size())*time.Millisecond)
 }
 
 // WakeSoon asks for another step as soon as the caller can.

@@ -22,7 +22,9 @@ const (
 	stabilizationWindow = 10 * time.Second
 	// maxDeferral is how long a search waits for that, and for earlier moves, in a cluster that is never still.
 	maxDeferral = 2 * time.Minute
-	// backlogDeferral replaces it while more than backlogShare of the pods wait for the scheduler, since
+	// restlessDeferral replaces it where surcharges already keep moves from being made for a passing state.
+	restlessDeferral = 15 * time.Second
+	// backlogDeferral replaces both while more than backlogShare of the pods wait for the scheduler, since
 	// evicted pods would queue behind them.
 	backlogDeferral = 15 * time.Minute
 	backlogShare    = 0.05
@@ -83,6 +85,7 @@ func (consolidation) choose(c *chooser) {
 	}
 	c.count(searchWork)
 	c.noteOutages(snapshot)
+	c.survey(snapshot, request)
 	result := solver.Consolidate(snapshot, c.Settings.Solver, request)
 	search.at, search.inputs, search.waitingSince, search.deferred = c.Now, inputs, time.Time{}, sets.New(result.Deferred...)
 	for _, planned := range result.Moves {
@@ -126,15 +129,18 @@ func (c *chooser) searchIsDue() bool {
 	latest := search.waitingSince.Add(maxDeferral)
 	if c.backlogged() {
 		latest = search.waitingSince.Add(backlogDeferral)
+	} else if c.restless() {
+		latest = search.waitingSince.Add(restlessDeferral)
 	}
 	c.WakeAt(latest)
 	return !c.Now.Before(latest)
 }
 
+// backlogged leaves out the pods that have waited so long that nothing is coming for them.
 func (c *chooser) backlogged() bool {
 	waiting := 0
 	for _, pod := range c.Pending {
-		if unbound(pod) {
+		if unbound(pod) && c.Now.Sub(pod.CreationTimestamp.Time) < backlogDeferral {
 			waiting++
 		}
 	}
@@ -193,6 +199,7 @@ func (c *chooser) request() model.ConsolidationRequest {
 			request.Stageable = append(request.Stageable, name)
 		}
 	}
+	request.Surcharges = c.surcharges(request.Candidates)
 	return request
 }
 

@@ -100,7 +100,7 @@ func (c *chooser) finisher(node *model.Node) (f finisher, finishes bool) {
 	blocker, kept := c.rules.Node(&rest, cause), c.report.Blockers[node.Name]
 	return f, (passing(blocker) || blocker.Code == eligibility.ReasonRecentPods || blocker.Code == eligibility.ReasonRollout) &&
 		// The search has found that the node stays even without its jobs, or the provisioner needs its room.
-		(kept == nil || kept.Code != model.ReasonSavingTooSmall && kept.Code != model.ReasonNothingCheaper && kept.Code != model.ReasonPodsDoNotFit) &&
+		(kept == nil || kept.Code != model.ReasonSavingTooSmall && kept.Code != model.ReasonSavingTooBrief && kept.Code != model.ReasonNothingCheaper && kept.Code != model.ReasonPodsDoNotFit) &&
 		!c.Now.Before(c.provisioning.NominatedUntil(node.Name)) &&
 		c.rules.Allowance(pool, cause).Limit > 0 &&
 		c.Due(condition.Get(node.Claim, v1.ConditionInitialized).LastTransitionTime.Add(newNodeAge))

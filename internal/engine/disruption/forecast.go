@@ -120,6 +120,7 @@ func (f *Forecast) sweep(waived sets.Set[string]) *sweep {
 			request.Candidates = append(request.Candidates, name)
 		}
 	}
+	request.Surcharges = c.surcharges(request.Candidates)
 	snapshot := c.destinations()
 	c.noteOutages(snapshot)
 	for _, move := range solver.Consolidate(snapshot, c.Settings.Solver, request).Moves {

@@ -16,6 +16,7 @@ import (
 // Memory is what disruption knows beyond a snapshot and the back-offs.
 type Memory struct {
 	Evictions Evictions
+	Lasting   Lasting
 	Rollouts  *rollout.Memory
 
 	// began is the time of the first step.
@@ -60,7 +61,7 @@ func NewMemory() *Memory {
 func (m *Memory) Clone() *Memory {
 	clone := *m
 	clone.merges, clone.awaited, clone.accounted = maps.Clone(m.merges), m.awaited.Clone(), maps.Clone(m.accounted)
-	clone.Evictions.changed, clone.Rollouts = false, m.Rollouts.Clone()
+	clone.Evictions.changed, clone.Lasting.changed, clone.Rollouts = false, false, m.Rollouts.Clone()
 	clone.moves = make([]*Move, len(m.moves))
 	for i, move := range m.moves {
 		clone.moves[i] = new(*move)
@@ -70,6 +71,20 @@ func (m *Memory) Clone() *Memory {
 
 // Moves returns the moves under way.
 func (m *Memory) Moves() []*Move { return m.moves }
+
+// Evicting reports whether any move has begun to replace pods.
+func (m *Memory) Evicting() bool {
+	return slices.ContainsFunc(m.moves, func(move *Move) bool { return move.Evictions > 0 && move.Phase != PhaseLaunching })
+}
+
+// Replacements names the nodes that were launched for pods that have yet to move.
+func (m *Memory) Replacements() sets.Set[string] {
+	names := sets.KeySet(m.merges)
+	for _, move := range m.moves {
+		names.Insert(move.Replacements...)
+	}
+	return names
+}
 
 // planned reports whether the node's price is already part of some move's account.
 func (m *Memory) planned(name string) bool {

@@ -162,6 +162,9 @@ func (r *validator) validateNode(node *model.Node, m *Move) verdict {
 		return verdict{rejected, r.Paused}
 	case halt != nil && halt.Code == rollout.ReasonHalted && m.Cause != eligibility.Empty && m.Cause != eligibility.Unhealthy:
 		return verdict{rejected, halt.Message}
+	case blocker != nil && blocker.Code == eligibility.ReasonRollout && len(m.Replacements) > 0:
+		// The new nodes are bought, and the rollout may move the pods there for nothing.
+		return verdict{blocked, blocker.Message}
 	case blocker != nil && blocker.Code != eligibility.ReasonPDB:
 		return verdict{rejected, blocker.Message}
 	case r.Shifted(node):

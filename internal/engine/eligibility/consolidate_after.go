@@ -64,6 +64,12 @@ func (p *Policy) consolidateAfter() (time.Duration, bool) {
 	return cmp.Or(p.pool.Spec.Disruption.ConsolidateAfter, "0s").Value()
 }
 
+// Shrinks reports whether the pool removes nodes that are empty.
+func Shrinks(pool *v1.NodePool) bool {
+	_, finite := (&Policy{pool: pool}).consolidateAfter()
+	return finite && !pool.IsStatic()
+}
+
 func (p *Policy) consolidates(node *model.Node, cause Cause) *Blocker {
 	name := p.pool.Name
 	if p.pool.IsStatic() {

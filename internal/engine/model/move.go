@@ -9,11 +9,21 @@ type ConsolidationRequest struct {
 	// MinSavingPerEviction is what a move must save, in dollars an hour, for each unit of eviction
 	// cost; an ordinary pod is one unit. See DefaultMinSavingPerEviction.
 	MinSavingPerEviction float64
+	// Surcharges say, by candidate, what more a move must save while the pods of its pool come and go.
+	Surcharges map[string]Surcharge
 	// SpotToSpot lets spot nodes be replaced by other spot nodes.
 	SpotToSpot bool
 	// Stageable names the candidates that may be merged a node at a time, where the allowance is too
 	// small to take them together. Such a merge begins only when there is no other move.
 	Stageable []string
+}
+
+// Surcharge is added to what a move must save.
+type Surcharge struct {
+	// PerEviction is in dollars an hour, like MinSavingPerEviction.
+	PerEviction float64
+	// PerLaunch is a share of the price of the move's new nodes.
+	PerLaunch float64
 }
 
 // DefaultMinSavingPerEviction asks about 3.6 dollars a month of each eviction.

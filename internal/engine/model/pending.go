@@ -31,7 +31,7 @@ func Virtual(pod *corev1.Pod) bool { return pod.UID == "" }
 
 // NeedsNode reports whether the pod has no node, and is not preempting others for one.
 func NeedsNode(pod *corev1.Pod) bool {
-	return pod.Spec.NodeName == "" && pod.Status.NominatedNodeName == "" && pod.DeletionTimestamp == nil && Movable(pod)
+	return pod.Spec.NodeName == "" && !Preempting(pod) && pod.DeletionTimestamp == nil && Movable(pod)
 }
 
 // ScheduledCondition returns the pod's PodScheduled condition, or nil.

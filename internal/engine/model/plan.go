@@ -87,6 +87,7 @@ const (
 	ReasonPodsDoNotFit   ReasonCode = "PodsDoNotFit"
 	ReasonNothingCheaper ReasonCode = "NothingCheaper"
 	ReasonSavingTooSmall ReasonCode = "SavingTooSmall"
+	ReasonSavingTooBrief ReasonCode = "SavingTooBrief"
 	ReasonSpotToSpot     ReasonCode = "SpotToSpotNotAllowed"
 	ReasonBudget         ReasonCode = "BudgetExhausted"
 	ReasonUnpriced       ReasonCode = "Unpriced"

@@ -2,7 +2,6 @@ package model
 
 import (
 	"math"
-	"strconv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -41,10 +40,8 @@ func Movable(pod *corev1.Pod) bool {
 // its deletion cost and priority.
 func EvictionCost(pod *corev1.Pod) float64 {
 	cost := 1.0
-	if text, set := pod.Annotations[corev1.PodDeletionCost]; set {
-		if deletionCost, err := strconv.ParseInt(text, 10, 32); err == nil {
-			cost += float64(deletionCost) / (1 << 27)
-		}
+	if deletionCost, foreign := DeletionCost(pod); foreign {
+		cost += float64(deletionCost) / (1 << 27)
 	}
 	if pod.Spec.Priority != nil {
 		cost += float64(*pod.Spec.Priority) / (1 << 25)

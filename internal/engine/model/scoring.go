@@ -10,3 +10,11 @@ type Scoring struct {
 	// Weights say how much each resource counts. Without any, CPU and memory count alike.
 	Weights map[corev1.ResourceName]int64
 }
+
+// Weight is how much the resource counts.
+func (s Scoring) Weight(name corev1.ResourceName) int64 {
+	if len(s.Weights) == 0 && (name == corev1.ResourceCPU || name == corev1.ResourceMemory) {
+		return 1
+	}
+	return s.Weights[name]
+}

@@ -85,6 +85,8 @@ type Pool struct {
 	Unusable string
 	// Deprioritized ranks the pool below all others, whatever its weight, because its launches have failed.
 	Deprioritized bool
+	// Demand is filled by a step, from its memory.
+	Demand Demand
 	// Version changes when the pool or its class is edited, or the class takes other images.
 	Version int64
 }
@@ -137,4 +139,6 @@ type Settings struct {
 	IgnorePreferences bool
 	// BestEffortMinValues lowers a pool's minValues to what exists instead of refusing the pool.
 	BestEffortMinValues bool
+	// IgnoreGrowth buys no room for the pods that are likely to follow.
+	IgnoreGrowth bool
 }

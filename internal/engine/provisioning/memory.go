@@ -20,8 +20,9 @@ const inheritanceWindow = 5 * time.Minute
 
 // Memory is what provisioning knows beyond a snapshot. It alone says on which node a pod is expected.
 type Memory struct {
-	batch batch
-	pods  map[types.NamespacedName]*record
+	batch      batch
+	nomination nomination
+	pods       map[types.NamespacedName]*record
 	// heirs holds, by owner, the records of pods that went away without a node. The owner's next pod
 	// takes one over, with its planned place and its failures.
 	heirs map[types.UID][]*record

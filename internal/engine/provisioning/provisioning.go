@@ -49,6 +49,7 @@ func Step(c *cycle.Cycle, m *Memory) *Report {
 	if !c.Settings.Observe {
 		m.enforceTimeouts(c)
 		m.resizeStaticPools(c)
+		m.nominatePods(c)
 	}
 	if !m.batch.closed(c, len(m.pods) > 0) {
 		return nil
@@ -103,6 +104,7 @@ func (m *Memory) planBatch(c *cycle.Cycle) (*Report, time.Duration) {
 		return report, next
 	}
 	launch := m.NewLaunch(c, reasonProvisioned, report.Plan)
+	holdForNominations(c, launch)
 	// A failure is not backed off: it may be one pool's alone, and the batch has its own pace.
 	if report.Err = launch.Err; len(launch.Claims) > 0 {
 		c.Tasks, next = append(c.Tasks, action.Task{Key: "provision", Actions: []action.Action{launch.CreateClaims}}), bootInterval

@@ -32,7 +32,10 @@ func Consolidate(s *model.Snapshot, settings model.Settings, request model.Conso
 	}
 	c := newConsolidator(s, settings, request)
 	start := c.mark()
-	subsets := c.endState()
+	var subsets [][]*candidate
+	for _, tried := range c.endState() {
+		subsets = append(subsets, tried.subset)
+	}
 	c.rollback(start)
 
 	for _, subset := range subsets {
@@ -81,6 +84,17 @@ func Consolidate(s *model.Snapshot, settings model.Settings, request model.Conso
 	return result
 }
 
+// Survey names the nodes that the end state of Consolidate removes, each with its share of its move's hourly saving.
+func Survey(s *model.Snapshot, settings model.Settings, request model.ConsolidationRequest) map[string]float64 {
+	savings := map[string]float64{}
+	for _, tried := range newConsolidator(s, settings, request).endState() {
+		for _, n := range tried.subset {
+			savings[n.source.Name] = tried.saving / float64(len(tried.subset))
+		}
+	}
+	return savings
+}
+
 func (c *consolidator) allowed(p *pool) int { return c.request.Allowance[p.name()] }
 
 // tryDirect makes the move, and takes along the nodes of later moves that its pods would land on,
@@ -117,7 +131,7 @@ const maxMoveSize = 16
 func newConsolidator(s *model.Snapshot, settings model.Settings, request model.ConsolidationRequest) *consolidator {
 	mayGo := nameSet(request.Candidates)
 	c := &consolidator{request: request, byNode: map[*node]*candidate{}, kept: map[string]model.Reason{}, totals: map[*pool]*poolTotal{}}
-	c.mover = mover{problem: newProblem(s, settings, mayGo), checkSaving: c.checkWorthwhile, required: c.requiredSaving, spotToSpot: request.SpotToSpot}
+	c.mover = mover{problem: newProblem(s, settings, mayGo), checkSaving: c.checkWorthwhile, required: c.requiredWithSurcharge, spotToSpot: request.SpotToSpot}
 	c.reserveForPending()
 	for _, name := range request.Candidates {
 		c.kept[name] = model.Reason{Code: model.ReasonUnpriced, Message: "it is already being removed, or belongs to no NodePool"}
@@ -128,6 +142,7 @@ func newConsolidator(s *model.Snapshot, settings model.Settings, request model.C
 			continue
 		}
 		next, priced := c.newCandidate(n)
+		next.surcharge = request.Surcharges[n.source.Name]
 		if balanced {
 			if c.totals[n.pool] == nil {
 				c.totals[n.pool] = &poolTotal{}
@@ -176,12 +191,12 @@ func (c *consolidator) destinations() []*node {
 	return nodes
 }
 
-// endState applies every worthwhile move to the problem, and returns the nodes of each in order.
-func (c *consolidator) endState() (subsets [][]*candidate) {
+// endState applies every worthwhile move to the problem, and returns them in order.
+func (c *consolidator) endState() (moves []*trial) {
 	var staying []*candidate
 	for _, n := range c.candidates {
 		if tried, _ := c.try([]*candidate{n}, false); tried != nil {
-			subsets = append(subsets, tried.subset)
+			moves = append(moves, tried)
 		} else {
 			staying = append(staying, n)
 		}
@@ -195,7 +210,7 @@ func (c *consolidator) endState() (subsets [][]*candidate) {
 	propose := func(subset []*candidate) {
 		start := c.mark()
 		if tried, reason := c.try(subset, true); tried != nil {
-			proposals = append(proposals, proposal{subset, tried.saving - c.requiredSaving(subset)})
+			proposals = append(proposals, proposal{subset, tried.saving - c.required(subset)})
 			c.rollback(start)
 			if len(subset) == 1 {
 				subset[0].gainAlone = proposals[len(proposals)-1].gain
@@ -217,10 +232,10 @@ func (c *consolidator) endState() (subsets [][]*candidate) {
 			continue
 		}
 		if tried, _ := c.try(p.subset, true); tried != nil {
-			subsets = append(subsets, p.subset)
+			moves = append(moves, tried)
 		}
 	}
-	return subsets
+	return moves
 }
 
 func (c *consolidator) keep(subset []*candidate, reason *model.Reason) {
@@ -251,53 +266,6 @@ func overAllowance(subset []*candidate, allowed func(*pool) int) *pool {
 		if taken > allowed(n.pool) {
 			return n.pool
 		}
-	}
-	return nil
-}
-
-// balancedScore is the least ratio of a pool's share of savings to its share of disruption.
-const balancedScore = 0.5
-
-// requiredSaving is the least saving that repays the subset's evictions under every policy involved.
-func (c *consolidator) requiredSaving(subset []*candidate) float64 {
-	var price, evictionCost float64
-	for _, n := range subset {
-		price, evictionCost = price+n.price, evictionCost+n.evictionCost
-	}
-	required := c.request.MinSavingPerEviction * evictionCost
-	for _, n := range subset {
-		total := c.totals[n.pool]
-		if total == nil || evictionCost == 0 {
-			continue
-		}
-		var ownPrice, ownCost float64
-		for _, other := range subset {
-			if other.pool == n.pool {
-				ownPrice, ownCost = ownPrice+other.price, ownCost+1+other.evictionCost
-			}
-		}
-		// The pool is credited with savings in proportion to the price of its nodes.
-		required = max(required, balancedScore*ownCost/total.disruptionCost*total.price*price/max(ownPrice, minPrice))
-	}
-	return required
-}
-
-func (c *consolidator) checkWorthwhile(subset []*candidate, saving float64) *model.Reason {
-	var price float64
-	evictions, outages := 0, 0
-	for _, n := range subset {
-		price, evictions, outages = price+n.price, evictions+n.evictions, outages+n.source.Outages
-	}
-	switch required := c.requiredSaving(subset); {
-	case evictions == 0 && saving == price:
-		return nil
-	case saving < minPrice:
-		return &model.Reason{Code: model.ReasonNothingCheaper, Message: fmt.Sprintf("it costs $%.4f an hour, and new nodes for the pods that fit nowhere else would cost $%.4f", price, price-saving)}
-	case saving < required && outages > 0:
-		return &model.Reason{Code: model.ReasonSavingTooSmall, Message: fmt.Sprintf("moving its %d pods would save $%.4f an hour, and must save $%.4f, because %d of them are the only pod of a workload that cannot start a successor first",
-			evictions, saving, required, outages)}
-	case saving < required:
-		return &model.Reason{Code: model.ReasonSavingTooSmall, Message: fmt.Sprintf("moving its %d pods would save $%.4f an hour, and must save $%.4f to be worth their eviction", evictions, saving, required)}
 	}
 	return nil
 }

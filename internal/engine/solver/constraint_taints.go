@@ -26,7 +26,7 @@ var tolerateEverything = []corev1.Toleration{{Operator: corev1.TolerationOpExist
 func (f *filterRules) untolerated(taints []corev1.Taint) *corev1.Taint {
 	for i := range taints {
 		taint := &taints[i]
-		if taint.Effect == corev1.TaintEffectPreferNoSchedule && (!f.heedSoftTaints || taint.Key == model.RetiringTaintKey) {
+		if taint.Effect == corev1.TaintEffectPreferNoSchedule && (!f.heedSoftTaints || model.IsSteeringTaint(taint.Key)) {
 			continue
 		}
 		if !slices.ContainsFunc(f.tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), taint, true) }) {
@@ -49,14 +49,4 @@ func nodeTaints(node *corev1.Node) []corev1.Taint {
 		return node.Spec.Taints
 	}
 	return append(slices.Clip(node.Spec.Taints), corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule})
-}
-
-func anySoftTaint(s *model.Snapshot) bool {
-	soft := func(taints []corev1.Taint) bool {
-		return slices.ContainsFunc(taints, func(t corev1.Taint) bool {
-			return t.Effect == corev1.TaintEffectPreferNoSchedule && t.Key != model.RetiringTaintKey
-		})
-	}
-	return slices.ContainsFunc(s.Pools, func(p model.Pool) bool { return soft(p.NodePool.Spec.Template.Spec.Taints) }) ||
-		slices.ContainsFunc(s.Nodes, func(n model.Node) bool { return n.Node != nil && soft(n.Node.Spec.Taints) })
 }

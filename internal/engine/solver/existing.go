@@ -134,9 +134,12 @@ func (pr *problem) addExisting(source *model.Node, movable map[*corev1.Pod]*temp
 	if _, listed := pr.reservationsLeft[expected.reservation]; listed {
 		pr.reservationsLeft[expected.reservation]--
 	}
-	n.labels, n.taints = expected.labels, expected.taints
+	n.labels, n.taints, n.avoidance = expected.labels, expected.taints, model.Avoidance(expected.taints)
 	n.allocatable = pr.dims.allocatable(expected.allocatable, expected.volumeLimits)
 	n.free = slices.Clone(n.allocatable)
+	if n.pool != nil {
+		n.pool.countInZone(n)
+	}
 	for _, key := range pr.topology.keys {
 		value, present := n.labels[key.name]
 		n.domains = append(n.domains, key.domain(value, present))

@@ -1,6 +1,10 @@
 package solver
 
-import "strconv"
+import (
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 // domainOffers is a set of offers that topology rules cannot tell apart.
 type domainOffers struct {
@@ -8,6 +12,16 @@ type domainOffers struct {
 	sample *offer
 	// plannedPrice is the price of the nodes planned here.
 	plannedPrice float64
+	// existingMilliCPU is the size of the pool's nodes in the zone.
+	existingMilliCPU int64
+}
+
+func (p *pool) countInZone(n *node) {
+	for _, part := range p.domainOffers {
+		if part.sample.Zone == n.labels[corev1.LabelTopologyZone] {
+			part.existingMilliCPU += n.allocatable[dimCPU]
+		}
+	}
 }
 
 func (pr *problem) splitByDomain(p *pool) {

@@ -18,6 +18,7 @@ type candidate struct {
 	// evictionCost sums the positive costs of the pods that run on the node.
 	evictionCost float64
 	evictions    int
+	surcharge    model.Surcharge
 	// gainAlone is what replacing just this node would save beyond what its evictions require.
 	gainAlone float64
 }

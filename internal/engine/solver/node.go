@@ -30,6 +30,8 @@ type node struct {
 	source *model.Node
 	labels map[string]string
 	taints []corev1.Taint
+	// avoidance counts the taints that steer pods away.
+	avoidance int
 	// pods name the pods behind the counts.
 	pods []namedPod
 	// lastResort is set for a node that takes pods only when no other does.

@@ -150,7 +150,8 @@ func (pk *packer) domainsFor(seed *podSet) []*feasibleDomain {
 		}
 	}
 	slices.SortStableFunc(choices, func(a, b rated) int {
-		return cmp.Or(cmp.Compare(b.value, a.value), cmp.Compare(math.Round(a.domainOffers.plannedPrice*1e6), math.Round(b.domainOffers.plannedPrice*1e6)))
+		return cmp.Or(cmp.Compare(b.value, a.value), cmp.Compare(math.Round(a.domainOffers.plannedPrice*1e6), math.Round(b.domainOffers.plannedPrice*1e6)),
+			cmp.Compare(a.domainOffers.existingMilliCPU, b.domainOffers.existingMilliCPU))
 	})
 	ordered := make([]*feasibleDomain, len(choices))
 	for i := range choices {

@@ -58,7 +58,7 @@ type problem struct {
 // newProblem compiles the snapshot. The movable pods of the nodes in mayGo can be taken off again.
 func newProblem(s *model.Snapshot, settings model.Settings, mayGo map[string]bool) *problem {
 	pr := &problem{
-		snapshot: s, settings: settings, softTaints: anySoftTaint(s), volumes: newVolumeReader(s),
+		snapshot: s, settings: settings, softTaints: model.AnyForeignSoftTaint(s), volumes: newVolumeReader(s),
 		dims:     newDimensions(corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourcePods),
 		topology: topology{byKey: map[string]*podCounter{}, byLabel: map[labelInNamespace][]*podCounter{}, namespaceLabels: s.NamespaceLabels},
 		filters:  map[string]*filter{}, templates: map[string]*template{}, sizes: map[string]*size{},

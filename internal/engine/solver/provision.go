@@ -44,6 +44,7 @@ func Provision(s *model.Snapshot, settings model.Settings) model.Plan {
 	podSets := pr.admitPending()
 	pr.placeCheapest(podSets)
 	pr.addHeadroom(0)
+	pr.addGrowth(0)
 
 	var plan model.Plan
 	unnamed := pr.waitingPods()

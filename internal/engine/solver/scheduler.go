@@ -5,10 +5,12 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+
+	"joiner.dev/joiner/internal/engine/model"
 )
 
-// scheduler imitates kube-scheduler, which takes pods one at a time and favours the emptiest and
-// most evenly used node. Like the real one in a large cluster, it scores only a sample of the nodes
+// scheduler imitates kube-scheduler, which takes pods one at a time and favours the emptiest, or the
+// fullest, and most evenly used node. Like the real one in a large cluster, it scores only a sample of the nodes
 // that would do, which keeps the cost of a pod independent of the cluster's size.
 type scheduler struct {
 	*problem
@@ -18,6 +20,8 @@ type scheduler struct {
 	// settled is the mark before which nothing will be undone.
 	settled mark
 	lists   map[fitKey]*fitList
+	// fitWeights are those of the scoring, by dimension.
+	fitWeights []float64
 }
 
 const (
@@ -40,7 +44,11 @@ type fitList struct {
 }
 
 func (pr *problem) newScheduler(destinations []*node) *scheduler {
-	return &scheduler{problem: pr, destinations: destinations, settled: pr.mark(), lists: map[fitKey]*fitList{}}
+	s := &scheduler{problem: pr, destinations: destinations, settled: pr.mark(), lists: map[fitKey]*fitList{}}
+	for _, name := range pr.dims.names {
+		s.fitWeights = append(s.fitWeights, float64(pr.snapshot.Scoring.Weight(name)))
+	}
+	return s
 }
 
 // pick returns the node that the next pod of the set would get, or nil.
@@ -57,7 +65,7 @@ func (s *scheduler) pick(ps *podSet) *node {
 			return
 		}
 		suitable++
-		if score := n.score(ps); best == nil || score > bestScore {
+		if score := s.score(n, ps); best == nil || score > bestScore {
 			best, bestScore = n, score
 		}
 	}
@@ -97,18 +105,30 @@ func (s *scheduler) pick(ps *podSet) *node {
 	return best
 }
 
-// score adds kube-scheduler's two resource scores: least allocated, and balanced allocation.
-func (n *node) score(ps *podSet) float64 {
+// score adds, in hundreds of points, kube-scheduler's scores for the fit and the balance of resources, and for steering's taints.
+func (s *scheduler) score(n *node, ps *podSet) float64 {
 	left := func(dim int) float64 {
 		return float64(n.free[dim]-ps.requests[dim]) / float64(max(1, n.allocatable[dim]))
 	}
-	cpu, memory := left(dimCPU), left(dimMemory)
-	score := (cpu+memory)/2 - math.Abs(cpu-memory)/2
-	if n.lastResort {
-		score -= 3
+	var fit, total float64
+	for dim, weight := range s.fitWeights {
+		// A resource other than CPU and memory counts only for a pod that asks for it.
+		if weight > 0 && (dim < dimPods || ps.requests[dim] > 0) {
+			fit, total = fit+weight*left(dim), total+weight
+		}
 	}
-	return score
+	if fit /= max(1, total); s.snapshot.Scoring.MostAllocated {
+		fit = 1 - fit
+	}
+	score := fit - math.Abs(left(dimCPU)-left(dimMemory))/2
+	if n.lastResort {
+		return score - 2*taintWeight
+	}
+	return score - taintWeight*float64(n.avoidance)/model.MaxAvoidance
 }
+
+// taintWeight is that of the plugin TaintToleration.
+const taintWeight = 3
 
 // largestFirst lists one pod set for each pending pod, in the order in which a drain evicts them.
 func largestFirst(podSets []*podSet) []*podSet {

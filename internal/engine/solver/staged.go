@@ -23,7 +23,7 @@ func (c *consolidator) firstStage() (model.Move, bool) {
 	for subset := range c.subsets(candidates, func(subset []*candidate) bool { return overAllowance(subset, c.allowed) != nil }) {
 		start := c.mark()
 		if tried := c.tryInStages(subset); tried != nil {
-			if gain := tried.saving - c.requiredSaving(subset); best == nil || gain > bestGain {
+			if gain := tried.saving - c.required(subset); best == nil || gain > bestGain {
 				best, bestGain = subset, gain
 			}
 		}
@@ -62,7 +62,7 @@ func (c *consolidator) firstStage() (model.Move, bool) {
 // tryInStages returns a trial that lists the nodes in the order of their removal, or nil. The
 // caller rolls back either way.
 func (c *consolidator) tryInStages(subset []*candidate) *trial {
-	margin := func(n *candidate) float64 { return n.price - c.requiredSaving([]*candidate{n}) }
+	margin := func(n *candidate) float64 { return n.price - c.required([]*candidate{n}) }
 	subset = slices.Clone(subset)
 	slices.SortStableFunc(subset, func(a, b *candidate) int { return cmp.Compare(margin(a), margin(b)) })
 	for _, n := range subset[1:] {

@@ -155,5 +155,5 @@ func (c *consolidator) promising(window []peer, nodes []*candidate, lp *lpRelaxa
 			demand[dim] += amount
 		}
 	}
-	return price-(1+packingLoss)*lp.simplex.solve(lp.offers, demand, nil) > c.requiredSaving(nodes)+gainAlone
+	return price-(1+packingLoss)*lp.simplex.solve(lp.offers, demand, nil) > c.required(nodes)+gainAlone
 }

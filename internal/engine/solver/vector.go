@@ -113,7 +113,7 @@ func (d *dimensions) magnitudeWeights() []float64 {
 	weights := make([]float64, len(d.names))
 	weights[dimCPU], weights[dimMemory], weights[dimPods] = 1.0/1000, 1.0/(4<<30), 1.0/1000
 	for i := standardDims; i < len(weights); i++ {
-		if name := string(d.names[i]); strings.Contains(name, "/") && !strings.HasPrefix(name, attachPrefix) && !strings.HasPrefix(name, "vpc.amazonaws.com/") {
+		if model.IsDevice(d.names[i]) && !strings.HasPrefix(string(d.names[i]), attachPrefix) {
 			weights[i] = 8
 		}
 	}

@@ -58,6 +58,27 @@ func (c *Cluster) do(next action.Action) {
 		for _, object := range a.Nodes {
 			c.setTaint(c.node(object.Name), model.RetiringTaint(), a.Retiring)
 		}
+	case action.SetAvoidance:
+		for _, wanted := range a.Nodes {
+			model.SetAvoidance(wanted.Node, wanted.Taints)
+		}
+	case action.SetDeletionCosts:
+		for _, wanted := range a.Pods {
+			if p := c.pods[wanted.Pod.UID]; p != nil {
+				model.SetDeletionCost(p.ownAnnotations(), wanted.Cost)
+			}
+		}
+	case action.NominatePods:
+		for _, planned := range a.Pods {
+			if p := c.pods[planned.Pod.UID]; p != nil {
+				model.Nominate(p.ownAnnotations(), planned.Node)
+			}
+		}
+	case action.ReleaseClaims:
+		for _, claim := range a.Claims {
+			delete(claim.Annotations, model.AnnotationNominate)
+			c.register(c.node(claim.Name))
+		}
 	case action.AnnotatePool:
 		annotate(&a.Pool.ObjectMeta, a.Key, a.Value)
 	case action.AnnotateClass:

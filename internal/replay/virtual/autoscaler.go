@@ -120,7 +120,7 @@ func (c *Cluster) snapshot() *model.Snapshot {
 			*pool = overlaid
 		}
 	}
-	s.Pending = append(s.Pending, c.autoscaler.buffered...)
+	s.Pending, s.Scoring.MostAllocated = append(s.Pending, c.autoscaler.buffered...), c.MostAllocated
 	return s
 }
 

@@ -35,6 +35,7 @@ const (
 	keepsServing      invariant = "no voluntary move ends the last ready pod of a workload that can surge"
 	leavesNoOrphan    invariant = "at rest, no pod is left out of its ReplicaSet"
 	buysForPods       invariant = "no node is bought that nothing uses"
+	keepsUsersCosts   invariant = "a pod whose template has a deletion cost keeps it"
 	comesToRest       invariant = "a cluster comes to rest once load and faults stop"
 	runsEveryPod      invariant = "at rest, every pod that can run does"
 	leavesNoTaint     invariant = "at rest, no node is left tainted"
@@ -125,6 +126,12 @@ func (w *world) check(task action.Task, write action.Action) {
 	case action.DeleteClaims:
 		if n := w.node(a.Claims[0].Name); n != nil {
 			w.checkDeletion(n, a.Reason)
+		}
+	case action.SetDeletionCosts:
+		for _, edit := range a.Pods {
+			if p := w.pods[edit.Pod.UID]; p != nil && p.group.home == nil && w.apps[appOf(p)].Annotations[corev1.PodDeletionCost] != "" {
+				w.violate(keepsUsersCosts, "a pod of %s is given the cost %d", appOf(p), edit.Cost)
+			}
 		}
 	case action.SetDeadline:
 		// Repair hurries the drain of a dead node that was deleted already.
@@ -297,7 +304,7 @@ func (w *world) checkProtections(n *node, reason string) {
 		if limit := w.apps[appOf(p)].MaxUnavailable; reason == "underutilized" && limit != nil && *limit == 0 && p.ready {
 			w.violate(keepsPDBs, "%s is consolidated with %s on it, which may not move", name, appOf(p))
 		}
-		if reason == "empty" && !p.group.isDaemon() && p.group.home == nil && p.group.deletionCost >= 0 {
+		if reason == "empty" && !p.group.isDaemon() && p.group.home == nil && !strings.HasPrefix(p.group.prototype.Annotations[corev1.PodDeletionCost], "-") {
 			w.violate(leavesRoom, "%s is removed as empty with %s on it", name, appOf(p))
 		}
 	}
@@ -418,6 +425,9 @@ func (w *world) checkRest() {
 	for _, n := range w.nodes {
 		if tainted(n) && !deleted(n) && w.now.Sub(w.taintedAt[n.claim.Name]) > 15*time.Minute {
 			w.violate(leavesNoTaint, "%s is tainted", w.alias(n.claim.Name))
+		}
+		if model.HasTaint(n.object, v1.UnregisteredTaint()) && w.now.Sub(n.object.CreationTimestamp.Time) > time.Minute {
+			w.violate(leavesNoTaint, "%s is not registered", w.alias(n.claim.Name))
 		}
 		if w.mayGoAsEmpty(n) && allowed == 0 {
 			w.violate(buysForPods, "%s is left empty", w.alias(n.claim.Name))

@@ -189,11 +189,12 @@ func (g *podGroup) untolerated(n *node, effect corev1.TaintEffect) (count int) {
 
 // holds reports whether the node has the resources and host ports for one more pod of the group.
 func (n *node) holds(g *podGroup) bool {
-	if n.requested.milliCPU+g.requests.milliCPU > n.allocatable.milliCPU || n.requested.memory+g.requests.memory > n.allocatable.memory || n.requested.pods >= n.allocatable.pods {
+	if n.requested.milliCPU+n.nominated.milliCPU+g.requests.milliCPU > n.allocatable.milliCPU ||
+		n.requested.memory+n.nominated.memory+g.requests.memory > n.allocatable.memory || n.requested.pods+n.nominated.pods >= n.allocatable.pods {
 		return false
 	}
 	for name, amount := range g.requests.others {
-		if amount > 0 && n.requested.others[name]+amount > n.allocatable.others[name] {
+		if amount > 0 && n.requested.others[name]+n.nominated.others[name]+amount > n.allocatable.others[name] {
 			return false
 		}
 	}

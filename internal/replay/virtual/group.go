@@ -35,8 +35,8 @@ type podGroup struct {
 	budgets            []*budget
 
 	constraints
-	priority, deletionCost int32
-	preempts               bool
+	priority int32
+	preempts bool
 	// run is zero for a pod that runs until it is deleted.
 	start, run, shutdown, grace time.Duration
 }
@@ -75,8 +75,6 @@ func (c *Cluster) newGroup(owner workload, prototype *corev1.Pod) (*podGroup, er
 	g.run, errs[1] = ParseSeconds(prototype.Annotations, AnnotationRunSeconds)
 	g.shutdown, errs[2] = ParseSeconds(prototype.Annotations, AnnotationShutdownSeconds)
 	g.grace = time.Duration(min(ptr.Deref(prototype.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds), math.MaxInt32)) * time.Second
-	cost, _ := strconv.ParseInt(prototype.Annotations[corev1.PodDeletionCost], 10, 32)
-	g.deletionCost = int32(cost)
 	errs[3] = c.admitPriority(prototype)
 	g.priority, g.preempts = ptr.Deref(prototype.Spec.Priority, 0), ptr.Deref(prototype.Spec.PreemptionPolicy, "") != corev1.PreemptNever
 	g.constraints, errs[4] = newConstraints(prototype, owner.base().serves)

@@ -173,13 +173,14 @@ func (w *world) state() []string {
 }
 
 func (w *world) measures() map[string]float64 {
-	sample := w.Sample()
+	sample, pods := w.Sample(), slices.Collect(maps.Values(w.pods))
 	measures := map[string]float64{"cost": sample.Cost, "floor": sample.Floor}
 	for name, value := range map[string]int{
 		"nodes": len(w.nodes), "pending": len(w.scheduler.queue), "launches": w.totals.Launches, "evictions": w.totals.Evictions,
 		"outages": w.totals.Outages, "removals": len(w.removals), "steps": w.steps,
 		"drifted": count(w.nodes, drifted), "tainted": count(w.nodes, tainted), "retiring": count(w.nodes, retiring),
 		"cordoned": count(w.nodes, cordoned), "detached": len(w.snapshot().Detached), "ready": sample.Running, "most-nodes": w.mostNodes,
+		"avoided": count(w.nodes, avoided), "ordered": count(pods, ordered), "nominated": count(pods, nominated), "misplaced": count(pods, misplaced),
 	} {
 		measures[name] = float64(value)
 	}

@@ -34,6 +34,8 @@ type node struct {
 
 	pods                   []*pod
 	allocatable, requested resources
+	// nominated is the room that is kept for pods still in the queue. It counts in filters, and not in scores.
+	nominated resources
 	// scored is requested with the scheduler's defaults for containers that ask for nothing.
 	scored struct{ milliCPU, memory int64 }
 }
@@ -111,7 +113,7 @@ func (c *Cluster) startInstance(n *node, class *class, bought model.Option) {
 	n.price = bought.Offering.Price
 }
 
-// join makes the node Ready and initialized at once. Its startup taints count as removed within the boot time.
+// join makes the node Ready at once, and initialized unless it waits for nominations. Its startup taints count as removed within the boot time.
 func (c *Cluster) join(n *node) {
 	claim := n.claim
 	if claim.DeletionTimestamp != nil || n.ended {
@@ -126,8 +128,26 @@ func (c *Cluster) join(n *node) {
 		},
 	}
 	c.create(n.object)
-	maps.Copy(n.object.Labels, map[string]string{corev1.LabelHostname: claim.Name, v1.LabelRegistered: "true", v1.LabelInitialized: "true"})
-	n.allocatable, claim.Status.NodeName = newResources(claim.Status.Allocatable), claim.Name
+	n.object.Labels[corev1.LabelHostname], n.allocatable = claim.Name, newResources(claim.Status.Allocatable)
+	model.SetTaint(n.object, v1.UnregisteredTaint(), true)
+	if held, _ := model.AwaitsNominations(claim, n.object, c.now); !held {
+		c.register(n)
+		return
+	}
+	condition.SetUnknown(claim, v1.ConditionRegistered, model.ReasonNominating, "", c.stamp().Time)
+	c.after(model.NominationTimeout, func() { c.register(n) })
+	c.syncDaemons(n)
+	c.scheduler.retry()
+	c.changed()
+}
+
+func (c *Cluster) register(n *node) {
+	if n == nil || n.claim.DeletionTimestamp != nil || n.ended || !model.HasTaint(n.object, v1.UnregisteredTaint()) {
+		return
+	}
+	claim := n.claim
+	model.SetTaint(n.object, v1.UnregisteredTaint(), false)
+	n.object.Labels[v1.LabelRegistered], n.object.Labels[v1.LabelInitialized], claim.Status.NodeName = "true", "true", claim.Name
 	condition.SetTrue(claim, v1.ConditionRegistered, c.stamp().Time)
 	condition.SetTrue(claim, v1.ConditionInitialized, c.stamp().Time)
 	c.report(model.Outcome{Kind: model.Registered, Claim: claim})

@@ -116,6 +116,8 @@ func TestTheCheckerFindsPlantedBugs(t *testing.T) {
 			bug{pod: func(p *corev1.Pod) { p.Spec.RestartPolicy = corev1.RestartPolicyNever }}},
 		"pods are not put back": {leavesNoOrphan, []string{open, `workload web {annotations: {sandbox.joiner.dev/start-seconds: "20"}}`, "node a default c.2 web", "wait 30s", "drift image a", "wait 15s", "pause"},
 			bug{action: without[action.ReattachPod]}},
+		"users' deletion costs are unseen": {keepsUsersCosts, []string{"pool default {spec: {disruption: {consolidationPolicy: WhenEmpty}}}",
+			`workload web {annotations: {controller.kubernetes.io/pod-deletion-cost: "5"}}`, "node a default c.2 web web", "node b default c.2 web"}, unannotate},
 		"pending pods are unseen": {runsEveryPod, []string{open, "workload web {replicas: 1}"}, bug{snapshot: func(s *model.Snapshot) { s.Pending = nil }}},
 		"taints are not lifted": {leavesNoTaint, []string{open, "workload web {}", "node a default c.2 web", "boot 1m", "drift image a", "wait 10s", "drift none a"},
 			bug{action: without[action.UnmarkDisrupted]}},

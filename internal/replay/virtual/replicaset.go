@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math/bits"
 	"slices"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -47,6 +48,10 @@ func (c *Cluster) scaleDown(pods, related []*pod, count int) {
 	progress := func(p *pod) int {
 		return number(p.node != nil) + number(p.Status.Phase == corev1.PodRunning) + number(p.ready)
 	}
+	cost := func(p *pod) int64 {
+		parsed, _ := strconv.ParseInt(cmp.Or(p.Annotations[corev1.PodDeletionCost], "0"), 10, 32)
+		return parsed
+	}
 	age := func(p *pod) int {
 		since := p.CreationTimestamp.Time
 		if p.ready {
@@ -56,7 +61,7 @@ func (c *Cluster) scaleDown(pods, related []*pod, count int) {
 	}
 	candidates := slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool { return p.DeletionTimestamp != nil })
 	slices.SortFunc(candidates, func(a, b *pod) int {
-		return cmp.Or(cmp.Compare(progress(a), progress(b)), cmp.Compare(a.group.deletionCost, b.group.deletionCost),
+		return cmp.Or(cmp.Compare(progress(a), progress(b)), cmp.Compare(cost(a), cost(b)),
 			cmp.Compare(onNode[b.node], onNode[a.node]), cmp.Compare(age(a), age(b)), cmp.Compare(a.UID, b.UID))
 	})
 	for _, p := range candidates[:count] {

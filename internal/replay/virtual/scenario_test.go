@@ -48,6 +48,7 @@ import (
 //	pause, resume, retry POOL    as the commands of those names
 //	balancer                     makes every node the target of a load balancer
 //	every DURATION N COMMAND     repeats a command, with # as its number, and waits in between
+//	churn DURATION WORKLOAD      gives the workload one more pod and one fewer in turn, every 20 s
 //	lock NODE                    has the API server refuse to delete the claim
 //	boot DURATION                how long later launches take
 //	sold-out PATTERN...          the offerings that EC2 lacks, such as c.* or */spot
@@ -161,6 +162,12 @@ func (w *world) play(line string) (err error) {
 		times, _ := strconv.Atoi(words[1])
 		for i := range times {
 			w.playAll(strings.ReplaceAll(strings.Join(words[2:], " "), "#", strconv.Itoa(i)), "wait "+words[0])
+		}
+	case "churn":
+		span, _ := time.ParseDuration(words[0])
+		for i := range int32(span / (20 * time.Second)) {
+			w.editApp(words[1], func(a *app) { a.Replicas += 1 - i%2*2 })
+			w.wait(20 * time.Second)
 		}
 	case "lock":
 		w.locked = words[0]

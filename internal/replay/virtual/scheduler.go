@@ -35,8 +35,15 @@ func (c *Cluster) schedule() {
 	s.due, s.changed = false, false
 	slices.SortStableFunc(s.queue, func(a, b *pod) int { return cmp.Compare(b.group.priority, a.group.priority) })
 	// What has no place for one pod of a group has none for the next, unless a pod is bound in between.
-	refused, bound := sets.New[*podGroup](), false
+	refused, bound, reserved := sets.New[*podGroup](), false, c.reserveNominated()
 	for _, p := range s.queue {
+		if n := reserved[p]; n != nil && retry {
+			n.nominated.add(p.group.requests, -1)
+			clear(refused)
+		} else if n != nil {
+			defer n.nominated.add(p.group.requests, -1)
+			continue
+		}
 		tried := len(p.Status.Conditions) > 0
 		if !p.gone && (!tried || retry) && !refused.Has(p.group) {
 			if n := c.selectNode(p); n != nil {

@@ -327,6 +327,16 @@ func deleted(n *node) bool  { return n.claim.DeletionTimestamp != nil }
 func drifted(n *node) bool  { return condition.IsTrue(n.claim, v1.ConditionDrifted) }
 func retiring(n *node) bool { return model.HasTaint(n.object, model.RetiringTaint()) }
 
+func avoided(n *node) bool {
+	return n.object != nil && model.Avoidance(n.object.Spec.Taints) == model.MaxAvoidance
+}
+
+func ordered(p *pod) bool   { return p.Annotations[model.AnnotationDeletionCost] != "" }
+func nominated(p *pod) bool { return p.Annotations[model.AnnotationNominated] != "" }
+func misplaced(p *pod) bool {
+	return nominated(p) && p.Annotations[model.AnnotationNominated] != p.Spec.NodeName
+}
+
 func cordoned(n *node) bool { return n.object != nil && n.object.Spec.Unschedulable }
 
 func count[T any](all []T, matches func(T) bool) (total int) {
