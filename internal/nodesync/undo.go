@@ -45,12 +45,15 @@ func (c Client) Undo(ctx context.Context, drains bool) error {
 	for i := range nodes.Items {
 		errs = append(errs, edit(ctx, c, &nodes.Items[i], func(node *corev1.Node) {
 			model.SetTaint(node, model.RetiringTaint(), false)
-			model.SetAvoidance(node, 0)
 			model.SetFinishing(node, "")
 			if node.DeletionTimestamp == nil || drains && !reclaimed[node.Name] {
 				model.SetDraining(node, false)
 			}
 		}))
+	}
+	// These are many and do no harm for a while, so they come last.
+	for i := range nodes.Items {
+		errs = append(errs, edit(ctx, c, &nodes.Items[i], func(node *corev1.Node) { model.SetAvoidance(node, 0) }))
 	}
 	return errors.Join(errs...)
 }

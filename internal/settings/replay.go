@@ -20,7 +20,7 @@ func ForReplay(entries []string) (engine.Settings, error) {
 	variables := map[string]string{}
 	for _, entry := range entries {
 		name, value, _ := strings.Cut(entry, "=")
-		if !slices.Contains(replayed, name) {
+		if name = strings.ToUpper(name); !slices.Contains(replayed, name) {
 			return engine.Settings{}, fmt.Errorf("%q is not a setting that a replay can try; those are %s", name, strings.Join(replayed, ", "))
 		}
 		if value == "" {

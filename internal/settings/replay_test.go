@@ -8,7 +8,7 @@ import (
 )
 
 func TestAReplayTakesOnlySettingsThatItActsOn(t *testing.T) {
-	got, err := ForReplay([]string{"EVICTION_COST=30m", "BUY_FOR_GROWTH=false"})
+	got, err := ForReplay([]string{"EVICTION_COST=30m", "buy_for_growth=false"})
 	if err != nil || got.EvictionCost != 30*time.Minute || !got.Solver.IgnoreGrowth || !got.SteerNewPods {
 		t.Errorf("got %+v, %v", got, err)
 	}

@@ -78,14 +78,21 @@ func (m Memory) Restore(pool string, stored *Stored, now time.Time) Memory {
 // Step reads the pools' demand if that is due, and sets their Demand in the snapshot. Changes made while pods are being
 // evicted may be those evictions, and do not make a pool restless. It reports whether Stored has changed for any pool.
 func Step(c *cycle.Cycle, m Memory, evicting bool) (_ Memory, store bool) {
-	if !c.Rereading && c.Now.Sub(m.sampled) >= c.PassInterval(sampleInterval) {
+	if interval := c.PassInterval(sampleInterval); !c.Rereading && c.Now.Sub(m.sampled) >= interval {
 		next, requested := Memory{sampled: c.Now, pools: make(map[string]history, len(c.Pools))}, requestedByPool(c)
 		for _, pool := range c.Pools {
 			name := pool.NodePool.Name
 			h := m.pools[name]
 			if !m.sampled.IsZero() {
-				h.note(requested[name], c.Now.Sub(m.sampled), c.Now, evicting)
+				if h.note(requested[name], c.Now.Sub(m.sampled)) && (!evicting || h.changes >= manyChanges) {
+					// A very large cluster is read less often, so one reading stands for a few.
+					h.changes, h.changed = h.changes+min(fewChanges-1, interval.Seconds()/sampleInterval.Seconds()), c.Now
+				}
 				store = h.store(c.Now) || store
+			} else if h.changes > 0 {
+				// A restored direction must outweigh the first change that follows it.
+				h.gross = largestStep / 2 * requested[name]
+				h.net = h.direction * h.gross
 			}
 			h.requested = requested[name]
 			next.pools[name] = h
@@ -101,7 +108,8 @@ func Step(c *cycle.Cycle, m Memory, evicting bool) (_ Memory, store bool) {
 	return m, store
 }
 
-func (h *history) note(requested float64, elapsed time.Duration, now time.Time, evicting bool) {
+// note takes in a reading, and reports whether it is a change.
+func (h *history) note(requested float64, elapsed time.Duration) bool {
 	fade := func(window time.Duration) float64 { return math.Exp(-elapsed.Seconds() / window.Seconds()) }
 	most := largestStep * max(requested, h.requested)
 	step := clamp(requested-h.requested, -most, most)
@@ -109,12 +117,10 @@ func (h *history) note(requested float64, elapsed time.Duration, now time.Time, 
 	h.changes *= fade(churnWindow)
 	// The same pods in another order may add up to a slightly different sum.
 	if math.Abs(step) <= most*1e-9 {
-		return
+		return false
 	}
 	h.direction = h.net / h.gross
-	if !evicting || h.changes >= manyChanges {
-		h.changes, h.changed = h.changes+1, now
-	}
+	return true
 }
 
 func (h history) demand(now time.Time) model.Demand {

@@ -20,6 +20,8 @@ const (
 	trendFactor    = 6.5
 	noiseDirection = 0.25
 	clearDirection = 0.55
+	// Each halvingWait of a pool's consolidateAfter halves its surcharges.
+	halvingWait = 3 * time.Minute
 	// surveyInterval is how often a search that disregards all this learns which savings last.
 	surveyInterval = 5 * time.Minute
 	// wastefulShare of a pool's price is more than churn leaves, and is saved at once.
@@ -106,10 +108,13 @@ func (c *chooser) surcharges(candidates []string) map[string]model.Surcharge {
 		}
 		trend := min(max(0, math.Abs(demand.Direction)-noiseDirection)/(clearDirection-noiseDirection), 1)
 		life, lasted := steadyLife.Hours()*math.Pow(trendFactor, math.Copysign(trend, -demand.Direction)), savings.lasted[name].Hours()
+		// A pool's consolidateAfter is its owner's own wait for savings to last, and takes the place of ours.
+		after, _ := c.rules.Policy(pool).ConsolidateAfter()
+		weight := demand.Churn * math.Exp2(-after.Seconds()/halvingWait.Seconds())
 		podPrice := totals[pool].price / max(1, totals[pool].pods)
 		surcharges[name] = model.Surcharge{
-			PerEviction: demand.Churn * podPrice * c.Settings.EvictionCost.Hours() / (life + lasted),
-			PerLaunch:   demand.Churn * math.Exp2(-lasted/steadyLife.Hours()),
+			PerEviction: weight * podPrice * c.Settings.EvictionCost.Hours() / (life + lasted),
+			PerLaunch:   weight * math.Exp2(-lasted/steadyLife.Hours()),
 		}
 	}
 	return surcharges

@@ -60,13 +60,14 @@ func lastActivity(node *model.Node) time.Time {
 	return last
 }
 
-func (p *Policy) consolidateAfter() (time.Duration, bool) {
+// ConsolidateAfter returns false for Never.
+func (p *Policy) ConsolidateAfter() (time.Duration, bool) {
 	return cmp.Or(p.pool.Spec.Disruption.ConsolidateAfter, "0s").Value()
 }
 
 // Shrinks reports whether the pool removes nodes that are empty.
 func Shrinks(pool *v1.NodePool) bool {
-	_, finite := (&Policy{pool: pool}).consolidateAfter()
+	_, finite := (&Policy{pool: pool}).ConsolidateAfter()
 	return finite && !pool.IsStatic()
 }
 
@@ -75,7 +76,7 @@ func (p *Policy) consolidates(node *model.Node, cause Cause) *Blocker {
 	if p.pool.IsStatic() {
 		return block(ReasonConsolidationOff, time.Time{}, "pool %s keeps a fixed number of nodes; lower its replicas to remove one", name)
 	}
-	if _, finite := p.consolidateAfter(); !finite {
+	if _, finite := p.ConsolidateAfter(); !finite {
 		return block(ReasonConsolidationOff, time.Time{}, "pool %s has consolidateAfter: Never", name)
 	}
 	tenant := firstTenant(node)
@@ -91,7 +92,7 @@ func (p *Policy) consolidates(node *model.Node, cause Cause) *Blocker {
 // ConsolidatableAt is when the node's pods will have been still for its pool's consolidateAfter. It returns false
 // where consolidation is off.
 func (p *Policy) ConsolidatableAt(node *model.Node) (time.Time, bool) {
-	after, finite := p.consolidateAfter()
+	after, finite := p.ConsolidateAfter()
 	if after == 0 {
 		return time.Time{}, finite && !p.pool.IsStatic()
 	}
@@ -100,7 +101,7 @@ func (p *Policy) ConsolidatableAt(node *model.Node) (time.Time, bool) {
 
 func (p *Policy) settled(node *model.Node, now time.Time) *Blocker {
 	if until, _ := p.ConsolidatableAt(node); now.Before(until) {
-		after, _ := p.consolidateAfter()
+		after, _ := p.ConsolidateAfter()
 		return block(ReasonRecentPods, until, "the node's pods changed less than consolidateAfter (%s) ago; it may go from %s", after, timestamp(until))
 	}
 	return nil
