@@ -50,8 +50,8 @@ type node struct {
 	// capacity and requested are in model.CPUEquivalent, and count DaemonSets.
 	capacity, requested float64
 	// freeCPU and freeMemory are in cores and bytes.
-	freeCPU, freeMemory float64
-	price               float64
+	freeCPU, freeMemory, freePods float64
+	price                         float64
 	// hold is how firmly its pods keep it, in ordinary pods.
 	hold float64
 	// preferred is set if one of its pods has scheduling preferences.
@@ -87,7 +87,7 @@ func survey(c *cycle.Cycle, around Circumstances) ([]*node, []*replicaSet) {
 				continue
 			}
 			requests = model.PodRequestsInto(pod, requests)
-			n.requested += model.CPUEquivalent(requests)
+			n.requested, n.freePods = n.requested+model.CPUEquivalent(requests), n.freePods-1
 			n.freeCPU, n.freeMemory = n.freeCPU-amount(requests, corev1.ResourceCPU), n.freeMemory-amount(requests, corev1.ResourceMemory)
 			if !model.Movable(pod) {
 				continue
@@ -127,7 +127,7 @@ func newNode(c *cycle.Cycle, source *model.Node, around Circumstances) *node {
 	allocatable := source.Node.Status.Allocatable
 	n := &node{
 		Node: source, outlook: staying, capacity: model.CPUEquivalent(allocatable),
-		freeCPU: amount(allocatable, corev1.ResourceCPU), freeMemory: amount(allocatable, corev1.ResourceMemory),
+		freeCPU: amount(allocatable, corev1.ResourceCPU), freeMemory: amount(allocatable, corev1.ResourceMemory), freePods: amount(allocatable, corev1.ResourcePods),
 	}
 	pool := c.Pool(eligibility.PoolName(source))
 	if pool == nil || c.Paused != "" || !eligibility.Serving(source) || !eligibility.Shrinks(pool.NodePool) || around.Halted(pool.NodePool.Name) {

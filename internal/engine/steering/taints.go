@@ -72,10 +72,10 @@ func avoid(nodes []*node, restless bool, wanted map[*node]int) {
 // spareNodes are the first nodes, as far as the pool's free room would make up for them. While pods come and go, half of
 // that room will do, and the first node needs none: it is the one that the next fall should empty.
 func spareNodes(nodes []*node, restless bool) (spare []*node) {
-	var freeCPU, freeMemory float64
+	var freeCPU, freeMemory, freePods float64
 	inZone := map[string]int{}
 	for _, n := range nodes {
-		freeCPU, freeMemory = freeCPU+n.freeCPU, freeMemory+n.freeMemory
+		freeCPU, freeMemory, freePods = freeCPU+n.freeCPU, freeMemory+n.freeMemory, freePods+n.freePods
 		inZone[n.Label(corev1.LabelTopologyZone)]++
 	}
 	share := 1.0
@@ -87,12 +87,12 @@ func spareNodes(nodes []*node, restless bool) (spare []*node) {
 		if n.outlook == staying || n.preferred || inZone[zone] == 1 {
 			continue
 		}
-		cpu, memory := amount(allocatable, corev1.ResourceCPU), amount(allocatable, corev1.ResourceMemory)
-		covered := freeCPU >= share*cpu && freeMemory >= share*memory
+		cpu, memory, pods := amount(allocatable, corev1.ResourceCPU), amount(allocatable, corev1.ResourceMemory), amount(allocatable, corev1.ResourcePods)
+		covered := freeCPU >= share*cpu && freeMemory >= share*memory && freePods >= share*pods
 		if len(nodes)-len(spare) <= fewestOpen || !covered && (!restless || len(spare) > 0) {
 			break
 		}
-		spare, freeCPU, freeMemory = append(spare, n), freeCPU-cpu, freeMemory-memory
+		spare, freeCPU, freeMemory, freePods = append(spare, n), freeCPU-cpu, freeMemory-memory, freePods-pods
 		inZone[zone]--
 	}
 	return spare
