@@ -63,7 +63,8 @@ func (c *Cluster) start(ctx context.Context, installed programs.Kubernetes) (err
 		return err
 	}
 	c.Controllers, err = podrunner.Start(ctx, podrunner.Options{
-		Binary: filepath.Join(s.options.BinDir, "joiner"), Group: s.group, Dir: filepath.Join(dir, "pods"), LogDir: c.LogDir(),
+		Binary: filepath.Join(s.options.BinDir, "joiner"), Programs: s.options.Programs,
+		Group: s.group, Dir: filepath.Join(dir, "pods"), LogDir: c.LogDir(),
 		Nodes: systemNodes, Client: system, WriteKubeconfig: c.WriteTokenKubeconfig, AWSURL: s.AWSURL, Region: s.AWS.Region(),
 		RegistryPassword: s.AWS.RegistryPassword,
 		HasPodIdentity: func(namespace, name string) bool {

@@ -44,6 +44,8 @@ type Options struct {
 	Kubernetes, Terraform string
 	// Providers are HashiCorp's providers that `terraform init` should find offline, such as "aws".
 	Providers []string
+	// Programs are controllers that run beside Joiner's; see podrunner.Options.
+	Programs map[string]string
 	// Progress is told of installations.
 	Progress io.Writer
 

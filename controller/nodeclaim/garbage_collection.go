@@ -170,12 +170,12 @@ func (s *collector) retire(ctx context.Context, stray *ec2.Instance, node *corev
 		return err
 	}
 	if refusal != nil {
-		s.svc.Events.Warning(node, "NodeClaimMissing", "The node has no claim and no pool to adopt it, but %s", refusal.Message)
+		s.svc.Events.Warning(node, "NodeClaimMissing", "The node has no NodeClaim and no pool to adopt it. It keeps running, and is billed, because %s", refusal.Message)
 		return nil
 	}
 	if busy {
 		if *draining || s.svc.Clock.Since(since) < poolTimeout {
-			s.svc.Events.Warning(node, "NodeClaimMissing", "The node has no claim. It is drained after %s unless pool %s exists to adopt it",
+			s.svc.Events.Warning(node, "NodeClaimMissing", "The node will be drained and terminated after %s, because it has no NodeClaim. To keep it, create NodePool %s, which adopts it",
 				since.Add(poolTimeout).UTC().Format(time.RFC3339), stray.Tags[v1.LabelNodePool])
 			return nil
 		}

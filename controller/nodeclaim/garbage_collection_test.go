@@ -93,7 +93,7 @@ func TestBusyStraysWithoutAPoolAreDrainedInTurn(t *testing.T) {
 	}
 	w.collect(s, time.Minute)
 	requireDraining(0, "while the pool may come back")
-	w.RequireEvent("NodeClaimMissing", "unless pool gone exists")
+	w.RequireEvent("NodeClaimMissing", "To keep it, create NodePool gone")
 	w.collect(s, poolTimeout)
 	w.collect(s, poolTimeout)
 	requireDraining(1, "after that")

@@ -34,7 +34,7 @@ func (p *pass) initialize(ctx context.Context, node *corev1.Node) error {
 	}
 	shortfall := inconsistency(p.claim, node)
 	if shortfall != "" && !condition.IsFalse(p.claim, v1.ConditionConsistentStateFound) {
-		p.svc.Events.Warning(p.claim, "FailedConsistencyCheck", "%s", shortfall)
+		p.svc.Events.Warning(p.claim, "FailedConsistencyCheck", "The node is smaller than predicted, so the pods that were planned for it may not fit: %s", shortfall)
 	}
 	err = p.editStatus(ctx, func(claim *v1.NodeClaim, now time.Time) {
 		condition.SetTrue(claim, v1.ConditionInitialized, now)
@@ -57,7 +57,7 @@ func notInitialized(claim *v1.NodeClaim, node *corev1.Node, published []*resourc
 	}
 	for _, taint := range claim.Spec.StartupTaints {
 		if model.HasTaint(node, taint) {
-			return "StartupTaintsExist", fmt.Sprintf("the startup taint %s has not been removed", taint.ToString())
+			return "StartupTaintsExist", fmt.Sprintf("the startup taint %s has not been removed; check the agent that should remove it", taint.ToString())
 		}
 	}
 	if i := slices.IndexFunc(node.Spec.Taints, model.TransientTaint); i >= 0 {

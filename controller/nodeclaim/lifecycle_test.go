@@ -151,6 +151,29 @@ func TestLaunchFailures(t *testing.T) {
 	})
 }
 
+func TestRegisteredClaimWithoutANodeOfItsProviderID(t *testing.T) {
+	for name, test := range map[string]struct {
+		providerID, node string
+		deleted          bool
+	}{
+		"goes if the id names no instance": {"other:///zone-a/i-0", "missing", true},
+		"stays while its Node exists":      {"other:///zone-a/i-0", "i-0", false},
+		"waits for a running instance":     {"aws:///zone-a/i-1", "missing", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.newClaim()
+			w.pass(0)
+			w.join("i-0")
+			claim := w.pass(0).DeepCopy()
+			w.addInstance()
+			claim.Status.ProviderID, claim.Status.NodeName = test.providerID, test.node
+			w.Must(w.Client.Status().Update(t.Context(), claim))
+			w.requireDeleted(w.pass(lookInterval), test.deleted, "after the next look")
+		})
+	}
+}
+
 func TestInstanceThatNeverJoins(t *testing.T) {
 	booting := func(t *testing.T) *world {
 		w := newWorld(t)

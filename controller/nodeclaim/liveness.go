@@ -48,15 +48,18 @@ func (p *pass) checkAlive(ctx context.Context, node *corev1.Node) (time.Duration
 
 	instance, err := p.instance(ctx, p.claim)
 	gone := ec2.Ended(instance, err)
+	_, invalidID := ec2.InstanceID(p.claim.Status.ProviderID)
 	switch {
 	case gone && registered:
 		return 0, kube.DeleteClaim(ctx, p.svc, p.claim, "garbage_collected", model.Because(model.CauseInstanceTerminated, "something other than Joiner terminated the instance"), false)
 	case gone:
 		return 0, p.giveUp(ctx, "garbage_collected", p.bootFailure(p.claim, instance))
-	case registered && node == nil && now.Sub(p.nodeMissingSince) >= provisioning.RegistrationTimeout:
-		// Someone forced the Node's deletion, and the kubelet has not registered again.
+	case registered && node == nil && (invalidID != nil || now.Sub(p.nodeMissingSince) >= provisioning.RegistrationTimeout):
 		if err := p.svc.Reader.Get(ctx, client.ObjectKey{Name: p.claim.Status.NodeName}, &corev1.Node{}); apierrors.IsNotFound(err) {
 			cause := model.Because(model.CauseNodeDeleted, "the Node was deleted by force, and its kubelet did not register again")
+			if invalidID != nil {
+				cause = model.Because(model.CauseNodeDeleted, "the claim has no Node, and its provider id names no EC2 instance")
+			}
 			return 0, kube.DeleteClaim(ctx, p.svc, p.claim, "garbage_collected", cause, false)
 		}
 	case err != nil:

@@ -56,7 +56,7 @@ func (p *pass) register(ctx context.Context) (*corev1.Node, error) {
 			return nil, p.waitOn(ctx, v1.ConditionRegistered, "RegistrationHookPending", "the node is not Ready for the pods that were planned for it")
 		}
 		if !nodesync.Registered(node) && !model.HasTaint(node, v1.UnregisteredTaint()) && node.Labels[v1.LabelDoNotSyncTaints] != "true" {
-			p.svc.Events.Warning(p.claim, "UnregisteredTaintMissing", "Node %s joined without the taint %s:NoExecute, so pods could reach it before its own taints; register it in the user data", node.Name, v1.TaintKeyUnregistered)
+			p.svc.Events.Warning(p.claim, "UnregisteredTaintMissing", "Node %s joined without the taint %s:NoExecute, so pods may start on it before the pool's taints are applied; have the user data register the node with that taint", node.Name, v1.TaintKeyUnregistered)
 		}
 	}
 	node, err := kube.Edit(ctx, p.svc, node, func(node *corev1.Node) { nodesync.Register(node, p.claim) })

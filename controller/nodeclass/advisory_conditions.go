@@ -57,7 +57,7 @@ func setAdvisoryConditions(ctx context.Context, svc *services.Services) error {
 func staleness(sources []price.Source, now time.Time) string {
 	for _, source := range sources {
 		if now.Sub(source.Date) > stalePrices {
-			return fmt.Sprintf("the %s prices date from %s; let the controller reach AWS's pricing API, or give it a newer price table", source.Name, source.Date.Format(time.DateOnly))
+			return fmt.Sprintf("the %s prices date from %s, so the instances chosen may not be the cheapest; let the controller reach AWS's pricing API, or give it a newer price table", source.Name, source.Date.Format(time.DateOnly))
 		}
 	}
 	return ""

@@ -54,7 +54,7 @@ func (r *reconciler) finalize(ctx context.Context, class *awsv1.EC2NodeClass) (t
 		err = errors.Join(err, r.svc.Cloud.InstanceProfiles.Delete(ctx, class, profilesInUse(r.svc, class.Name)))
 	}
 	if err != nil {
-		r.svc.Events.Warning(class, "CleanupFailed", "%v", err)
+		r.svc.Events.Warning(class, "CleanupFailed", "The class is not deleted until its launch templates and instance profile are: %v", err)
 		return 0, errors.Join(err, r.blockedBy(ctx, class, "CleanupFailed", err.Error()))
 	}
 	before := class.DeepCopy()

@@ -46,7 +46,7 @@ func (r *reconciler) selectImages(ctx context.Context, class *awsv1.EC2NodeClass
 	}
 	if len(record.Soaking) > 0 {
 		r.svc.Events.Publish(model.Event{Object: class, Reason: "ImageSoaking", Every: time.Hour, Message: fmt.Sprintf(
-			"The class takes %s at %s; lower the annotation %s to take it sooner", record.Soaking[0].Name, record.Soaked.UTC().Format(time.RFC3339), image.AnnotationSoak)})
+			"The class starts to use the image %s at %s, which replaces its nodes; lower the annotation %s to use it sooner", record.Soaking[0].Name, record.Soaked.UTC().Format(time.RFC3339), image.AnnotationSoak)})
 	}
 	return record.Current, err
 }

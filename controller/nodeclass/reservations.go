@@ -29,7 +29,7 @@ func endReservations(ctx context.Context, svc *services.Services) error {
 		switch {
 		case err != nil || claim.DeletionTimestamp != nil || claim.Labels[v1.LabelCapacityType] != v1.CapacityTypeReserved:
 		case expiring(svc.Cluster.Class(claim.Spec.NodeClassRef.Name), claim.Labels[v1.LabelCapacityReservationID]):
-			svc.Events.Normal(claim, "CapacityBlockExpiring", "Draining because capacity block %s is about to end", claim.Labels[v1.LabelCapacityReservationID])
+			svc.Events.Normal(claim, "CapacityBlockExpiring", "Draining and terminating the node, because capacity block %s is about to end", claim.Labels[v1.LabelCapacityReservationID])
 			cause := model.Because(model.CauseReservationEnded, "capacity block %s was about to end", claim.Labels[v1.LabelCapacityReservationID])
 			errs = append(errs, kube.DeleteClaim(ctx, svc, claim, "capacity_block_expiring", cause, false))
 		default:

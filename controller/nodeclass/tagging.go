@@ -50,7 +50,7 @@ func (t tagger) Reconcile(ctx context.Context, request reconcile.Request) (recon
 	}
 	if err != nil {
 		if ec2.KindOf(err) == ec2.Configuration {
-			t.svc.Events.Warning(claim, "TaggingFailed", "%v", err)
+			t.svc.Events.Warning(claim, "TaggingFailed", "The instance keeps running without its current tags: %v", err)
 		}
 		return reconcile.Result{}, err
 	}

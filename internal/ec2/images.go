@@ -32,9 +32,9 @@ type Images struct {
 	ssm     parameterAPI
 	cluster *Cluster
 
-	// aliases and parameters hold image ids by SSM parameter, and disks holds each image's disks by image id.
-	aliases, parameters *memo.Map[string]
-	disks               *memo.Map[[]ec2types.BlockDeviceMapping]
+	// parameters holds image ids by SSM parameter, and disks holds each image's disks by image id.
+	parameters *memo.Map[string]
+	disks      *memo.Map[[]ec2types.BlockDeviceMapping]
 	// kept holds, by class name, the images that stay selected although no term names their owner.
 	kept *memo.Map[[]datedImage]
 }
@@ -42,7 +42,6 @@ type Images struct {
 func newImages(env environment, api ec2.DescribeImagesAPIClient, parameters parameterAPI, cluster *Cluster) *Images {
 	return &Images{
 		environment: env, api: api, ssm: parameters, cluster: cluster,
-		aliases:    memo.New[string](env.clock, 24*time.Hour),
 		parameters: memo.New[string](env.clock, 5*time.Minute),
 		disks:      memo.New[[]ec2types.BlockDeviceMapping](env.clock, 24*time.Hour),
 		kept:       memo.New[[]datedImage](env.clock, 24*time.Hour),
@@ -75,8 +74,8 @@ func (im *Images) Resolve(ctx context.Context, class *awsv1.EC2NodeClass) ([]aws
 
 // ForgetAliases has the next Find ask SSM again.
 func (im *Images) ForgetAliases() {
-	for parameter := range im.aliases.All() {
-		im.aliases.Delete(parameter)
+	for parameter := range im.parameters.All() {
+		im.parameters.Delete(parameter)
 	}
 }
 
@@ -130,7 +129,7 @@ func (im *Images) findAlias(ctx context.Context, family, release, minor string, 
 	}
 	byImage := map[string][]variant{}
 	for _, variant := range variants {
-		id, err := im.imageParameter(ctx, im.aliases, variant.parameter)
+		id, err := im.imageParameter(ctx, variant.parameter)
 		if err != nil {
 			return err
 		}
@@ -161,7 +160,7 @@ func (im *Images) findAlias(ctx context.Context, family, release, minor string, 
 	}
 	for _, variants := range outdated {
 		for _, variant := range variants {
-			im.aliases.Delete(variant.parameter)
+			im.parameters.Delete(variant.parameter)
 		}
 	}
 	return nil
@@ -169,7 +168,7 @@ func (im *Images) findAlias(ctx context.Context, family, release, minor string, 
 
 func (im *Images) findTerm(ctx context.Context, term awsv1.AMISelectorTerm, images imageSet) (err error) {
 	if term.SSMParameter != "" {
-		if term.ID, err = im.imageParameter(ctx, im.parameters, term.SSMParameter); err != nil || term.ID == "" {
+		if term.ID, err = im.imageParameter(ctx, term.SSMParameter); err != nil || term.ID == "" {
 			return err
 		}
 	}
@@ -187,8 +186,8 @@ func (im *Images) findTerm(ctx context.Context, term awsv1.AMISelectorTerm, imag
 }
 
 // imageParameter returns "" for a parameter that is absent or holds no image id.
-func (im *Images) imageParameter(ctx context.Context, cache *memo.Map[string], name string) (string, error) {
-	id, err := cache.Load(name, func() (string, error) {
+func (im *Images) imageParameter(ctx context.Context, name string) (string, error) {
+	id, err := im.parameters.Load(name, func() (string, error) {
 		out, err := im.ssm.GetParameter(ctx, &ssm.GetParameterInput{Name: &name})
 		if err != nil {
 			return "", called("ssm:GetParameter on "+name, err)

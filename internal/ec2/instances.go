@@ -104,7 +104,7 @@ func (in *Instances) List(ctx context.Context) (instances []*Instance, err error
 		if in.owns(instance) && !instance.terminated() {
 			instances = append(instances, instance)
 		}
-	}, discover.Filter("tag:"+tagCluster, in.clusterName), discover.Filter("tag-key", v1.LabelNodePool))
+	}, discover.Filter("tag:"+TagCluster, in.clusterName), discover.Filter("tag-key", v1.LabelNodePool))
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +122,7 @@ func (in *Instances) getForChange(ctx context.Context, id string) (*Instance, er
 		return instance, err
 	case !in.owns(instance):
 		return nil, failure(Configuration, "InstanceNotOwned", "instance %s lacks the tags of cluster %s's nodes (%s, %s and %s), so it is left alone",
-			id, in.clusterName, tagCluster, v1.LabelNodePool, v1.LabelNodeClass)
+			id, in.clusterName, TagCluster, v1.LabelNodePool, v1.LabelNodeClass)
 	case in.zonalShift.isAwayFrom(instance):
 		return nil, failure(Transient, "ZonalShiftActive", "instance %s is left alone while the cluster is shifted away from %s", id, instance.Zone)
 	}

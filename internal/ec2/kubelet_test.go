@@ -37,3 +37,15 @@ func TestEnclaves(t *testing.T) {
 	a.expectTemplate("EnclaveOptions: {Enabled: true}")
 	a.expectAvailable(class, false, "m5.large a on-demand")
 }
+
+func TestAClassIsRefusedSettingsThatItsBottlerocketLacks(t *testing.T) {
+	a := start(t, func(s *setup) { s.cluster.Version = "1.30" })
+	on := func(release, fields string) error {
+		return a.cloud.Validator.Validate(a.ctx, a.class("{amiSelectorTerms: [{alias: bottlerocket@"+release+"}], "+fields+"}"))
+	}
+	const raid, pids = "instanceStorePolicy: RAID0", "kubelet: {systemReserved: {pid: '1000'}}"
+	a.expectError(on("v1.20.5", raid), ec2.Configuration, "UserDataInvalid", "needs Bottlerocket 1.22 or later, and the class has an image of 1.20")
+	a.expectError(on("v1.45.0", pids), ec2.Configuration, "UserDataInvalid", "pid in system-reserved needs Bottlerocket 1.50")
+	check(on("v1.45.0", raid))
+	check(on("v1.50.0", pids))
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -48,13 +49,16 @@ func (t *LaunchTemplates) newSpec(ctx context.Context, claim *v1.NodeClaim, clas
 	base.expressions, _ = kubeletconfig.Compile(class.Spec.Kubelet, nil)
 	spec, kubelet := &class.Spec, value(class.Spec.Kubelet)
 	_, release, _ := spec.Alias()
+	minor := oldestBottlerocket(class.Status.AMIs)
 	base.node = userdata.Node{
 		ClusterName: t.clusterName, Endpoint: t.cluster.endpoint, CABundle: t.cluster.CABundle(),
 		Labels: bootLabels(claim, capacityType), Taints: bootTaints(claim),
-		RAID0:           spec.InstanceStorePolicy == awsv1.InstanceStorePolicyRAID0,
-		BindsAllStorage: release == "latest" || atLeast(release, "1.46"),
-		Custom:          value(spec.UserData),
-		Kubelet:         userdata.Kubelet{KubeletConfiguration: kubelet},
+		RAID0: spec.InstanceStorePolicy == awsv1.InstanceStorePolicyRAID0,
+		// The latest image of an old Kubernetes version may be older than 1.46 too.
+		BindsAllStorage:   (release == "latest" || atLeast(release, "1.46")) && (minor == 0 || minor >= 46),
+		BottlerocketMinor: minor,
+		Custom:            value(spec.UserData),
+		Kubelet:           userdata.Kubelet{KubeletConfiguration: kubelet},
 	}
 	if spec.Family() == awsv1.AMIFamilyAL2023 {
 		facts, err := t.cluster.immutableFacts(ctx)
@@ -78,6 +82,20 @@ func (t *LaunchTemplates) newSpec(ctx context.Context, claim *v1.NodeClaim, clas
 		base.node.Kubelet.ClusterDNS = []string{dns}
 	}
 	return base, nil
+}
+
+var bottlerocketMinor = regexp.MustCompile(`^bottlerocket-.*-v1\.(\d+)\.\d+`)
+
+// oldestBottlerocket returns N of the oldest release 1.N that the images' names show, or 0.
+func oldestBottlerocket(images []awsv1.AMI) (oldest int) {
+	for _, image := range images {
+		if match := bottlerocketMinor.FindStringSubmatch(image.Name); match != nil {
+			if minor, _ := strconv.Atoi(match[1]); oldest == 0 || minor < oldest {
+				oldest = minor
+			}
+		}
+	}
+	return oldest
 }
 
 func requests(claim *v1.NodeClaim, name corev1.ResourceName) bool {
@@ -123,7 +141,9 @@ func (s *templateSpec) userData(variant templateVariant) (text string, err error
 	case awsv1.AMIFamilyCustom:
 		text = node.Custom
 	case awsv1.AMIFamilyAL2023:
-		text, err = userdata.AL2023(node)
+		if err = userdata.CheckForNodeadm(node.Custom); err == nil {
+			text, err = userdata.AL2023(node)
+		}
 	case awsv1.AMIFamilyAL2:
 		text, err = userdata.AL2(node)
 	case awsv1.AMIFamilyBottlerocket:

@@ -109,7 +109,7 @@ func (t *LaunchTemplates) Delete(ctx context.Context, class *awsv1.EC2NodeClass)
 // list returns the cluster's templates that have a tag. Managed node groups' templates carry the cluster's tag too, but none of ours.
 func (t *LaunchTemplates) list(ctx context.Context, tagKey string) (templates []ec2types.LaunchTemplate, err error) {
 	input := &ec2.DescribeLaunchTemplatesInput{
-		Filters:    []ec2types.Filter{discover.Filter("tag:"+tagCluster, t.clusterName), discover.Filter("tag-key", tagKey)},
+		Filters:    []ec2types.Filter{discover.Filter("tag:"+TagCluster, t.clusterName), discover.Filter("tag-key", tagKey)},
 		MaxResults: new(int32(200)),
 	}
 	err = discover.Pages(ctx, ec2.NewDescribeLaunchTemplatesPaginator(t.api, input), func(page *ec2.DescribeLaunchTemplatesOutput) {

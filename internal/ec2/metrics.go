@@ -38,12 +38,12 @@ func newMetrics() *metrics {
 		m.all = append(m.all, vector)
 		return vector
 	}
-	seconds, call := prometheus.ExponentialBuckets(0.01, 2, 13), []string{"service", "action", "code"}
-	m.requests = counter("aws_sdk_go_request_total", "Calls to AWS, however many attempts each took.", call...)
-	m.attempts = counter("aws_sdk_go_request_attempt_total", "HTTP requests to AWS.", call...)
-	m.requestSeconds = histogram("aws_sdk_go_request_duration_seconds", "Time for a call to AWS, with its retries.", seconds, call...)
-	m.attemptSeconds = histogram("aws_sdk_go_request_attempt_duration_seconds", "Time for one HTTP request to AWS.", seconds, call...)
-	m.retries = histogram("aws_sdk_go_request_retry_count", "Retries of a call to AWS.", prometheus.LinearBuckets(0, 1, 6), call...)
+	seconds := prometheus.ExponentialBuckets(0.01, 2, 13)
+	m.requests = counter("aws_sdk_go_request_total", "Calls to AWS, however many attempts each took.", "service", "action", "code")
+	m.attempts = counter("aws_sdk_go_request_attempt_total", "HTTP requests to AWS.", "service", "action", "code")
+	m.requestSeconds = histogram("aws_sdk_go_request_duration_seconds", "Time for a call to AWS, with its retries.", seconds, "service", "action", "code")
+	m.attemptSeconds = histogram("aws_sdk_go_request_attempt_duration_seconds", "Time for one HTTP request to AWS.", seconds, "service", "action", "code")
+	m.retries = histogram("aws_sdk_go_request_retry_count", "Retries of a call to AWS.", prometheus.LinearBuckets(0, 1, 6), "service", "action", "code")
 	m.methodSeconds = histogram("karpenter_cloudprovider_duration_seconds", "Time to launch, read or terminate instances.", seconds, "method", "provider")
 	m.errors = counter("karpenter_cloudprovider_errors_total", "Failures to launch, read or terminate instances.", "method", "provider", "error")
 	m.launchFailures = counter("karpenter_cloudprovider_instance_launch_failures_total", "Offerings that EC2 refused.", "zone", "capacity_type", "reason")

@@ -15,8 +15,8 @@ import (
 
 // The VPC CNI puts these tags on the interfaces that it makes.
 const (
-	tagCNIInstance = "node.k8s.amazonaws.com/instance_id"
-	tagCNICluster  = "cluster.k8s.amazonaws.com/name"
+	TagCNIInstance = "node.k8s.amazonaws.com/instance_id"
+	TagCNICluster  = "cluster.k8s.amazonaws.com/name"
 )
 
 type networkInterfaceAPI interface {
@@ -40,14 +40,14 @@ type NetworkInterfaces struct {
 func (n *NetworkInterfaces) GarbageCollect(ctx context.Context) error {
 	byInstance := map[string][]ec2types.NetworkInterface{}
 	input := &ec2.DescribeNetworkInterfacesInput{
-		Filters:    []ec2types.Filter{discover.Filter("status", "available"), discover.Filter("tag-key", tagCNIInstance)},
+		Filters:    []ec2types.Filter{discover.Filter("status", "available"), discover.Filter("tag-key", TagCNIInstance)},
 		MaxResults: new(int32(500)),
 	}
 	err := discover.Pages(ctx, ec2.NewDescribeNetworkInterfacesPaginator(n.api, input), func(page *ec2.DescribeNetworkInterfacesOutput) {
 		for _, nic := range page.NetworkInterfaces {
 			tags := tagMap(nic.TagSet)
-			if cluster, named := tags[tagCNICluster]; (!named || cluster == n.clusterName) && tags[tagCNIInstance] != "" {
-				byInstance[tags[tagCNIInstance]] = append(byInstance[tags[tagCNIInstance]], nic)
+			if cluster, named := tags[TagCNICluster]; (!named || cluster == n.clusterName) && tags[TagCNIInstance] != "" {
+				byInstance[tags[TagCNIInstance]] = append(byInstance[tags[TagCNIInstance]], nic)
 			}
 		}
 	})
@@ -67,7 +67,7 @@ func (n *NetworkInterfaces) GarbageCollect(ctx context.Context) error {
 
 func (n *NetworkInterfaces) collect(ctx context.Context, nic ec2types.NetworkInterface, instance *Instance) error {
 	id, tags := value(nic.NetworkInterfaceId), tagMap(nic.TagSet)
-	named, ours := tags[tagCNICluster] != "", instance != nil && n.instances.wasOwned(instance.ID)
+	named, ours := tags[TagCNICluster] != "", instance != nil && n.instances.wasOwned(instance.ID)
 	switch {
 	case instance != nil && !instance.terminated():
 		// The CNI makes an interface before attaching it.
@@ -81,7 +81,7 @@ func (n *NetworkInterfaces) collect(ctx context.Context, nic ec2types.NetworkInt
 	case ours || named:
 		if _, told := n.reported.Get(id); !told {
 			n.reported.Set(id, true)
-			n.log.Info("leaving a detached network interface whose tags do not prove it ours; delete it if nothing needs it", "interface", id, "instance", tags[tagCNIInstance])
+			n.log.Info("leaving a detached network interface whose tags do not prove it ours; delete it if nothing needs it", "interface", id, "instance", tags[TagCNIInstance])
 		}
 	}
 	return nil

@@ -112,5 +112,5 @@ func (p *Probe) RepeatFleet(ctx context.Context) (ids []string, err error) {
 
 func (e *environment) madeByProbe(tags map[string]string) bool {
 	_, classed := tags[v1.LabelNodeClass]
-	return !classed && tags[TagCheck] != "" && tags[tagCluster] == e.clusterName
+	return !classed && tags[TagCheck] != "" && tags[TagCluster] == e.clusterName
 }

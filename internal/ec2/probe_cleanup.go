@@ -20,7 +20,7 @@ func (p *Probe) OwnInstances(ctx context.Context) (instances []*Instance, err er
 			delete(unlisted, instance.ID)
 			instances = append(instances, instance)
 		}
-	}, discover.Filter("tag:"+tagCluster, p.clusterName), discover.Filter("tag-key", TagCheck))
+	}, discover.Filter("tag:"+TagCluster, p.clusterName), discover.Filter("tag-key", TagCheck))
 	return slices.AppendSeq(instances, maps.Values(unlisted)), err
 }
 

@@ -99,7 +99,7 @@ func TestImageSelectors(t *testing.T) {
 	equal(t, "images of it on 1.35", len(must(ec2.ResolveImages(a.ctx, a.Config, pinned, "1.35"))), 0)
 }
 
-func TestLatestAliasFollowsReleasesDaily(t *testing.T) {
+func TestLatestAliasFollowsReleases(t *testing.T) {
 	a := start(t)
 	current := func() string {
 		id, _ := instancetype.ImageFor(a.class(""), map[string]string{corev1.LabelArchStable: "amd64"})
@@ -108,8 +108,8 @@ func TestLatestAliasFollowsReleasesDaily(t *testing.T) {
 	first := current()
 	a.ReleaseImages()
 	equal(t, "at once", current(), first)
-	a.clock.Step(24 * time.Hour)
-	equal(t, "has moved after a day", current() != first, true)
+	a.clock.Step(5 * time.Minute)
+	equal(t, "has moved after five minutes", current() != first, true)
 }
 
 func TestManagedProfiles(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	tagCluster = "eks:eks-cluster-name"
+	TagCluster = "eks:eks-cluster-name"
 	tagClaim   = "karpenter.sh/nodeclaim"
 	tagName    = "Name"
 	// tagLaunch holds the client token of the fleet that made an instance.
@@ -33,7 +33,7 @@ func (e *environment) clusterTag() string { return "kubernetes.io/cluster/" + e.
 // ownedTags returns the tags of everything that is made for a class and a pool.
 func (e *environment) ownedTags(class *awsv1.EC2NodeClass, pool string) map[string]string {
 	tags := userTags(class)
-	tags[e.clusterTag()], tags[tagCluster] = "owned", e.clusterName
+	tags[e.clusterTag()], tags[TagCluster] = "owned", e.clusterName
 	if e.probeID != "" {
 		// Without the tags of a pool and a class, no controller takes it for its own.
 		tags[TagCheck] = e.probeID
@@ -50,7 +50,7 @@ func (e *environment) owns(instance *Instance) bool {
 		// A class may give the controller's instances any tag, but they always have a pool's.
 		return !pooled && e.madeByProbe(instance.Tags)
 	}
-	return pooled && classed && (instance.Tags[tagCluster] == e.clusterName || instance.Tags[e.clusterTag()] == "owned")
+	return pooled && classed && (instance.Tags[TagCluster] == e.clusterName || instance.Tags[e.clusterTag()] == "owned")
 }
 
 func userTags(class *awsv1.EC2NodeClass) map[string]string {
@@ -64,7 +64,7 @@ func userTags(class *awsv1.EC2NodeClass) map[string]string {
 }
 
 func reservedTag(key string) bool {
-	return slices.Contains([]string{tagCluster, tagClaim, tagLaunch, v1.LabelNodePool, v1.LabelNodeClass}, key) ||
+	return slices.Contains([]string{TagCluster, tagClaim, tagLaunch, v1.LabelNodePool, v1.LabelNodeClass}, key) ||
 		strings.HasPrefix(key, "kubernetes.io/cluster/") || strings.HasPrefix(strings.ToLower(key), "aws:")
 }
 

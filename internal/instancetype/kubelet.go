@@ -33,6 +33,8 @@ type kubeletSettings struct {
 	// expressions is nil if there are none. The user data's overriding settings prevail over their results too.
 	expressions *kubeletconfig.Expressions
 	overriding  userdata.KubeletSizing
+	// nodeadmPods is the user data's maxPodsExpression, or nil.
+	nodeadmPods *kubeletconfig.Expressions
 }
 
 // threshold is an eviction threshold: a size or a fraction of capacity.
@@ -57,6 +59,9 @@ func readKubelet(spec *awsv1.EC2NodeClassSpec, own userdata.Sizing) (kubeletSett
 	}
 	k.expressions, _ = kubeletconfig.Compile(spec.Kubelet, path)
 	k.overriding = own.Over
+	if own.PodsExpression != "" {
+		k.nodeadmPods, _ = kubeletconfig.Compile(&awsv1.KubeletConfiguration{MaxPods: new(intstr.FromString(own.PodsExpression))}, path)
+	}
 	class := ptr.Deref(spec.Kubelet, awsv1.KubeletConfiguration{})
 	// An amount in the user data that does not parse is a script's variable. The first real node shows its value.
 	_ = k.apply(own.Under)

@@ -121,7 +121,7 @@ func TestBadQuantitiesAreNamed(t *testing.T) {
 
 func TestVolumeSlotsLeaveRoomForInterfacesAndOwnDisks(t *testing.T) {
 	al2023, bottlerocket := byName(must(Offline(nil, OfflineOptions{}))), byName(must(Offline(classOf("amiFamily: Bottlerocket"), OfflineOptions{})))
-	for name, want := range map[string]int{"m5.large": 24, "m5d.large": 23, "m5.24xlarge": 25, "m7i.large": 31, "m4.large": 39} {
+	for name, want := range map[string]int{"m5.large": 24, "m5d.large": 23, "m5.24xlarge": 25, "m7i.large": 31, "m4.large": 38, "i7i.metal-24xl": 38, "dl1.24xlarge": 25} {
 		if got, second := al2023[name].VolumeLimits[model.EBSDriver], bottlerocket[name].VolumeLimits[model.EBSDriver]; got != want || second != want-1 {
 			t.Errorf("%s has %d slots, and %d with a second disk; want %d and one fewer", name, got, second, want)
 		}

@@ -116,6 +116,11 @@ func (s *nodeShape) Allocatable(t *Type, capacity resources) resources {
 		pods = s.wantedPods(t)
 	} else if s.family == awsv1.AMIFamilyBottlerocket {
 		pods = s.MaxPods(t)
+	} else if s.nodeadmPods != nil {
+		// nodeadm keeps its own figure if the expression fails.
+		if own, err := s.nodeadmPods.MaxPods(t.Machine(pods)); err == nil && *own > 0 {
+			pods = *own
+		}
 	}
 	reserved := func(name corev1.ResourceName, scale resource.Scale, kube int64) int64 {
 		if quantity, set := s.kubeReserved[name]; set {
@@ -152,14 +157,29 @@ func (s *nodeShape) efaOnly(onCard func(int) bool) (count int) {
 // VolumeSlots predicts how many EBS volumes pods can attach to a node of the type.
 func (s *nodeShape) VolumeSlots(t *Type) int {
 	// EC2's figure already leaves out the first network interface and the instance store.
-	slots := t.EBSAttachments - s.volumes
-	if t.EBSAttachmentsShared && t.Hypervisor != "xen" {
+	limit, shared := t.driverVolumeLimit()
+	slots := limit - s.volumes
+	if shared {
 		// The CNI attaches enough interfaces for those pods, and keeps one more warm.
 		addresses := max(1, t.IPv4PerInterface-1)
 		interfaces := min((slots+addresses-1)/addresses+1, t.NetworkCards[t.DefaultNetworkCard])
 		slots -= max(0, interfaces-1) + max(0, len(s.spec.NetworkInterfaces)-1)
 	}
 	return max(0, slots)
+}
+
+// driverVolumeLimit is the limit from which the EBS CSI driver starts, and whether interfaces count against it. The
+// scheduler goes by what the driver reports, even where EC2 would attach more.
+func (t *Type) driverVolumeLimit() (limit int, shared bool) {
+	switch {
+	case t.Hypervisor == "xen":
+		return min(t.EBSAttachments, 39), false
+	case t.Name == "dl1.24xlarge":
+		// The driver does not list this type, and its default is lower than EC2's figure.
+		return min(t.EBSAttachments, 27), true
+	}
+	// EC2 calls the limit of some sized metal types shared, although none is.
+	return t.EBSAttachments, t.EBSAttachmentsShared && !strings.Contains(t.Name, ".metal-")
 }
 
 // unsuitable names the setting with which EC2 cannot launch the type, or the node cannot start on it, or is empty.

@@ -126,3 +126,17 @@ func TestObservedHugePagesAreKnownToBeDeducted(t *testing.T) {
 		t.Errorf("%d bytes of huge pages are left out of %s", got.HugePageBytes, got.Allocatable.Memory())
 	}
 }
+
+func TestNodeadmsExpressionSizesTheReservation(t *testing.T) {
+	memoryWith := func(expression string) int64 {
+		class := classOf("amiFamily: AL2023")
+		class.Spec.UserData = new("{apiVersion: node.eks.aws/v1alpha1, kind: NodeConfig, spec: {kubelet: {maxPodsExpression: '" + expression + "'}}}")
+		return byName(must(Offline(class, OfflineOptions{})))["m5.large"].Allocatable.Memory().Value() / mebibyte
+	}
+	usual := memoryWith("")
+	for expression, pods := range map[string]int64{"110": 110, "(default_enis - 1) * (ips_per_eni - 1) + 2": 20, "max_pods / 0": 29, "nonsense(": 29} {
+		if got, want := memoryWith(expression), usual-11*(pods-29); got != want {
+			t.Errorf("%s leaves %dMi, want %dMi", expression, got, want)
+		}
+	}
+}

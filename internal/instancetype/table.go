@@ -33,7 +33,7 @@ func columns(t *Type) []column {
 		{"network_cards", &t.NetworkCards}, {"default_card", &t.DefaultNetworkCard},
 		{"ipv4_per_interface", &t.IPv4PerInterface}, {"ipv6_per_interface", &t.IPv6PerInterface},
 		{"efa", &t.EFAInterfaces}, {"encryption_in_transit", &t.EncryptionInTransit},
-		{"branch_interfaces", &t.BranchInterfaces}, {"bandwidth_mbps", &t.BandwidthMbps},
+		{"bandwidth_mbps", &t.BandwidthMbps},
 		{"gpu", &t.GPU.Name}, {"gpu_manufacturer", &t.GPU.Manufacturer}, {"gpus", &t.GPU.Count}, {"gpu_mib", &t.GPU.MemoryMiB},
 		{"neuron", &t.Neuron.Name}, {"neurons", &t.Neuron.Count}, {"neuron_cores", &t.Neuron.Cores},
 	}
@@ -78,6 +78,7 @@ func readTable(r io.Reader) (*Catalog, error) {
 				return nil, fmt.Errorf("line %d, column %s: %w", i+3, column.name, err)
 			}
 		}
+		t.BranchInterfaces = BranchInterfaces(t.Name)
 		for j, short := range t.Zones {
 			t.Zones[j] = zoneNames[short]
 			if t.Zones[j] == "" {

@@ -46,7 +46,7 @@ type Type struct {
 	IPv6PerInterface    int
 	EFAInterfaces       int
 	EncryptionInTransit bool
-	// BranchInterfaces and BandwidthMbps are not in EC2's API; only the built-in table has them.
+	// BranchInterfaces and BandwidthMbps are not in EC2's API; they come from built-in tables.
 	BranchInterfaces int
 	BandwidthMbps    int
 

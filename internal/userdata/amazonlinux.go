@@ -3,8 +3,11 @@ package userdata
 import (
 	"encoding/json"
 	"maps"
+	"regexp"
+	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/yaml"
 )
@@ -37,17 +40,45 @@ func AL2023(n Node) (string, error) {
 		},
 		"kubelet": map[string]any{
 			"config": kubelet,
-			"flags":  []string{n.labelsFlag()},
+			"flags":  append([]string{n.labelsFlag()}, n.taintsFlag(parts)...),
 		},
 	}
 	if n.RAID0 {
 		spec["instance"] = map[string]any{"localStorage": map[string]string{"strategy": "RAID0"}}
 	}
-	config, err := yaml.Marshal(map[string]any{"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": spec})
+	config, err := yaml.Marshal(map[string]any{"apiVersion": nodeConfigVersion, "kind": "NodeConfig", "spec": spec})
 	if err != nil {
 		return "", err
 	}
 	return archive(append(parts, newPart(nodeConfig, string(config))))
+}
+
+var taintsInFlag = regexp.MustCompile(`--register-with-taints[= ]["']*([^\s"']*)`)
+
+// taintsFlag answers a flag of the user's, which would replace the taints in our configuration. The kubelet takes only
+// the last such flag, so ours repeats the user's taints.
+func (n *Node) taintsFlag(parts []part) []string {
+	var flags []string
+	own, _ := ownNodeConfigs(parts)
+	for _, config := range own {
+		flags = append(flags, config.Spec.Kubelet.Flags...)
+	}
+	matches := taintsInFlag.FindAllStringSubmatch(strings.Join(flags, " "), -1)
+	if len(matches) == 0 {
+		return nil
+	}
+	var taints []string
+	for _, taint := range n.Taints {
+		taints = append(taints, taint.ToString())
+	}
+	for text := range strings.SplitSeq(matches[len(matches)-1][1], ",") {
+		pair, effect, _ := strings.Cut(text, ":")
+		key, _, _ := strings.Cut(pair, "=")
+		if text != "" && !slices.ContainsFunc(n.Taints, func(ours corev1.Taint) bool { return ours.Key == key && string(ours.Effect) == effect }) {
+			taints = append(taints, text)
+		}
+	}
+	return []string{"--register-with-taints=" + strings.Join(taints, ",")}
 }
 
 func classifyForNodeadm(text string) string {

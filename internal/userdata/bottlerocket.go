@@ -12,7 +12,7 @@ import (
 )
 
 // Bottlerocket returns the user's TOML with the node's settings laid over it. Settings that Joiner
-// does not know pass through.
+// does not know pass through, unless they look like a misspelling of one that it does.
 func Bottlerocket(n Node) (string, error) {
 	if err := n.check(); err != nil {
 		return "", err
@@ -65,7 +65,23 @@ func Bottlerocket(n Node) (string, error) {
 		}
 	}
 	text, err := toml.Marshal(root)
-	return string(text), err
+	if err != nil {
+		return "", err
+	}
+	return string(text), checkBottlerocket(text, n.BottlerocketMinor)
+}
+
+// checkBottlerocket reads the text back, so that the user's values and ours have the same Go types.
+func checkBottlerocket(text []byte, minor int) error {
+	var root map[string]any
+	if err := toml.Unmarshal(text, &root); err != nil {
+		return err
+	}
+	settings, _ := root["settings"].(map[string]any)
+	if err := bottlerocketSettings.check("settings", settings); err != nil {
+		return fmt.Errorf("userData: %w", err)
+	}
+	return checkRelease(settings, minor)
 }
 
 func setKubelet(settings map[string]any, k *Kubelet) {
@@ -76,7 +92,7 @@ func setKubelet(settings map[string]any, k *Kubelet) {
 		settings["cluster-dns-ip"] = k.ClusterDNS
 	}
 	for _, table := range k.tables() {
-		settings[table.name] = table.values
+		settings[table.name] = table.respelled()
 	}
 	if k.EvictionMaxPodGracePeriod != nil {
 		settings["eviction-max-pod-grace-period"] = *k.EvictionMaxPodGracePeriod

@@ -1,13 +1,13 @@
 package userdata
 
 import (
+	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"mime"
 	"mime/multipart"
-	"net/mail"
 	"net/textproto"
 	"regexp"
 	"slices"
@@ -67,20 +67,22 @@ func userParts(text string, classify func(string) string) ([]part, error) {
 
 // splitMIME leaves out the parsers' own errors, which quote a line that may hold a secret.
 func splitMIME(text string) ([]part, error) {
-	message, err := mail.ReadMessage(strings.NewReader(text))
-	if err != nil {
+	// net/mail would accept headers that cannot be read again as a part's.
+	message := bufio.NewReader(strings.NewReader(text))
+	header, err := textproto.NewReader(message).ReadMIMEHeader()
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, errors.New("its headers cannot be read; end them with an empty line")
 	}
-	mediaType, parameters, err := mime.ParseMediaType(message.Header.Get("Content-Type"))
+	mediaType, parameters, err := mime.ParseMediaType(header.Get("Content-Type"))
 	if err != nil {
 		return nil, fmt.Errorf("its Content-Type cannot be read: %w", err)
 	}
-	raw, err := io.ReadAll(message.Body)
+	raw, err := io.ReadAll(message)
 	if err != nil {
 		return nil, err
 	}
 	if !strings.HasPrefix(mediaType, "multipart/") {
-		return []part{{textproto.MIMEHeader(message.Header), string(raw)}}, nil
+		return []part{{header, string(raw)}}, nil
 	}
 	boundary := parameters["boundary"]
 	body, delimiter := string(raw), "--"+boundary

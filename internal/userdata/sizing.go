@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"mime"
 	"regexp"
 	"slices"
 	"strconv"
@@ -21,6 +20,8 @@ import (
 type Sizing struct {
 	// Under gives way to the class's kubelet field, and Over prevails over it.
 	Under, Over KubeletSizing
+	// PodsExpression is nodeadm's maxPodsExpression. It sizes the memory that is reserved, even where maxPods is set.
+	PodsExpression string `json:",omitempty"`
 	// HugePages counts pages by their size in bytes.
 	HugePages map[int64]int64 `json:",omitempty"`
 }
@@ -43,12 +44,14 @@ func ReadSizing(spec *awsv1.EC2NodeClassSpec) Sizing {
 	s := Sizing{HugePages: hugePages(script)}
 	switch spec.Family() {
 	case awsv1.AMIFamilyAL2023:
-		config, flags := readNodeConfigs(text)
+		config, flags, podsExpression := readNodeConfigs(text)
+		s.PodsExpression = podsExpression
 		early, late := readDropIns(script)
 		s.Under, s.Over = early.merged(config), late.merged(flags)
 		return s
 	case awsv1.AMIFamilyCustom:
-		config, flags := readNodeConfigs(text)
+		config, flags, podsExpression := readNodeConfigs(text)
+		s.PodsExpression = podsExpression
 		early, late := readDropIns(script)
 		s.Over = readTOML(text).merged(early).merged(readScript(script)).merged(config).merged(late).merged(flags)
 		return s
@@ -116,25 +119,15 @@ func (k KubeletSizing) merged(later KubeletSizing) KubeletSizing {
 }
 
 // readNodeConfigs returns the kubelet's configuration and its flags, which prevail, from the parts that nodeadm reads.
-func readNodeConfigs(text string) (config, flags KubeletSizing) {
+func readNodeConfigs(text string) (config, flags KubeletSizing, podsExpression string) {
 	parts, _ := userParts(text, classifyForNodeadm)
-	for _, part := range parts {
-		var object struct {
-			Spec struct {
-				Kubelet struct {
-					Config map[string]any `json:"config"`
-					Flags  []string       `json:"flags"`
-				} `json:"kubelet"`
-			} `json:"spec"`
-		}
-		mediaType, _, _ := mime.ParseMediaType(part.header.Get("Content-Type"))
-		if mediaType != nodeConfig || yaml.Unmarshal([]byte(part.body), &object) != nil {
-			continue
-		}
+	own, _ := ownNodeConfigs(parts)
+	for _, object := range own {
 		config = config.merged(readConfig(object.Spec.Kubelet.Config))
 		flags = flags.merged(readFlags(strings.Join(object.Spec.Kubelet.Flags, " ")))
+		podsExpression = cmp.Or(object.Spec.Kubelet.MaxPodsExpression, podsExpression)
 	}
-	return config, flags
+	return config, flags, podsExpression
 }
 
 // readConfig takes the fields of the kubelet's configuration file.

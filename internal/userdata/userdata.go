@@ -36,6 +36,8 @@ type Node struct {
 	RAID0   bool
 	// BindsAllStorage is set for Bottlerocket releases that know which folders belong on instance storage.
 	BindsAllStorage bool
+	// BottlerocketMinor is N of the oldest release 1.N among the class's images, or 0 if their names do not tell.
+	BottlerocketMinor int
 	// Custom is the user's own text.
 	Custom string
 }

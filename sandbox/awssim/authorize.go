@@ -50,6 +50,7 @@ func (r *request) authorizeCreate(t target, tagAction string) error {
 	if err := r.authorize(t); err != nil || len(t.requestTags) == 0 {
 		return err
 	}
+	t.keys = nil
 	return r.authorizeAction(tagAction, t)
 }
 
@@ -59,6 +60,9 @@ func (r *request) authorizePassRole(passed *role, service string) error {
 
 func (r *request) authorizeAction(action string, t target) error {
 	r.checked = true
+	if r.watchAuthorizations != nil {
+		r.asked(r.action(), r.policyRequest(r.caller, action, t))
+	}
 	if r.caller == r.admin {
 		if t.policy != nil && policy.Evaluate(r.policyRequest(r.caller, action, t), t.policy) == policy.ExplicitDeny {
 			return r.denial(action, t.arn, "with an explicit deny in the resource-based policy")
@@ -97,7 +101,10 @@ func (s *Sim) policyRequest(p *principal, action string, t target) policy.Reques
 	if service == "ec2" {
 		context.Set("ec2:Region", s.region)
 	}
-	context.SetTags("aws:ResourceTag", t.resourceTags).SetTags(service+":ResourceTag", t.resourceTags).
+	if key := ownTagKey(t.arn); key != "" {
+		context.SetTags(key, t.resourceTags)
+	}
+	context.SetTags("aws:ResourceTag", t.resourceTags).
 		SetTags("aws:RequestTag", t.requestTags).
 		Set("aws:TagKeys", slices.AppendSeq(t.tagKeys, maps.Keys(t.requestTags))...)
 	for key, value := range t.keys {
@@ -106,6 +113,17 @@ func (s *Sim) policyRequest(p *principal, action string, t target) policy.Reques
 	return policy.Request{
 		Action: action, Resource: t.arn, Context: context, PrincipalType: "AWS", Principals: []string{p.arn, p.identityARN()},
 	}
+}
+
+// ownTagKey is the older key under which a service also presents a resource's tags. Most types have none.
+func ownTagKey(arn string) string {
+	switch fields := strings.SplitN(arn, ":", 6); {
+	case len(fields) < 6:
+	case fields[2] == "ec2" && !strings.HasPrefix(fields[5], "capacity-reservation/"),
+		fields[2] == "iam" && strings.HasPrefix(fields[5], "role/"), fields[2] == "ecr", fields[2] == "ssm":
+		return fields[2] + ":ResourceTag"
+	}
+	return ""
 }
 
 // baseContext stands for HTTPS, although the simulator may be served without TLS.

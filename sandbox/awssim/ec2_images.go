@@ -241,6 +241,9 @@ func (r *request) copyImage(in *ec2.CopyImageInput) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := r.authorizeNew(r.name, "snapshot", nil, nil); err != nil {
+		return nil, err
+	}
 	return r.addOwnImage(*source, in.Name, in.TagSpecifications, in.DryRun)
 }
 

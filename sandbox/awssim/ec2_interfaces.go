@@ -96,6 +96,9 @@ func (r *request) createNetworkInterface(in *ec2.CreateNetworkInterfaceInput) (a
 	if err := cmp.Or(err, subnetErr); err != nil {
 		return nil, err
 	}
+	if err := r.authorize(subnet.target()); err != nil {
+		return nil, err
+	}
 	return r.once(in.ClientToken, in, func() (any, error) {
 		groups, err := r.groupsFor(subnet, in.Groups)
 		if err != nil {

@@ -268,7 +268,7 @@ func (r *request) authorizeRun(l *launch) error {
 	)
 	// EC2 evaluates the spot request only when it is tagged.
 	if tags := l.tags[spotRequestKind]; err == nil && l.market == spot && len(tags) > 0 {
-		err = r.authorizeNew(action, spotRequestKind, tags, keys)
+		err = r.authorizeNew(action, spotRequestKind, tags, nil)
 	}
 	if err == nil && l.profile != nil && l.profile.role != nil {
 		err = r.authorizePassRole(l.profile.role, ec2Service)

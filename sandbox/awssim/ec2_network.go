@@ -182,6 +182,9 @@ func (r *request) createSubnet(in *ec2.CreateSubnetInput) (any, error) {
 	if err := cmp.Or(err, vpcErr, zoneErr, cidrErr); err != nil {
 		return nil, err
 	}
+	if err := r.authorize(v.target()); err != nil {
+		return nil, err
+	}
 	if !slices.ContainsFunc(v.cidrs, cidr.Overlaps) {
 		return nil, badRequest("InvalidSubnet.Range", "The CIDR '%s' is invalid: the VPC has %v.", cidr, v.cidrs)
 	}

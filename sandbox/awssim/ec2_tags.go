@@ -46,10 +46,14 @@ func (r *request) specifiedTags(specifications []types.TagSpecification, kinds .
 // authorizeNew checks an action on a resource that does not exist yet, and the tagging of it.
 func (r *request) authorizeNew(action, kindName string, tags, keys map[string]string) error {
 	t := target{arn: r.arn("ec2", kindName+"/*"), requestTags: tags, keys: keys}
+	if kindName == imageKind.name || kindName == "snapshot" {
+		t.arn = "arn:" + r.partition + ":ec2:" + r.region + "::" + kindName + "/*"
+	}
 	if err := r.authorizeAction("ec2:"+action, t); err != nil || len(tags) == 0 {
 		return err
 	}
 	t.keys = merged(keys, map[string]string{"ec2:CreateAction": action})
+	delete(t.keys, "ec2:LaunchTemplate")
 	return r.authorizeAction("ec2:CreateTags", t)
 }
 

@@ -172,7 +172,7 @@ func (r *request) useEntry(clusterName, principalARN *string) (*cluster, *access
 	}
 	e := c.entries[aws.ToString(principalARN)]
 	if e == nil {
-		return nil, nil, cmp.Or(r.authorize(target{arn: r.arn("eks", "access-entry/"+c.Name+"/*")}),
+		return nil, nil, cmp.Or(r.authorize(target{arn: r.arn("eks", "access-entry/"+c.Name+"/*/*/*/*")}),
 			eksNotFound("The specified principalArn could not be found. You can view your available access entries with 'list-access-entries'."))
 	}
 	return c, e, r.authorize(e.target())

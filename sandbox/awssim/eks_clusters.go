@@ -163,7 +163,7 @@ func (r *request) describeCluster(in *eks.DescribeClusterInput) (any, error) {
 
 func (r *request) listClusters(in *eks.ListClustersInput) (any, error) {
 	names, next, err := page(r, sortedKeys(r.clusters), itself, in.NextToken, in.MaxResults, eksPages)
-	return &eks.ListClustersOutput{Clusters: names, NextToken: next}, cmp.Or(r.authorize(target{arn: r.arn("eks", "cluster/*")}), err)
+	return &eks.ListClustersOutput{Clusters: names, NextToken: next}, cmp.Or(r.authorize(anyResource), err)
 }
 
 func (r *request) deleteCluster(in *eks.DeleteClusterInput) (any, error) {

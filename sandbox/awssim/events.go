@@ -121,7 +121,7 @@ func (r *request) listRules(in *eventbridge.ListRulesInput) (any, error) {
 	named := func(ru *rule) bool { return strings.HasPrefix(ru.name, aws.ToString(in.NamePrefix)) }
 	rules, next, err := pageOf(r, r.rules, named, in.NextToken, in.Limit, eventsPages)
 	return &eventbridge.ListRulesOutput{Rules: each(rules, (*rule).describe), NextToken: next},
-		cmp.Or(r.authorize(target{arn: r.arn("events", "rule/*")}), r.checkBus(in.EventBusName), err)
+		cmp.Or(r.authorize(anyResource), r.checkBus(in.EventBusName), err)
 }
 
 // deleteRule succeeds for a rule that does not exist.
@@ -213,7 +213,7 @@ func (r *request) listRuleNamesByTarget(in *eventbridge.ListRuleNamesByTargetInp
 		return false
 	}, in.NextToken, in.Limit, eventsPages)
 	return &eventbridge.ListRuleNamesByTargetOutput{RuleNames: each(rules, func(ru *rule) string { return ru.name }), NextToken: next},
-		cmp.Or(r.authorize(target{arn: r.arn("events", "rule/*")}), r.checkBus(in.EventBusName), err)
+		cmp.Or(r.authorize(anyResource), r.checkBus(in.EventBusName), err)
 }
 
 func (r *request) tagRule(in *eventbridge.TagResourceInput) (any, error) {

@@ -41,7 +41,7 @@ func (s *Sim) deliver(ru *rule, queueARN, body string) error {
 	if q == nil {
 		return badRequest("QueueDoesNotExist", "The target %s of rule %s is not a queue.", queueARN, ru.name)
 	}
-	if policy.Evaluate(s.serviceRequest(eventsService, ru.arn, "sqs:SendMessage", q.arn), q.policy) != policy.Allow {
+	if policy.Evaluate(s.asked("sqs:SendMessage", s.serviceRequest(eventsService, ru.arn, "sqs:SendMessage", q.arn)), q.policy) != policy.Allow {
 		return fail(http.StatusForbidden, "AccessDenied", "The policy of queue %s does not let rule %s send to it.", q.name, ru.name)
 	}
 	if key := q.attributes["KmsMasterKeyId"]; key != "" {

@@ -93,7 +93,7 @@ func (r *request) deleteInstanceProfile(in *iam.DeleteInstanceProfileInput) (any
 
 func (r *request) listInstanceProfiles(in *iam.ListInstanceProfilesInput) (any, error) {
 	prefix := valueOr(in.PathPrefix, "/")
-	if err := r.authorize(target{arn: r.arn("iam", "instance-profile"+prefix)}); err != nil {
+	if err := r.authorize(anyResource); err != nil {
 		return nil, err
 	}
 	under := func(p *instanceProfile) bool { return strings.HasPrefix(p.path, prefix) }

@@ -30,6 +30,8 @@ type Sim struct {
 	delays      Delays
 	quotas      Quotas
 
+	watchAuthorizations func(Authorization)
+
 	faultState
 	callLog
 	iamState

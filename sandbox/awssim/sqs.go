@@ -170,7 +170,7 @@ func (r *request) getQueueURL(in *sqs.GetQueueUrlInput) (any, error) {
 func (r *request) listQueues(in *sqs.ListQueuesInput) (any, error) {
 	named := func(q *queue) bool { return strings.HasPrefix(q.name, aws.ToString(in.QueueNamePrefix)) }
 	queues, next, err := pageOf(r, r.queues, named, in.NextToken, in.MaxResults, pageSizes{1, 1000, 1000})
-	return &sqs.ListQueuesOutput{QueueUrls: each(queues, r.queueURL), NextToken: next}, cmp.Or(r.authorize(target{arn: r.arn("sqs", "")}), err)
+	return &sqs.ListQueuesOutput{QueueUrls: each(queues, r.queueURL), NextToken: next}, cmp.Or(r.authorize(anyResource), err)
 }
 
 func (r *request) deleteQueue(in *sqs.DeleteQueueInput) (any, error) {

@@ -140,10 +140,10 @@ func (r *request) assumeRoleWithWebIdentity(in *sts.AssumeRoleWithWebIdentityInp
 	subject := "system:serviceaccount:" + holder.Namespace + ":" + holder.Name
 	r.caller.arn = subject
 	ro := r.roleByARN(aws.ToString(in.RoleArn))
-	if ro == nil || policy.Evaluate(policy.Request{
+	if ro == nil || policy.Evaluate(r.asked(r.action(), policy.Request{
 		Action: r.action(), Resource: ro.arn, PrincipalType: "Federated", Principals: []string{provider.arn},
 		Context: r.baseContext().Set(provider.host+":sub", subject).Set(provider.host+":aud", WebIdentityAudience),
-	}, ro.trust) != policy.Allow {
+	}), ro.trust) != policy.Allow {
 		return nil, fail(http.StatusForbidden, "AccessDenied", "Not authorized to perform sts:AssumeRoleWithWebIdentity")
 	}
 	session, err := r.startSession(ro, in.RoleSessionName, in.DurationSeconds, in.Policy)

@@ -124,7 +124,7 @@ func (s *Sim) podSession(c *cluster, holder ServiceAccount) (*principal, error) 
 	allowed := func(action string) error {
 		request := s.serviceRequest(podIdentityService, c.arn, action, roleARN)
 		request.Context.SetTags("aws:RequestTag", tags).Set("aws:TagKeys", sortedKeys(tags)...)
-		if ro == nil || policy.Evaluate(request, ro.trust) != policy.Allow {
+		if ro == nil || policy.Evaluate(s.asked(podIdentityAction, request), ro.trust) != policy.Allow {
 			return badRequest("AccessDeniedException", "Unauthorized Exception! EKS may not perform %s on %s.", action, roleARN)
 		}
 		return nil

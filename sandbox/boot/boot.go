@@ -30,6 +30,10 @@ type Settings struct {
 	Kubelet Kubelet
 	// LocalDisks puts the kubelet's storage on the instance store.
 	LocalDisks bool
+	// PodsExpression is nodeadm's maxPodsExpression.
+	PodsExpression string
+
+	newestFeature feature
 }
 
 // Cluster is how an instance finds and trusts its cluster.

@@ -15,6 +15,8 @@ import (
 type part struct {
 	mediaType string
 	body      []byte
+	// typeFault is set for a Content-Type that cannot be read. cloud-init forgives that, and nodeadm does not.
+	typeFault error
 }
 
 // splitMIME returns the parts of a multipart document, or the data as one part of no type.
@@ -49,7 +51,10 @@ func splitMIME(data []byte) ([]part, error) {
 		if err != nil {
 			return nil, fmt.Errorf("MIME part %d: %w", len(parts)+1, err)
 		}
-		mediaType, _, _ := mime.ParseMediaType(next.Header.Get("Content-Type"))
-		parts = append(parts, part{mediaType: mediaType, body: body})
+		read := part{body: body}
+		if header := next.Header.Get("Content-Type"); header != "" {
+			read.mediaType, _, read.typeFault = mime.ParseMediaType(header)
+		}
+		parts = append(parts, read)
 	}
 }

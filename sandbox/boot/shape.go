@@ -40,6 +40,7 @@ func (s Settings) Shape(machine Machine) (capacity, allocatable corev1.ResourceL
 	interfacePods := 2
 	if t.DefaultNetworkCard < len(t.NetworkCards) {
 		interfacePods += t.NetworkCards[t.DefaultNetworkCard] * (t.IPv4PerInterface - 1)
+		interfacePods = s.nodeadmPods(t.NetworkCards[t.DefaultNetworkCard], t.IPv4PerInterface, interfacePods)
 	}
 	pods := cmp.Or(s.Kubelet.MaxPods, interfacePods)
 	// Amazon Linux sizes its reservation by the interfaces, whatever the pod limit is set to.
@@ -85,9 +86,16 @@ func (s Settings) Shape(machine Machine) (capacity, allocatable corev1.ResourceL
 	return capacity, allocatable, nil
 }
 
+// xenVolumeLimit is the EBS CSI driver's own, whatever EC2 says of the type.
+const xenVolumeLimit = 39
+
 // VolumeSlots is how many more EBS volumes the instance can attach.
 func (m Machine) VolumeSlots() int {
-	return max(1, m.Type.EBSAttachments-max(1, len(m.VolumesGiB)))
+	limit := m.Type.EBSAttachments
+	if m.Type.Hypervisor == "xen" {
+		limit = xenVolumeLimit
+	}
+	return max(1, limit-max(1, len(m.VolumesGiB)))
 }
 
 func (m Machine) memoryMiB() int64 {

@@ -35,6 +35,9 @@ func TestShapesEqualTheReference(t *testing.T) {
 		if err := json.Unmarshal(line, &want); err != nil {
 			t.Fatal(err)
 		}
+		if reference.HasLaterCards(want.Name) {
+			continue
+		}
 		for system, wantAllocatable := range map[OS]corev1.ResourceList{AL2023: want.Allocatable, Bottlerocket: want.BottlerocketAllocatable} {
 			capacity, allocatable, err := Settings{OS: system}.Shape(machine(t, want.Name))
 			if err != nil {

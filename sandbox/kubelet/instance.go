@@ -89,6 +89,9 @@ func (f *Fleet) join(machine awssim.Instance) (*kubelet, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := settings.BootsOn(machine.Image.Name); err != nil {
+		return nil, err
+	}
 	cluster := f.options.Cluster
 	if cluster.CAPEM, err = f.options.Cloud.SigningAuthority(cluster.Name); err != nil {
 		return nil, err

@@ -27,6 +27,10 @@ const (
 // registerWebhook has the API server do what it does in EKS: give a pod the variables of its role when the pod is
 // created, and never later. Only pods that may be the controller's are sent, since no other pod runs.
 func (r *Runner) registerWebhook(ctx context.Context) error {
+	runs := `has(c.args) && "run" in c.args || has(c.command) && "run" in c.command`
+	for repository := range r.options.Programs {
+		runs += fmt.Sprintf(" || c.image.startsWith(%q)", repository+":")
+	}
 	_, err := r.options.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Create(ctx, &registrationv1.MutatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: "pod-identity-webhook"},
 		Webhooks: []registrationv1.MutatingWebhook{{
@@ -40,7 +44,7 @@ func (r *Runner) registerWebhook(ctx context.Context) error {
 				Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"}},
 			}},
 			MatchConditions: []registrationv1.MatchCondition{{
-				Name: "controller", Expression: `object.spec.containers.exists(c, has(c.args) && "run" in c.args || has(c.command) && "run" in c.command)`,
+				Name: "controller", Expression: "object.spec.containers.exists(c, " + runs + ")",
 			}},
 		}},
 	}, metav1.CreateOptions{})

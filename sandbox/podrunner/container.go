@@ -159,8 +159,9 @@ func (c *container) runOnce() bool {
 }
 
 func (c *container) launch(env map[string]string, ports portMap) (*process.Process, error) {
-	cmd := exec.Command(c.runner.options.Binary)
-	for _, argument := range arguments(c.pod) {
+	binary, args := c.runner.command(c.pod)
+	cmd := exec.Command(binary)
+	for _, argument := range args {
 		cmd.Args = append(cmd.Args, expand(argument, env))
 	}
 	for name, value := range env {

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,7 +27,9 @@ import (
 type Options struct {
 	// Binary is the path of joiner.
 	Binary string
-	Group  *process.Group
+	// Programs are other controllers that really run: the path of a binary for each repository of images.
+	Programs map[string]string
+	Group    *process.Group
 	// Dir receives a folder for each pod, and LogDir a file.
 	Dir, LogDir string
 	// Nodes are the names of the nodes on which controllers really run.
@@ -87,9 +90,24 @@ func (r *Runner) Stop() {
 	r.webhook.Close()
 }
 
-// Runs recognises the controller by its command line.
+// Runs recognises Joiner's controller by its command line, and other programs by their images.
 func (r *Runner) Runs(pod *corev1.Pod) bool {
-	return slices.Contains(r.options.Nodes, pod.Spec.NodeName) && len(arguments(pod)) > 0
+	binary, _ := r.command(pod)
+	return slices.Contains(r.options.Nodes, pod.Spec.NodeName) && binary != ""
+}
+
+// command returns no binary for a pod that runs only in its status.
+func (r *Runner) command(pod *corev1.Pod) (binary string, args []string) {
+	spec := pod.Spec.Containers[0]
+	for repository, program := range r.options.Programs {
+		if strings.HasPrefix(spec.Image, repository+":") {
+			return program, spec.Args
+		}
+	}
+	if args = arguments(pod); len(args) > 0 {
+		return r.options.Binary, args
+	}
+	return "", nil
 }
 
 // arguments returns what the pod passes to `joiner`, or nil if that does not begin with "run".

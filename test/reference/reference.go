@@ -5,6 +5,7 @@ package reference
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 )
 
@@ -23,4 +24,10 @@ func Path(tb testing.TB, elements ...string) string {
 		tb.Fatalf("%s is set, but the folder is incomplete: %v", Variable, err)
 	}
 	return path
+}
+
+// HasLaterCards is true of the types whose interfaces AWS has spread over two network cards since the reference's records
+// were made. The built-in table has the later figures, and test/judges compares those with the VPC CNI's.
+func HasLaterCards(instanceType string) bool {
+	return slices.Contains([]string{"i7ie.48xlarge", "i7ie.metal-48xl", "i8ge.48xlarge", "i8ge.metal-48xl"}, instanceType)
 }

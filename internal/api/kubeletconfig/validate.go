@@ -39,6 +39,9 @@ func Validate(spec *awsv1.EC2NodeClassSpec, path *field.Path) field.ErrorList {
 	if spec.Family() == awsv1.AMIFamilyCustom {
 		return errs
 	}
+	if spec.Family() == awsv1.AMIFamilyBottlerocket {
+		errs = append(errs, bottlerocketFaults(kubelet, path)...)
+	}
 	for _, signal := range slices.Sorted(maps.Keys(kubelet.EvictionSoftGracePeriod)) {
 		text := kubelet.EvictionSoftGracePeriod[signal]
 		if period, err := time.ParseDuration(text); err != nil || period < 0 {

@@ -5,7 +5,8 @@ const AnnotationPaused = "joiner.dev/cluster-paused"
 
 // Conditions of a pool that are no part of Ready.
 const (
-	// ConditionRolloutHealthy is there while the pool's nodes are being replaced, and is False once that has halted.
+	// ConditionRolloutHealthy is there while the pool's nodes are being replaced or disruption is paused. It is False once a
+	// rollout has halted.
 	ConditionRolloutHealthy = "RolloutHealthy"
 	// ConditionDisruptionPaused is there while voluntary disruption is.
 	ConditionDisruptionPaused = "DisruptionPaused"
@@ -18,6 +19,8 @@ const (
 	ReasonProgressing   = "Progressing"
 	ReasonRolloutHalted = "RolloutHalted"
 	ReasonImageRejected = "ImageRejected"
+	// ReasonPaused is for a pool that has no rollout while disruption is paused.
+	ReasonPaused = "Paused"
 )
 
 // PausedByHand returns the value of AnnotationPaused on the first pool that has one, or "".

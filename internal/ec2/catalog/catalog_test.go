@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/google/go-cmp/cmp"
 
 	"joiner.dev/joiner/internal/instancetype"
@@ -35,6 +36,14 @@ func TestReadsATypeThatTheTableLacks(t *testing.T) {
 	}}
 	if diff := cmp.Diff(want, read.Types); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestATypeThatTheTableLacksStillHasBranchInterfaces(t *testing.T) {
+	for _, name := range []string{"m9g.large", "c8in.large", "g7.2xlarge", "p5e.48xlarge"} {
+		if got, _ := FromEC2(ec2types.InstanceTypeInfo{InstanceType: ec2types.InstanceType(name)}); got.BranchInterfaces == 0 {
+			t.Errorf("%s has none", name)
+		}
 	}
 }
 

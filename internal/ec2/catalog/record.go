@@ -16,7 +16,7 @@ const nestedVirtualization = "nested-virtualization"
 // FromEC2 converts a DescribeInstanceTypes record, leaving the price and the zones empty. It reports
 // false for a type that cannot be a node: one that is not HVM, or neither x86_64 nor arm64.
 //
-// Branch interfaces and network bandwidth come from the built-in table. A type that the table lacks
+// Branch interfaces and network bandwidth come from built-in tables. A type that they lack
 // has no branch interfaces, and the sum of its cards' baselines as its bandwidth.
 func FromEC2(info ec2types.InstanceTypeInfo) (instancetype.Type, bool) {
 	processor, ebs := value(info.ProcessorInfo), value(info.EbsInfo)
@@ -89,8 +89,9 @@ func FromEC2(info ec2types.InstanceTypeInfo) (instancetype.Type, bool) {
 		}
 	}
 	if known, ok := instancetype.Builtin().Lookup(t.Name); ok {
-		t.BranchInterfaces, t.BandwidthMbps = known.BranchInterfaces, known.BandwidthMbps
+		t.BandwidthMbps = known.BandwidthMbps
 	}
+	t.BranchInterfaces = instancetype.BranchInterfaces(t.Name)
 	virtualization := info.SupportedVirtualizationTypes
 	return t, t.Architecture != "" && (len(virtualization) == 0 || slices.Contains(virtualization, ec2types.VirtualizationTypeHvm))
 }

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"os"
 	"reflect"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -16,6 +18,12 @@ import (
 	"joiner.dev/joiner/internal/instancetype"
 	"joiner.dev/joiner/test/reference"
 )
+
+const podENI = "vpc.amazonaws.com/pod-eni"
+
+// These types have gained branch interfaces since the reference was made. test/judges compares them with AWS's later table.
+var laterTrunking = strings.Fields(`c8gb.metal-24xl c8gb.metal-48xl c8gn.metal-24xl c8gn.metal-48xl hpc7g.16xlarge hpc7g.4xlarge hpc7g.8xlarge
+		i4i.large m8gb.metal-24xl m8gb.metal-48xl m8gn.metal-24xl m8gn.metal-48xl r8gb.metal-24xl r8gb.metal-48xl r8gn.metal-24xl r8gn.metal-48xl`)
 
 func TestNodesAreThoseThatKarpenterComputes(t *testing.T) {
 	file := must(ReadFile(reference.Path(t, "ec2", "catalog.json")))
@@ -35,6 +43,13 @@ func TestNodesAreThoseThatKarpenterComputes(t *testing.T) {
 			// Karpenter gives a slice of a GPU no resource, and the device plugin offers it as one.
 			if want.Labels["karpenter.k8s.aws/instance-gpu-count"] == "0" {
 				want.Capacity["nvidia.com/gpu"], want.Allocatable["nvidia.com/gpu"], want.BottlerocketAllocatable["nvidia.com/gpu"] = "1", "1", "1"
+			}
+			if slices.Contains(laterTrunking, want.Name) {
+				count := strconv.Itoa(instancetype.BranchInterfaces(want.Name))
+				want.Capacity[podENI], want.Allocatable[podENI], want.BottlerocketAllocatable[podENI] = count, count, count
+			}
+			if source == nil && reference.HasLaterCards(want.Name) {
+				continue
 			}
 			check := func(got *model.InstanceType, allocatable map[string]string) {
 				if got == nil {

@@ -34,6 +34,7 @@ func Start(t testing.TB, config awssim.Config, clusters ...awssim.Cluster) *AWS 
 		sim.Close()
 		server.Close()
 	})
+	recordAuthorizations(t, sim)
 	for _, cluster := range clusters {
 		if cluster.Endpoint == "" && config.ControlPlane == nil {
 			// The test's own server speaks no TLS, so to a client the cluster's API server is unreachable.

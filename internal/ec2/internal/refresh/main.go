@@ -2,8 +2,8 @@
 // usual AWS settings, and needs ec2:DescribeInstanceTypes, ec2:DescribeInstanceTypeOfferings,
 // ec2:DescribeAvailabilityZones and pricing:GetProducts.
 //
-// No API gives a type's branch interfaces, so known types keep theirs and new types are listed for
-// the maintainer to fill in.
+// No API gives a type's branch interfaces, so new types are listed. Theirs come from the VPC resource
+// controller that test/judges pins, with `make test-judges ARGS=-update`.
 package main
 
 import (
@@ -71,7 +71,7 @@ func refresh(ctx context.Context, sdk aws.Config, now time.Time, path string, no
 			return !slices.ContainsFunc(table.Zones, func(zone instancetype.Zone) bool { return zone.Name == name })
 		})
 		if _, known := instancetype.Builtin().Lookup(t.Name); !known {
-			fmt.Fprintf(notes, "%s is new: fill in its branch_interfaces if it supports trunking\n", t.Name)
+			fmt.Fprintf(notes, "%s is new: update the VPC resource controller in test/judges, for its branch interfaces\n", t.Name)
 		}
 	}
 	var text bytes.Buffer
