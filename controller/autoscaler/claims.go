@@ -55,7 +55,7 @@ func (e *Executor) createClaims(ctx context.Context, a action.CreateClaims) erro
 			}
 			// The name is random, and would make each repeat of the failure look new.
 			cause := strings.ReplaceAll(err.Error(), claim.Name, pool.Name+"-*")
-			e.svc.Events.Warning(pool, "FailedCreatingNodeClaim", "%s", cause)
+			e.svc.Events.Warning(pool, "FailedCreatingNodeClaim", "No node is launched, because its NodeClaim could not be created: %s", cause)
 			return fmt.Errorf("%w for pool %s: %s", errNotCreated, pool.Name, cause)
 		}
 		claimsCreated.WithLabelValues(a.Reason, pool.Name, strconv.FormatBool(wanted.Plan.MinValuesRelaxed)).Inc()

@@ -78,7 +78,7 @@ func (e *Executor) announceEviction(pod *corev1.Pod, node model.Node) {
 		cause = condition.Get(node.Claim, v1.ConditionDisruptionReason).Reason
 	}
 	if _, annotated := pod.Annotations[v1.AnnotationDoNotDisrupt]; annotated && eligibility.CheckDoNotDisrupt(pod) == nil {
-		e.svc.Events.Normal(pod, "DoNotDisruptGracePeriodElapsed", "The pod's %s period has ended", v1.AnnotationDoNotDisrupt)
+		e.svc.Events.Normal(pod, "DoNotDisruptGracePeriodElapsed", "The pod is evicted, because its %s period has ended", v1.AnnotationDoNotDisrupt)
 	}
 	e.svc.Events.Normal(pod, "Evicted", "Evicted from node %s: %s", node.Node.Name, cause)
 }
@@ -95,7 +95,7 @@ func (e *Executor) deletePod(ctx context.Context, pod *corev1.Pod, a action.Evic
 		e.svc.Events.Normal(pod, "Disrupted", "Deleted, because the instance of node %s has ended", a.Node.Node.Name)
 		return nil
 	}
-	e.svc.Events.Normal(pod, "Disrupted", "Deleted without regard to budgets or %s, because node %s must be gone by %s",
+	e.svc.Events.Normal(pod, "Disrupted", "Deleted without regard to PodDisruptionBudgets or %s, because node %s must be terminated by %s",
 		v1.AnnotationDoNotDisrupt, a.Node.Node.Name, a.Deadline.UTC().Format(time.RFC3339))
 	return nil
 }

@@ -35,7 +35,7 @@ func (r *reporter) provisioning(ctx context.Context, snapshot *model.Snapshot, r
 	if report.Err != nil {
 		log.FromContext(ctx).Error(report.Err, "could not launch every node of the plan")
 	}
-	r.byWorkload(ctx, report.Misfits, "NominationFailed", "pod did not run where it was planned", "The planned node did not work out for")
+	r.byWorkload(ctx, report.Misfits, "NominationFailed", "pod did not run where it was planned", "The planned node was not used by")
 	r.unschedulable(ctx, report.Stuck)
 	r.planned(ctx, snapshot, report.Plan, report.BackedOff, took)
 }

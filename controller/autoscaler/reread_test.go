@@ -48,7 +48,7 @@ func TestAMoveIsConfirmedAtTheAPIServer(t *testing.T) {
 		}, false, true, "DisruptionBlocked", "PodDisruptionBudget default/all"},
 		"budget closed": {func(o objects) {
 			o.update(o.pool, func() { o.pool.Spec.Disruption.Budgets = []v1.Budget{{Nodes: "0"}} })
-		}, false, false, "ConsolidationRejected", "allows no node to go"},
+		}, false, false, "ConsolidationRejected", "allows no disruption"},
 		"budget used by another": {func(o objects) { o.Delete(o.other) }, false, true, "DisruptionBlocked", "allows 1 at a time"},
 	} {
 		t.Run(name, func(t *testing.T) {

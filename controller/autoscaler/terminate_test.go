@@ -146,7 +146,7 @@ func TestAPodIsDeletedAtTheDeadline(t *testing.T) {
 	r.Delete(r.claim)
 	r.run(12)
 	r.expect("", false)
-	r.RequireEvent("Disrupted", "must be gone by 2030-01-01T00:00:00Z")
+	r.RequireEvent("Disrupted", "must be terminated by 2030-01-01T00:00:00Z")
 }
 
 func TestOnlyAnInstanceThatHasEndedSkipsItsDrain(t *testing.T) {

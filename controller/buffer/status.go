@@ -70,7 +70,7 @@ func setStatus(b *bufferv1beta1.CapacityBuffer, resolved resolution, room room, 
 	}
 	if resolved.reason != bufferv1beta1.ReasonResolved {
 		condition.SetFalse(b, bufferv1beta1.ConditionReadyForProvisioning, resolved.reason, resolved.message, now)
-		condition.SetFalse(b, bufferv1beta1.ConditionProvisioning, bufferv1beta1.ReasonNotReadyForProvisioning, "the buffer's shape or size is not known", now)
+		condition.SetFalse(b, bufferv1beta1.ConditionProvisioning, bufferv1beta1.ReasonNotReadyForProvisioning, "no room is kept, because the buffer's pod template or size is not known; the condition ReadyForProvisioning says why", now)
 		return
 	}
 	if b.Spec.PodTemplateRef != nil {

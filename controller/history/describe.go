@@ -62,8 +62,8 @@ func noteOf(claim *v1.NodeClaim, annotation string) *history.Change {
 // endNote returns the note that explains a deleted claim, or nil.
 func (r *Recorder) endNote(claim *v1.NodeClaim) *history.Change {
 	note := noteOf(claim, history.AnnotationEnd)
-	if unwritten, found := r.unwritten.Load(claim.UID); found {
-		note = unwritten.(*history.Change)
+	if kept, found := r.endNotes.Load(claim.UID); found {
+		note = kept.(*history.Change)
 	}
 	if note == nil || claim.DeletionTimestamp.Sub(note.At) > noteLifetime {
 		return nil

@@ -26,15 +26,15 @@ func (r *Recorder) Deleting(ctx context.Context, claim *v1.NodeClaim, cause mode
 	node := model.Node{Claim: claim, Node: r.svc.Cluster.NodeOf(claim)}
 	cause = r.refine(ctx, node, cause)
 	note := history.NewChange(r.svc.Clock.Now(), cause, r.podsOf(node))
-	var readVersion string
+	readVersion, first := "", true
 	noted, written := r.annotate(ctx, claim, func(live *v1.NodeClaim) *history.Change {
-		if readVersion = live.ResourceVersion; live.DeletionTimestamp != nil {
-			return nil // Someone else was first.
+		if readVersion, first = live.ResourceVersion, live.DeletionTimestamp == nil; !first {
+			return nil
 		}
 		return note
 	})
-	if !written {
-		r.unwritten.Store(claim.UID, note)
+	if first {
+		r.endNotes.Store(claim.UID, note)
 	}
 	if !written || readVersion != claim.ResourceVersion {
 		return claim
@@ -50,7 +50,7 @@ func (r *Recorder) Spared(ctx context.Context, claim *v1.NodeClaim) {
 	if r.svc.Reader.Get(ctx, client.ObjectKeyFromObject(claim), live) != nil || live.DeletionTimestamp != nil {
 		return
 	}
-	r.unwritten.Delete(claim.UID)
+	r.endNotes.Delete(claim.UID)
 	// A note that stays behind runs out by itself.
 	_, _ = kube.Edit(ctx, r.svc, live, func(live *v1.NodeClaim) {
 		if live.DeletionTimestamp == nil {
@@ -118,7 +118,7 @@ func (r *Recorder) Draining(ctx context.Context, node *corev1.Node) {
 	}
 	note := r.endOf(model.Node{Claim: claim, Node: node})
 	if _, written := r.annotate(ctx, claim, func(*v1.NodeClaim) *history.Change { return note }); !written {
-		r.unwritten.Store(claim.UID, note)
+		r.endNotes.Store(claim.UID, note)
 	}
 }
 

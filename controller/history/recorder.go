@@ -86,10 +86,10 @@ func factsOf(record history.Record) facts {
 type Recorder struct {
 	svc       *services.Services
 	instances Instances
-	// unwritten holds, by UID, the end notes that could not be put on their claims.
-	unwritten sync.Map
-	listen    sync.Once
-	reread    time.Time
+	// endNotes holds, by UID, the end notes that a cached claim may lack, because the write failed or the cache is behind.
+	endNotes sync.Map
+	listen   sync.Once
+	reread   time.Time
 	// writing is held by whoever writes. The others find their entries written, or write them all together.
 	writing chan struct{}
 
@@ -187,9 +187,9 @@ func (r *Recorder) recordClaims(ctx context.Context) {
 		delete(r.known, key)
 		r.mu.Unlock()
 	}
-	r.unwritten.Range(func(uid, note any) bool {
+	r.endNotes.Range(func(uid, note any) bool {
 		if !uids.Has(uid.(types.UID)) && r.now().Sub(note.(*history.Change).At) > noteLifetime {
-			r.unwritten.Delete(uid)
+			r.endNotes.Delete(uid)
 		}
 		return true
 	})

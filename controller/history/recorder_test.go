@@ -235,6 +235,16 @@ func TestAClaimThatRefusesItsNoteGoesWithItsCause(t *testing.T) {
 	w.requireEnd(model.CauseDrifted, "", "shop/web-0")
 }
 
+func TestADeletionKeepsItsCauseWhileTheCacheIsBehind(t *testing.T) {
+	w := newWorld(t)
+	w.Lagging = true
+	w.Must(kube.DeleteClaim(t.Context(), w.Services, w.Cluster.Claim("a"), "", drifted, false))
+	w.round()
+	w.Sync()
+	w.Must(w.remove(drifted))
+	w.requireEnd(model.CauseDrifted, "", "shop/web-0")
+}
+
 func TestADeletionThatDidNotHappenExplainsNoLaterOne(t *testing.T) {
 	for name, attempt := range map[string]func(*world){
 		"refused": func(w *world) {

@@ -80,6 +80,21 @@ func TestALocalVolumeYieldsOnlyToEC2TakingTheInstance(t *testing.T) {
 	}
 }
 
+func TestTheEventOfARemovalSaysWhetherProtectedPodsAreKilled(t *testing.T) {
+	for what, ending := range map[repair.Kind]string{
+		repair.SpotInterrupted: "kills any pod that has not left, protected or not",
+		repair.SystemStatus:    "deleted at once, even those that do-not-disrupt or a PodDisruptionBudget protects",
+		repair.ScheduledChange: "Draining and terminating the node: scheduled_change",
+	} {
+		r := newRig(t)
+		claim, _ := r.Node("node", "pool")
+		r.Must(r.respond(r.ctx, claim, repair.Notice{Kind: what, At: r.Time.Now()}))
+		if events := r.Published("TerminatingOnInterruption"); len(events) == 0 || !strings.HasSuffix(events[0], ending) {
+			t.Errorf("%s: the events are %q, and should end in %q", what, events, ending)
+		}
+	}
+}
+
 func TestBadMessagesAffectNoOthers(t *testing.T) {
 	r := newRig(t)
 	hit, _ := r.Node("hit", "pool")

@@ -62,7 +62,7 @@ func (q *queue) round(ctx context.Context) error {
 	if err != nil {
 		q.retry = min(max(2*q.retry, time.Second), maxQueueRetry)
 		queueHealthy.WithLabelValues().Set(0)
-		return fmt.Errorf("reading interruption queue %s, without which nodes get no warning of interruptions: %w", q.svc.Settings.InterruptionQueue, err)
+		return fmt.Errorf("reading interruption queue %s, without which nodes are not drained before an interruption: %w", q.svc.Settings.InterruptionQueue, err)
 	}
 	q.retry = 0
 	queueHealthy.WithLabelValues().Set(1)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -143,11 +144,6 @@ func (r *reconciler) validate(pool *v1.NodePool, now time.Time) {
 }
 
 func (r *reconciler) followDisruption(pool *v1.NodePool, class *awsv1.EC2NodeClass, now time.Time) {
-	if rollout, known := r.svc.Cluster.Memory().Rollout(pool.Name, class); rollout != nil {
-		condition.Set(pool, rollout.Type, rollout.Status, rollout.Reason, rollout.Message, now)
-	} else if known {
-		condition.Remove(pool, v1.ConditionRolloutHealthy)
-	}
 	switch why := v1.PausedByHand(r.svc.Cluster.Pools()); {
 	case why != "":
 		condition.Set(pool, v1.ConditionDisruptionPaused, metav1.ConditionTrue, "PausedByHand", why, now)
@@ -155,6 +151,30 @@ func (r *reconciler) followDisruption(pool *v1.NodePool, class *awsv1.EC2NodeCla
 		condition.Set(pool, v1.ConditionDisruptionPaused, metav1.ConditionTrue, "PausedBySetting", "the setting pause_disruption is true", now)
 	default:
 		condition.Remove(pool, v1.ConditionDisruptionPaused)
+	}
+	rollout, known := r.svc.Cluster.Memory().Rollout(pool.Name, class)
+	if stored := condition.Get(pool, v1.ConditionRolloutHealthy); !known && stored != nil && stored.Reason != v1.ReasonPaused {
+		// Until its first step, a new leader goes by what its predecessor wrote.
+		rollout = new(*stored)
+		rollout.Message = strings.TrimPrefix(rollout.Message, pausedPrefix)
+	}
+	setRollout(pool, rollout, now)
+}
+
+// pausedPrefix starts the message of a rollout while disruption is paused.
+const pausedPrefix = "Paused; "
+
+// setRollout shows a pause too, because kubectl's Rollout column can print only this condition's message.
+func setRollout(pool *v1.NodePool, rollout *metav1.Condition, now time.Time) {
+	switch paused := condition.IsTrue(pool, v1.ConditionDisruptionPaused); {
+	case rollout != nil && paused:
+		condition.Set(pool, rollout.Type, rollout.Status, rollout.Reason, pausedPrefix+rollout.Message, now)
+	case rollout != nil:
+		condition.Set(pool, rollout.Type, rollout.Status, rollout.Reason, rollout.Message, now)
+	case paused:
+		condition.Set(pool, v1.ConditionRolloutHealthy, metav1.ConditionTrue, v1.ReasonPaused, "Paused", now)
+	default:
+		condition.Remove(pool, v1.ConditionRolloutHealthy)
 	}
 }
 

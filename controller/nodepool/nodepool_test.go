@@ -123,3 +123,45 @@ func TestRegistrationVerdictOutlivesARestartButNotAnEdit(t *testing.T) {
 	w.Must(w.Client.Update(t.Context(), pool))
 	requireStatus(reconciled(t, w, r), metav1.ConditionUnknown)
 }
+
+func TestTheRolloutColumnShowsAPause(t *testing.T) {
+	for name, c := range map[string]struct {
+		stored          *metav1.Condition
+		paused, resumed string
+	}{
+		"no rollout": {paused: "True Paused: Paused", resumed: ""},
+		"a rollout": {
+			stored: &metav1.Condition{Status: metav1.ConditionTrue, Reason: v1.ReasonWave, Message: "1 of 3 nodes replaced"},
+			paused: "True Wave: Paused; 1 of 3 nodes replaced", resumed: "True Wave: 1 of 3 nodes replaced",
+		},
+		"a halted rollout": {
+			stored: &metav1.Condition{Status: metav1.ConditionFalse, Reason: v1.ReasonRolloutHalted, Message: "Halted"},
+			paused: "False RolloutHalted: Paused; Halted", resumed: "False RolloutHalted: Halted",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := controllertest.New(t)
+			w.Pool("web", func(pool *v1.NodePool) {
+				if c.stored != nil {
+					condition.Set(pool, v1.ConditionRolloutHealthy, c.stored.Status, c.stored.Reason, c.stored.Message, w.Time.Now())
+				}
+			})
+			r := newReconciler(w.Services)
+			require := func(want string) {
+				t.Helper()
+				var got string
+				if rollout := condition.Get(reconciled(t, w, r), v1.ConditionRolloutHealthy); rollout != nil {
+					got = string(rollout.Status) + " " + rollout.Reason + ": " + rollout.Message
+				}
+				if got != want {
+					t.Errorf("the condition is %q, want %q", got, want)
+				}
+			}
+			w.Settings.PauseDisruption = true
+			require(c.paused)
+			require(c.paused)
+			w.Settings.PauseDisruption = false
+			require(c.resumed)
+		})
+	}
+}

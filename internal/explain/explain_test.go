@@ -139,11 +139,11 @@ Stays    BudgetExhausted  2      $0.1920  a
 Stays    DoNotDisrupt     2      $0.1920  c
 Goes     Empty            1      $0.0960  e
 
-Budget for Empty, Underutilized: 1 node may go now.
+Budget for Empty, Underutilized: 1 node may be disrupted now.
   FROM (Europe/Berlin)  TO                AT ONCE
   Fri Jul 10 14:00      Fri Jul 17 14:00  1
 
-Budget for Drifted: 1 node may go now.
+Budget for Drifted: 1 node may be disrupted now.
   FROM (Europe/Berlin)  TO                AT ONCE
   Fri Jul 10 14:00      Fri Jul 10 17:00  1
   Fri Jul 10 17:00      Mon Jul 13 09:00  no limit
@@ -152,7 +152,7 @@ Budget for Drifted: 1 node may go now.
   Fri Jul 17 09:00      Fri Jul 17 14:00  1
 
 Mind that:
-  no budget limits Drifted for 152 hours of the week, when all nodes may go at once; add a budget with no schedule, or name the allowed times in the joiner.dev/disruption-windows annotation
+  no budget limits Drifted for 152 hours of the week, when all nodes may be drained at once; add a budget with no schedule, or name the allowed times in the joiner.dev/disruption-windows annotation
 `)(c.Pool("main"))
 	requireTable(`
 Node c stays:
@@ -223,7 +223,7 @@ func TestADeletedPoolsNodeGoesToAnotherPool(t *testing.T) {
 		node("a"), pod("web", "cpu: 1", "", "nodeName: a"))
 	s.Claims[0].OwnerReferences = []metav1.OwnerReference{{UID: "main"}}
 	report, err := New(s).Node("a")
-	if got := tableOf(t, report, err); !strings.Contains(got, "goes, because its pool is being removed") || !strings.Contains(got, "of pool next") {
+	if got := tableOf(t, report, err); !strings.Contains(got, "will be removed, because its pool is being removed") || !strings.Contains(got, "of pool next") {
 		t.Error(got)
 	}
 }

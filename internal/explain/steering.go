@@ -46,7 +46,7 @@ func whyAvoided(node *model.Node, taints int) string {
 	case node.Removing || model.HasTaint(node.Node, v1.DisruptedTaint()):
 		return "it is leaving"
 	case model.HasTaint(node.Node, model.RetiringTaint()):
-		return "it waits for its turn to go"
+		return "it waits for its turn to be removed"
 	case node.Is(v1.ConditionDrifted):
 		return "it has drifted and will be replaced"
 	case taints >= model.MaxAvoidance/2:

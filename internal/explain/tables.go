@@ -67,9 +67,9 @@ func (r *Node) headline() string {
 	method := eligibility.Cause(r.Method)
 	switch {
 	case r.Forced != "":
-		return "goes whatever the budgets say: " + r.Forced + "."
+		return "will be removed whatever the budgets say: " + r.Forced + "."
 	case r.Verdict == NodeGoes:
-		return "goes, because " + grounds[method] + "."
+		return "will be removed, because " + grounds[method] + "."
 	case r.Verdict == NodeStays && method.Consolidates():
 		return "stays:"
 	case r.Verdict == NodeStays:
@@ -224,7 +224,7 @@ func (r *Pool) writeBudgets(p page) {
 			}
 			return alike
 		})
-		p.heading("Budget for %s: %s may go now.", strings.Join(reasons, ", "), count(first.Now, "node"))
+		p.heading("Budget for %s: %s may be disrupted now.", strings.Join(reasons, ", "), count(first.Now, "node"))
 		if first.Blocker != nil {
 			p.line("  %s", first.Blocker)
 		}

@@ -27,7 +27,7 @@ const agentSet = `---
 func TestANodeWithNoRoomForADaemonSetPodIsReplaced(t *testing.T) {
 	main := pool("main", "m5.large, m5.xlarge", "", "", "")
 	report, err := New(surveyOf(t, main, agentSet, crowded("a", "cpu: 300m", friday))).Node("a")
-	if got := tableOf(t, report, err); !strings.Contains(got, "goes, because a DaemonSet's pod has no room on it") || !strings.Contains(got, "m5.xlarge") {
+	if got := tableOf(t, report, err); !strings.Contains(got, "will be removed, because a DaemonSet's pod has no room on it") || !strings.Contains(got, "m5.xlarge") {
 		t.Error(got)
 	}
 

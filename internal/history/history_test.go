@@ -252,13 +252,13 @@ Launched for:  shop/web-1 and 2 more
 End:           2030-01-07 05:00:00 UTC, Underutilized: cheaper [2J
 Pods moved:    shop/web-2
 Move:          removed with web-b; replaced by web-c; its pods also needed web-d; web-e to follow
-Saving:        the move's hourly saving was -$0.0500, predicted $0.3000
+Saving:        the move's hourly saving was -$0.0500, predicted $0.3000; it also paid for room for the nodes that follow
 Gone:          2030-01-07 05:01:00 UTC
 `,
 		{Since: monday.Add(5*time.Hour + 30*time.Minute)}: `TIME (UTC)           CHANGE  CLAIM  NODE  TYPE  PODS  CAUSE  DETAIL
 2030-01-07 06:00:00  end     web-f  -     -     0     Empty  idle; the move's hourly saving was unknown, predicted unknown
 
-The saving of 1 move is unknown, because a price was.
+The saving of 1 move is unknown, because a price was not known.
 `,
 	} {
 		var text strings.Builder

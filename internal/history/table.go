@@ -80,8 +80,11 @@ func (r *Report) writeChanges(row func(...string)) {
 	if priced := sum.Moves - sum.Unpriced; priced > 0 {
 		row(fmt.Sprintf("Consolidation saved %s an hour in %s, against a predicted %s.", dollars(&sum.Realized), phrase.Counted(priced, "move"), dollars(&sum.Predicted)))
 	}
+	if sum.Realized < 0 {
+		row("A saving below zero is a cost. A merge buys its node first, and saves only when its later nodes have followed.")
+	}
 	if sum.Unpriced > 0 {
-		row(fmt.Sprintf("The saving of %s is unknown, because a price was.", phrase.Counted(sum.Unpriced, "move")))
+		row(fmt.Sprintf("The saving of %s is unknown, because a price was not known.", phrase.Counted(sum.Unpriced, "move")))
 	}
 }
 
@@ -153,7 +156,11 @@ func saving(move *model.MoveSummary) string {
 	if move.Saving == nil {
 		return ""
 	}
-	return fmt.Sprintf("the move's hourly saving was %s, predicted %s", dollars(move.Saving.Realized), dollars(move.Saving.Predicted))
+	text := fmt.Sprintf("the move's hourly saving was %s, predicted %s", dollars(move.Saving.Realized), dollars(move.Saving.Predicted))
+	if len(move.Later) > 0 {
+		text += "; it also paid for room for the nodes that follow"
+	}
+	return text
 }
 
 func joinKnown(separator string, parts ...string) string {

@@ -136,7 +136,7 @@ func TestDriftWaitsForEveryProtection(t *testing.T) {
 		{"the node is annotated", func() { s.patch(&node, protect, "null") }},
 		{"pod " + s.name + "/" + pod.Name + " is annotated", func() { s.patch(&pod, protect, "null") }},
 		{"PodDisruptionBudget " + s.name + "/web", func() { must(t, s.kube.Delete(t.Context(), pdb)) }},
-		{"allows no node to go as Drifted", func() { s.patch(pool, `{"spec":{"disruption":{"budgets":[{"nodes":"1"}]}}}`) }},
+		{"allows no disruption for the reason Drifted", func() { s.patch(pool, `{"spec":{"disruption":{"budgets":[{"nodes":"1"}]}}}`) }},
 	} {
 		s.awaitEvent("DisruptionBlocked", step.cause)
 		if claims := s.claims(); len(claims) != 1 || claims[0].DeletionTimestamp != nil || condition.Get(&claims[0], v1.ConditionDisruptionReason) != nil {

@@ -103,7 +103,7 @@ func TestOperating(t *testing.T) {
 	fixed := static.awaitClaim(v1.ConditionReady, v1.ConditionReady).Name
 	static.explains(`^Stays Empty \[\{ConsolidationOff .*fixed number of nodes`, "node", fixed)
 	static.patch(staticPool, relabel)
-	static.explains(`^Stays Drifted \[\{BudgetExhausted .*allows no node to go as Drifted\}\] \{IfUnblocked`, "node", fixed)
+	static.explains(`^Stays Drifted \[\{BudgetExhausted .*allows no disruption for the reason Drifted\}\] \{IfUnblocked`, "node", fixed)
 
 	paused := c.pause(t)
 	before := c.AWS.Instances()

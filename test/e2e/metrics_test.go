@@ -45,7 +45,7 @@ func namedMetrics(t *testing.T) sets.Set[string] {
 	must(t, json.Unmarshal(read("monitoring/dashboard.json"), &dashboard))
 	must(t, yaml.Unmarshal(read("monitoring/alerts.yaml"), &alerts))
 	sources := map[string]string{}
-	_, sources["guide"], _ = strings.Cut(string(read("templates/guides/operating.md.tmpl")), "\n## Metrics\n")
+	sources["guide"], _, _ = strings.Cut(string(read("docs/guides/metrics.md")), "\n## Alerts\n")
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			sources["dashboard"] += target.Expr + "\n"

@@ -115,7 +115,7 @@ func TestMovesSurviveSetbacks(t *testing.T) {
 
 		s.awaitEvent("ZonalShiftActive", zone)
 		s.awaitClaim(v1.ConditionDrifted, drift.ReasonImage)
-		s.awaitEvent("DisruptionBlocked", "shifted away")
+		s.awaitEvent("DisruptionBlocked", "a zonal shift")
 		must(t, s.kept(old...))
 
 		must(t, c.AWS.ShiftZone(awssim.ZonalShift{Cluster: c.Name, Zone: zone}))

@@ -207,7 +207,7 @@ func TestASuccessorThatMeetsARolloutOrAScaleDownLeavesNoOrphan(t *testing.T) {
 	rolled, ended := s.serve("rolled", 1, "100m", 15*time.Second), s.serve("ended", 1, "100m", 15*time.Second)
 	pods, old := s.watchAvailability(2), s.claims()
 	s.patch(pool, relabel)
-	s.awaitEvent("StartingSuccessor", "about to go")
+	s.awaitEvent("StartingSuccessor", "about to be removed")
 	s.patch(rolled, `{"spec":{"template":{"metadata":{"annotations":{"revision":"2"}}}}}`)
 	s.scale(ended, 0)
 	s.awaitGone(old...)

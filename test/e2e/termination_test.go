@@ -52,7 +52,7 @@ func TestAGracePeriodEndsADrainThatIsBlocked(t *testing.T) {
 
 	deleted := time.Now()
 	must(t, s.kube.Delete(t.Context(), &old[0]))
-	s.awaitEvent("Disrupted", "must be gone by")
+	s.awaitEvent("Disrupted", "must be terminated by")
 	// The pod has the default 30 s to end, which leaves it 15 s, less the rounding of the deletion time.
 	if waited := time.Since(deleted); waited < 14*time.Second {
 		t.Errorf("the pod was deleted after only %s", waited)

@@ -40,7 +40,7 @@ func TestControllerSurvivesFaults(t *testing.T) {
 		s.eventually("the run to have tried every rule and met every fault", func() error {
 			err := s.thorough()
 			// Spot notices may have taken every node that the first drift was to replace.
-			if err != nil && time.Since(drifted) > time.Minute {
+			if since := time.Since(drifted); err != nil && (since > time.Minute || since > 10*time.Second && !s.drifting(spotPool)) {
 				s.drift(spotPool, dice)
 				drifted = time.Now()
 			}
@@ -51,6 +51,13 @@ func TestControllerSurvivesFaults(t *testing.T) {
 		s.Nodes.ClearFaults()
 		s.awaitRecovery()
 	})
+}
+
+// drifting reports whether the pool may still have a node to replace.
+func (s *storm) drifting(pool string) bool {
+	var claims v1.NodeClaimList
+	err := s.kube.List(s.t.Context(), &claims, client.MatchingLabels{v1.LabelNodePool: pool})
+	return err != nil || slices.ContainsFunc(claims.Items, func(claim v1.NodeClaim) bool { return condition.IsTrue(&claim, v1.ConditionDrifted) })
 }
 
 func (s *storm) verdict() Verdict {

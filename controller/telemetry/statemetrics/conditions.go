@@ -27,9 +27,9 @@ type kind struct {
 func newKind(name string) *kind {
 	prefix := "operator_" + name + "_"
 	return &kind{
-		count:       gauge(prefix+"status_condition_count", "Always 1; the labels describe a condition of one object."),
-		age:         gauge(prefix+"status_condition_current_status_seconds", "How long a condition has had its status."),
-		terminating: gauge(prefix+"termination_current_time_seconds", "How long an object has been terminating."),
+		count:       gauge(prefix+"status_condition_count", "Always 1; the labels describe a condition of one object. By name, type, status and reason."),
+		age:         gauge(prefix+"status_condition_current_status_seconds", "How long a condition has had its status. By name, type, status and reason."),
+		terminating: gauge(prefix+"termination_current_time_seconds", "How long an object has been terminating. By name."),
 		transitions: metrics.Counter(prefix+"status_condition_transitions_total", "Changes of a condition to a status.", "type", "status", "reason"),
 		dwell:       metrics.Histogram(prefix+"status_condition_transition_seconds", "How long a condition had a status before it changed.", "type", "status"),
 		terminated:  metrics.Histogram(prefix+"termination_duration_seconds", "Time from an object's deletion until it was gone."),

@@ -31,7 +31,7 @@ const (
 	commitments = "(commitments)"
 )
 
-var commitmentCost = gauge("joiner_commitment_hourly_cost", "Dollars an hour of a Reserved Instance or Savings Plan that nodes use, and that none does.")
+var commitmentCost = gauge("joiner_commitment_hourly_cost", "Dollars an hour of a Reserved Instance or Savings Plan that nodes use, and that none does. By commitment and state.")
 
 // collectCommitments gives zeros without a name if there are none, so that a sum with other costs is never empty.
 func collectCommitments(s *scrape, fleet *model.Snapshot) {

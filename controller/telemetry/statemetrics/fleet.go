@@ -16,19 +16,19 @@ import (
 
 var (
 	nodeCount   = gauge("karpenter_cluster_state_node_count", "Nodes in the cluster, with those that are on their way.")
-	hourlyCost  = gauge("joiner_nodepools_hourly_cost", "Dollars an hour that a pool's nodes are billed, less those whose price is not known.")
-	poolCost    = gauge("karpenter_nodepools_cost_total", "The same as joiner_nodepools_hourly_cost, under Karpenter's name.")
-	utilization = gauge("karpenter_cluster_utilization_percent", "Requests of all pods, in percent of what all nodes have allocatable.")
-	nodeAge     = gauge("karpenter_nodes_current_lifetime_seconds", "A node's age.")
-	poolUsage   = gauge("karpenter_nodepools_usage", "Capacity of a pool's nodes.")
-	poolLimit   = gauge("karpenter_nodepools_limit", "A pool's limits.")
+	hourlyCost  = gauge("joiner_nodepools_hourly_cost", "Dollars an hour that a pool's nodes are billed, less those whose price is not known. By nodepool.")
+	poolCost    = gauge("karpenter_nodepools_cost_total", "The same as joiner_nodepools_hourly_cost, under Karpenter's name. By nodepool.")
+	utilization = gauge("karpenter_cluster_utilization_percent", "Requests of all pods, in percent of what all nodes have allocatable. By resource_type.")
+	nodeAge     = gauge("karpenter_nodes_current_lifetime_seconds", "A node's age. By node_name and the node's well-known labels.")
+	poolUsage   = gauge("karpenter_nodepools_usage", "Capacity of a pool's nodes. By nodepool and resource_type.")
+	poolLimit   = gauge("karpenter_nodepools_limit", "A pool's limits. By nodepool and resource_type.")
 
-	allocatable    = gauge("karpenter_nodes_allocatable", "A node's allocatable resources.")
-	overhead       = gauge("karpenter_nodes_system_overhead", "A node's capacity less its allocatable resources.")
-	podRequests    = gauge("karpenter_nodes_total_pod_requests", "Requests of the pods on a node, DaemonSet pods included.")
-	podLimits      = gauge("karpenter_nodes_total_pod_limits", "Limits of the pods on a node, DaemonSet pods included.")
-	daemonRequests = gauge("karpenter_nodes_total_daemon_requests", "Requests of the DaemonSet pods on a node.")
-	daemonLimits   = gauge("karpenter_nodes_total_daemon_limits", "Limits of the DaemonSet pods on a node.")
+	allocatable    = gauge("karpenter_nodes_allocatable", "A node's allocatable resources. By node_name, resource_type and the node's well-known labels.")
+	overhead       = gauge("karpenter_nodes_system_overhead", "A node's capacity less its allocatable resources. By node_name, resource_type and the node's well-known labels.")
+	podRequests    = gauge("karpenter_nodes_total_pod_requests", "Requests of the pods on a node, DaemonSet pods included. By node_name, resource_type and the node's well-known labels.")
+	podLimits      = gauge("karpenter_nodes_total_pod_limits", "Limits of the pods on a node, DaemonSet pods included. By node_name, resource_type and the node's well-known labels.")
+	daemonRequests = gauge("karpenter_nodes_total_daemon_requests", "Requests of the DaemonSet pods on a node. By node_name, resource_type and the node's well-known labels.")
+	daemonLimits   = gauge("karpenter_nodes_total_daemon_limits", "Limits of the DaemonSet pods on a node. By node_name, resource_type and the node's well-known labels.")
 )
 
 func collectFleet(s *scrape, fleet *model.Snapshot) {

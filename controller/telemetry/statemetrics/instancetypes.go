@@ -8,10 +8,10 @@ import (
 )
 
 var (
-	typeCores         = gauge("karpenter_cloudprovider_instance_type_cpu_cores", "An instance type's virtual CPUs.")
-	typeMemory        = gauge("karpenter_cloudprovider_instance_type_memory_bytes", "An instance type's nominal memory.")
-	offeringAvailable = gauge("karpenter_cloudprovider_instance_type_offering_available", "1 if some pool's class can launch the offering now.")
-	offeringPrice     = gauge("karpenter_cloudprovider_instance_type_offering_price_estimate", "An offering's price in dollars an hour, the lowest that any pool plans with.")
+	typeCores         = gauge("karpenter_cloudprovider_instance_type_cpu_cores", "An instance type's virtual CPUs. By instance_type.")
+	typeMemory        = gauge("karpenter_cloudprovider_instance_type_memory_bytes", "An instance type's nominal memory. By instance_type.")
+	offeringAvailable = gauge("karpenter_cloudprovider_instance_type_offering_available", "1 if some pool's class can launch the offering now. By instance_type, capacity_type and zone.")
+	offeringPrice     = gauge("karpenter_cloudprovider_instance_type_offering_price_estimate", "An offering's price in dollars an hour, the lowest that any pool plans with. By instance_type, capacity_type and zone.")
 )
 
 func collectInstanceTypes(s *scrape, fleet *model.Snapshot) {

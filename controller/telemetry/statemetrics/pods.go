@@ -16,9 +16,9 @@ import (
 )
 
 var (
-	podState     = gauge("karpenter_pods_state", "Always 1; the labels describe a pod and its node.")
-	podUnbound   = gauge("karpenter_pods_unbound_time_seconds", "Age of a pod that has no node.")
-	podUnstarted = gauge("karpenter_pods_unstarted_time_seconds", "Age of a pod that is still pending.")
+	podState     = gauge("karpenter_pods_state", "Always 1; the labels describe a pod and its node. By name, namespace, owner, node, scheduled, nodepool, zone, arch, capacity_type, instance_type, phase, ready and managed.")
+	podUnbound   = gauge("karpenter_pods_unbound_time_seconds", "Age of a pod that has no node. By name and namespace.")
+	podUnstarted = gauge("karpenter_pods_unstarted_time_seconds", "Age of a pod that is still pending. By name and namespace.")
 	podBinding   = metrics.Histogram("karpenter_pods_bound_duration_seconds", "Time from a pod's creation until it was bound.").WithLabelValues()
 	podStartup   = metrics.Summary("karpenter_pods_startup_duration_seconds", "Time from a pod's creation until it was first ready.").WithLabelValues()
 )

@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	buildInfo    = gauge("karpenter_build_info", "Always 1; the labels describe the running build.")
+	buildInfo    = gauge("karpenter_build_info", "Always 1; the labels describe the running build. By version, goversion, goarch and commit.")
 	synced       = gauge("karpenter_cluster_state_synced", "1 once the controller has loaded the cluster.")
 	unsyncedTime = gauge("karpenter_cluster_state_unsynced_time_seconds", "How long the controller has been loading the cluster; 0 once it has.")
 	observing    = gauge("joiner_observe_mode", "1 if the controller only observes.")

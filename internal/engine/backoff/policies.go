@@ -87,6 +87,8 @@ var (
 	NoSuccessorPool = Policy{First: 5 * time.Second, Max: 5 * time.Minute}
 	// MoveUndone follows a consolidation whose pods the scheduler placed so as to need more nodes.
 	MoveUndone = Policy{First: 30 * time.Minute, Max: 24 * time.Hour}
+	// WorkloadUndone holds the pods of such moves. Once may be bad luck, but twice is likely to recur for as long as nothing is scaled.
+	WorkloadUndone = Policy{Free: 1, First: 6 * time.Hour, Max: 24 * time.Hour}
 	// PodsReturned follows the removal of an empty node whose pods, though they cost nothing to evict, needed another.
 	PodsReturned = Policy{First: 365 * 24 * time.Hour, Max: 365 * 24 * time.Hour}
 	// SuccessorFailure is long, because each attempt may buy a node and disturbs the workload.

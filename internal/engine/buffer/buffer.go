@@ -44,7 +44,7 @@ func Reference(buffer *bufferv1beta1.CapacityBuffer) (kind, name string, err err
 	}
 	workload := buffer.Spec.ScalableRef
 	if workload == nil {
-		return "", "", errors.New("the buffer has no shape; set podTemplateRef or scalableRef")
+		return "", "", errors.New("the buffer has no pod template; set podTemplateRef or scalableRef")
 	}
 	if workload.APIGroup != "" && workload.APIGroup != "apps" || !slices.Contains([]string{"Deployment", "StatefulSet", "ReplicaSet"}, workload.Kind) {
 		return "", "", fmt.Errorf("scalableRef is a %s of the API group %q; refer to a Deployment, StatefulSet or ReplicaSet of the group apps, or use podTemplateRef", workload.Kind, workload.APIGroup)
@@ -81,7 +81,7 @@ func size(spec *bufferv1beta1.CapacityBufferSpec, workloadReplicas int32, reques
 	case len(spec.Limits) == 0:
 		return 0, errors.New("the buffer has no size; set replicas, percentage or limits")
 	case !bounded:
-		return 0, fmt.Errorf("the pods request none of the limited resources %v, so the buffer would have no end; set replicas, or limit a resource that they request", slices.Sorted(maps.Keys(spec.Limits)))
+		return 0, fmt.Errorf("the pods request none of the limited resources %v, so the buffer's size would be unlimited; set replicas, or limit a resource that they request", slices.Sorted(maps.Keys(spec.Limits)))
 	}
 	if count > MaxPods {
 		return 0, fmt.Errorf("the buffer would hold %d pods, and the limit is %d; use fewer, larger ones", count, MaxPods)

@@ -39,7 +39,7 @@ func TestSize(t *testing.T) {
 		"limits: {cpu: 10, memory: 4500Mi}": 4,
 		"limits: {cpu: 99m}":                0,
 		"limits: {cpu: -1}":                 0,
-		"limits: {a/gpu: 1}":                "would have no end",
+		"limits: {a/gpu: 1}":                "size would be unlimited",
 		"":                                  "has no size",
 		"replicas: 2000000000":              "the limit is 50000",
 	} {

@@ -98,11 +98,11 @@ func New(snapshot *model.Snapshot, settings Settings, table *backoff.Table) *Cyc
 func Paused(snapshot *model.Snapshot, settings Settings) string {
 	for _, pool := range snapshot.Pools {
 		if why := pool.NodePool.Annotations[v1.AnnotationPaused]; why != "" {
-			return "disruption is paused (" + why + "); run joiner resume to go on"
+			return "disruption is paused (" + why + "); run joiner resume to end the pause"
 		}
 	}
 	if settings.Paused {
-		return "disruption is paused by the setting pause_disruption; set that to false and apply to go on"
+		return "disruption is paused by the setting pause_disruption; set that to false and apply to end the pause"
 	}
 	return ""
 }

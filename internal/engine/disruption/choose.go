@@ -59,6 +59,8 @@ type chooser struct {
 	successorsFailed bool
 	// spared is set once emptiness has left a node for replacement to use.
 	spared bool
+	// settling are the pools whose drifted nodes wait for driftSettle.
+	settling sets.Set[string]
 	// wanted is wantedNodes, found on first use.
 	wanted func() sets.Set[string]
 	// refusedDaemons and nominated are by the name of a Node, and found on first use.
@@ -66,7 +68,7 @@ type chooser struct {
 }
 
 func (s *step) newChooser() *chooser {
-	c := &chooser{step: s, rules: s.Rules(), retiring: sets.New[string](), expecting: sets.New[string](), poolBlockers: map[string]string{}}
+	c := &chooser{step: s, rules: s.Rules(), retiring: sets.New[string](), expecting: sets.New[string](), settling: sets.New[string](), poolBlockers: map[string]string{}}
 	c.wanted, c.successorsFailed = sync.OnceValue(c.wantedNodes), s.Backoff.Has(backoff.WorkloadSuccessor)
 	c.refusedDaemons = sync.OnceValue(func() map[string][]*corev1.Pod { return refusedDaemons(s.Snapshot) })
 	c.nominated = sync.OnceValue(func() map[string][]*corev1.Pod { return model.Nominated(s.Snapshot) })
@@ -133,7 +135,7 @@ func (c *chooser) circumstances(node *model.Node) *eligibility.Blocker {
 		return block(reasonPaused, time.Time{}, c.Paused)
 	}
 	if c.Shifted(node) {
-		return block(reasonZonalShift, time.Time{}, "the cluster is shifted away from the node's zone")
+		return block(reasonZonalShift, time.Time{}, "a zonal shift away from the node's zone is active")
 	}
 	if until := c.provisioning.NominatedUntil(node.Name); c.Now.Before(until) || c.expecting.Has(node.Name) {
 		return block(reasonNominated, until, "pods are on their way to the node")
@@ -209,7 +211,7 @@ func (c *chooser) poolBlocked(pool *v1.NodePool, warning bool, message string) {
 func (c *chooser) mayLaunch(pool *model.Pool) bool {
 	if entry, active := c.Backoff.Active(backoff.Key{Kind: backoff.PoolReplacement, Name: pool.NodePool.Name}, pool.NodePool.Generation, c.Now); active {
 		c.WakeAt(entry.Until)
-		c.poolBlocked(pool.NodePool, true, "Backing off: "+entry.Reason)
+		c.poolBlocked(pool.NodePool, true, "No node is replaced until a back-off ends: "+entry.Reason)
 		return false
 	}
 	if until := c.memory.began.Add(inheritedTimeout); c.Now.Before(until) && !c.Settings.Immediate {

@@ -216,9 +216,8 @@ func (c *chooser) sparedWorkloads() map[eligibility.Workload]*eligibility.Blocke
 			spared[workload] = block(reasonChurn, times[len(times)-most].Add(evictionWindow),
 				fmt.Sprintf("consolidation has evicted pods of %s %d times in the last hour; MAX_EVICTIONS_PER_REPLICA_HOUR allows no more", workload, len(times)))
 		}
-		// Once may be bad luck.
 		key := backoff.Key{Kind: backoff.WorkloadConsolidation, Name: workload.String()}
-		if entry, active := c.Backoff.Active(key, int64(replicas), c.Now); active && entry.Failures > 1 {
+		if entry, active := c.Backoff.Active(key, int64(replicas), c.Now); active {
 			spared[workload] = block(reasonBackoff, entry.Until, entry.Reason)
 		}
 	}

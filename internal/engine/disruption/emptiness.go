@@ -14,7 +14,8 @@ import (
 
 // emptiness removes the nodes that run no pod worth keeping them for.
 type emptiness struct {
-	// sparesNew leaves the nodes launched during a rollout, as by a move that was undone, until replacement has had its turn.
+	// sparesNew leaves a rollout's nodes of the new kind until replacement has had its turn. A move that was undone, or
+	// another controller, may have launched them for the very pods that are about to move.
 	sparesNew bool
 }
 
@@ -34,7 +35,7 @@ func (e emptiness) choose(c *chooser) {
 		}
 		c.report.Eligible[v1.DisruptionReasonEmpty]++
 		pool := eligibility.PoolName(node)
-		if r := c.memory.Rollouts.Of(pool); e.sparesNew && r != nil && !node.Is(v1.ConditionDrifted) && !node.Claim.CreationTimestamp.Time.Before(r.Started) {
+		if (e.sparesNew || c.settling.Has(pool)) && c.memory.Rollouts.Of(pool) != nil && !node.Is(v1.ConditionDrifted) {
 			c.spared = true
 			continue
 		}

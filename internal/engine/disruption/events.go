@@ -54,9 +54,9 @@ func (s *step) announceResult(move *Move) {
 		return
 	}
 	result := move.Result
-	event := model.Event{Reason: "ConsolidationFinished", Message: fmt.Sprintf("The move to %s saved $%.4f an hour", move, result.Saving)}
+	event := model.Event{Reason: "ConsolidationFinished", Message: fmt.Sprintf("The move has ended, and saved $%.4f an hour. Its plan was to %s", result.Saving, move)}
 	if len(move.Later) > 0 {
-		event.Message = fmt.Sprintf("The move to %s costs $%.4f an hour until then", move, max(0, -result.Saving))
+		event.Message = fmt.Sprintf("The first step of a merge has ended. It costs $%.4f an hour more until the merge is complete. Its plan was to %s", max(0, -result.Saving), move)
 	}
 	if len(result.ExtraNodes) > 0 {
 		event.Message += "; pods that did not land as planned needed " + strings.Join(result.ExtraNodes, ", ")

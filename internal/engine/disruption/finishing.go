@@ -64,7 +64,7 @@ func (c *chooser) reconcileCordons() {
 		task := action.Task{Key: "cordon " + node.Name, Actions: []action.Action{action.SetFinishing{Node: node.Node, Cause: string(f.cause)}}}
 		if f.cause != "" {
 			task.Events = node.Events(model.Event{Reason: "DisruptionWaitingForJobs",
-				Message: fmt.Sprintf("The node takes no new pods, and goes as %s when its do-not-disrupt jobs have ended", f.cause)})
+				Message: fmt.Sprintf("The node takes no new pods. It is drained and terminated (%s) once its do-not-disrupt jobs have ended", f.cause)})
 		}
 		c.Do(task)
 	}

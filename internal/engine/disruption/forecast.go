@@ -294,7 +294,7 @@ func (f *Forecast) keepers(node *model.Node, cause eligibility.Cause) []*eligibi
 	}
 	_, rolling := f.chooser.memory.Rollouts.Allowance(pool)
 	return []*eligibility.Blocker{cmp.Or(allowance.Blocker, rolling, block(model.ReasonBudget, time.Time{},
-		fmt.Sprintf("the budgets of pool %s let %d more go now, and other nodes come first", pool, allowance.Nodes)))}
+		fmt.Sprintf("the budgets of pool %s allow %d more nodes to be disrupted now, and other nodes come first", pool, allowance.Nodes)))}
 }
 
 // blockers lists what the controller, which stops at the first, would find one after another.

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// driftSettle lets all the claims that one edit drifts be marked before any is replaced.
+	// driftSettle lets all the claims that one edit drifts be marked, and those that it mends be cleared, before any is replaced.
 	driftSettle = 3 * time.Second
 	// repackGroup is how many nodes are repacked together. More would pack better, and would all wait
 	// for the slowest of their replacements. A large allowance is split into this many groups instead.
@@ -150,10 +150,14 @@ func (c *chooser) staleness(node *model.Node) (stale, bool) {
 	} else if c.rules.GoesWithPool(node) {
 		s.cause, s.held = eligibility.PoolDeleted, c.rules.Protection(node, eligibility.PoolDeleted) != nil
 	} else if marked := condition.Get(node.Claim, v1.ConditionDrifted); node.Is(v1.ConditionDrifted) {
-		settled := marked.LastTransitionTime.Add(driftSettle)
-		switch {
+		pool, changed := eligibility.PoolName(node), marked.LastTransitionTime.Time
+		if r := c.memory.Rollouts.Of(pool); r != nil && r.Started.After(changed) {
+			changed = r.Started
+		}
+		switch settled := changed.Add(driftSettle); {
 		case c.Now.Before(settled) && !c.Settings.Immediate:
 			c.WakeAt(settled)
+			c.settling.Insert(pool)
 		case marked.Reason == drift.ReasonSecurityGroup && marked.Message == c.memory.accounted[node.Name]:
 			c.noteDelay(node, block(reasonBackoff, time.Time{}, "the node replaced one with the same drift, so replacing it would not help: "+marked.Message))
 		default:
@@ -294,7 +298,7 @@ func (c *chooser) replaceStatic(pool *model.Pool, nodes []stale, allowance int) 
 	if !full || !c.TerminatesFirst(pool.NodePool, nodes[0].cause) {
 		message := "No replacement can be launched: " + reason.Message
 		if full {
-			message += fmt.Sprintf("; make room for one more node, or annotate the pool %s=true", eligibility.AnnotationTerminateFirst)
+			message += fmt.Sprintf("; make room for one more node, or annotate the pool %s=true to drain each node before its replacement is launched", eligibility.AnnotationTerminateFirst)
 		}
 		c.poolBlocked(pool.NodePool, false, message)
 		return

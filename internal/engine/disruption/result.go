@@ -136,8 +136,8 @@ func (s *step) measure(move *Move) {
 			Version: int64(len(s.Node(name).MovablePods())), Pool: eligibility.PoolName(s.Node(name)),
 		}, s.Now)
 	}
-	backOffWorkloads(backoff.WorkloadConsolidation, backoff.MoveUndone,
-		"the scheduler has repeatedly not placed the pods of %s as planned; they stay until it is scaled, or for a growing pause")
+	backOffWorkloads(backoff.WorkloadConsolidation, backoff.WorkloadUndone,
+		"the scheduler has repeatedly not placed the pods of %s as planned; they are not moved again until it is scaled or a back-off has passed")
 }
 
 // successor reports whether the pod may stand in for one that the move evicted.

@@ -139,7 +139,8 @@ func force(c *cycle.Cycle, key string, object model.Object, nodes []*model.Node,
 		if pool := c.Pool(eligibility.PoolName(node)); pool != nil && v1.HasDeletionProtection(pool.NodePool) {
 			continue
 		}
-		c.Warn(object, "DrainTimeout", "The retirement has stalled for its drain timeout. All its nodes are drained, past their budgets and do-not-disrupt")
+		c.Warn(object, "DrainTimeout", "All its nodes are drained at once and terminated, because the retirement has stalled for its drain timeout. "+
+			"Pods that remain are killed, even those that do-not-disrupt or a PodDisruptionBudget protects")
 		// A deadline on a claim that stays would cut short some later drain, so the deletion comes first.
 		c.DeleteWith(node, action.Task{Actions: []action.Action{
 			action.DeleteClaim(node.Claim, "drain_timeout", model.Because(model.CauseDrainTimeout, "the retirement of %s stalled for its drain timeout", object.GetName())),

@@ -27,7 +27,7 @@ func (s *step) startSuccessors(move *Move, planner *surge.Planner) (ready bool) 
 			case surge.Detach:
 				task.Actions = append(task.Actions, planner.Action(pod))
 				task.Events = append(task.Events, model.Event{Object: pod, Reason: "StartingSuccessor",
-					Message: fmt.Sprintf("Node %s is about to go. The pod is evicted once its successor is ready", node.Node.Name)})
+					Message: fmt.Sprintf("Node %s is about to be removed. A successor of this pod is started on another node, and this pod is evicted once that is ready", node.Node.Name)})
 			case surge.AwaitSuccessor:
 				ready = false
 			case surge.Failed:
@@ -82,7 +82,7 @@ func awaitsSuccessor(node *model.Node) *eligibility.Blocker {
 		return nil
 	}
 	return block(eligibility.ReasonRemoving, time.Time{}, fmt.Sprintf(
-		"pod %s still serves, and waits for its successor; the node goes once that is ready, and stays if it is not", model.PodName(node.Pods[i])))
+		"pod %s still serves, and waits for its successor; the node is removed once that is ready, and is kept if it is not", model.PodName(node.Pods[i])))
 }
 
 // noteOutages counts on each node the workloads that would be down while their only pod moves. A successor that tolerates

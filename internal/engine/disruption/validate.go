@@ -68,19 +68,10 @@ func (s *step) validate(moves []*Move) []verdict {
 	}
 	// The rereading checks the room, so before it only a move that has been held up needs the check.
 	checked := s.Rereading || slices.ContainsFunc(going, func(move *Move) bool { return move.Phase == PhaseBlocked })
-	// One check usually clears them all. If not, each must fit beside those cleared before it.
-	if checked && s.fits(going) != nil {
-		going = nil
-		for i, move := range moves {
-			if verdicts[i].outcome != proceed {
-				continue
-			}
-			if reason := s.fits(append(slices.Clip(going), move)); reason != nil {
-				verdicts[i] = verdict{blocked, "its pods no longer fit: " + reason.Message}
-			} else {
-				going = append(going, move)
-			}
-		}
+	if checked {
+		s.clearForRoom(nil, going, func(move *Move, reason *model.Reason) {
+			verdicts[slices.Index(moves, move)] = verdict{blocked, "its pods no longer fit: " + reason.Message}
+		})
 	}
 	for i, move := range moves {
 		if verdicts[i].outcome == blocked && !move.blocked.IsZero() && s.Now.Sub(move.blocked) >= blockedTimeout {
@@ -88,6 +79,21 @@ func (s *step) validate(moves []*Move) []verdict {
 		}
 	}
 	return verdicts
+}
+
+// clearForRoom adds to the cleared moves, in order, each of the others whose pods fit beside theirs. A check reads the
+// whole cluster and usually clears them all, so the few that do not fit are found by halving.
+func (s *step) clearForRoom(cleared, others []*Move, refuse func(*Move, *model.Reason)) []*Move {
+	all := slices.Concat(cleared, others)
+	switch reason, half := s.fits(all), len(others)/2; {
+	case reason == nil:
+		return all
+	case half == 0:
+		refuse(others[0], reason)
+		return cleared
+	default:
+		return s.clearForRoom(s.clearForRoom(cleared, others[:half], refuse), others[half:], refuse)
+	}
 }
 
 type validator struct {
@@ -168,7 +174,7 @@ func (r *validator) validateNode(node *model.Node, m *Move) verdict {
 	case blocker != nil && blocker.Code != eligibility.ReasonPDB:
 		return verdict{rejected, blocker.Message}
 	case r.Shifted(node):
-		return verdict{rejected, "the cluster is shifted away from the zone of node " + node.Name}
+		return verdict{rejected, "a zonal shift is active away from the zone of node " + node.Name}
 	case blocker != nil:
 		return verdict{blocked, blocker.Message}
 	}

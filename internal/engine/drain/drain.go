@@ -166,7 +166,7 @@ func (d *drain) recordDeadline() {
 		d.deadline = claim.DeletionTimestamp.Add(period)
 		d.add(action.SetDeadline{Claim: claim, Annotation: v1.AnnotationTerminationTimestamp, At: d.deadline})
 		d.Announce(d.node, model.Event{Warning: true, Reason: "TerminationGracePeriodExpiring",
-			Message: "Pods that remain will be deleted so as to end by " + d.deadline.UTC().Format(time.RFC3339)})
+			Message: "Pods that remain will be killed, even those that do-not-disrupt or a PodDisruptionBudget protects, because the node's terminationGracePeriod ends at " + d.deadline.UTC().Format(time.RFC3339)})
 	}
 }
 

@@ -56,7 +56,8 @@ func (d podsOfNode) next() batch {
 			continue
 		}
 		s.remaining++
-		tiers[tier(pod)] = append(tiers[tier(pod)], pod)
+		tier := eligibility.DrainTier(pod)
+		tiers[tier] = append(tiers[tier], pod)
 		if d.overdue(pod) {
 			s.force = append(s.force, pod)
 		}
@@ -111,18 +112,6 @@ func (d podsOfNode) keepsServing(pod *corev1.Pod) bool {
 		return d.held.Has(pod.UID)
 	}
 	return d.now.Before(d.reclaim.Add(-grace(pod)-reclaimMargin)) && (d.held.Has(pod.UID) || model.Movable(pod) && !d.hasRoom(pod))
-}
-
-// tier orders pods so that what others depend on goes last.
-func tier(pod *corev1.Pod) int {
-	tier := 0
-	if class := pod.Spec.PriorityClassName; class == "system-cluster-critical" || class == "system-node-critical" {
-		tier += 2
-	}
-	if eligibility.IsDaemon(pod) {
-		tier++
-	}
-	return tier
 }
 
 func grace(pod *corev1.Pod) time.Duration {

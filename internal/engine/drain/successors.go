@@ -30,6 +30,12 @@ func voluntary(node *model.Node) bool {
 		model.AnnotatedTime(node.Claim, model.AnnotationReclaimTime).IsZero()
 }
 
+// cameBack reports whether the pod tolerates the drain and was made after it began. Its successor would land there too, and
+// so on without end.
+func cameBack(pod *corev1.Pod, node *model.Node) bool {
+	return node.Claim != nil && node.Claim.DeletionTimestamp.Before(&pod.CreationTimestamp) && eligibility.LeftByDrain(pod)
+}
+
 // startSuccessors returns the pods that must keep running for now, and for the others a pod that must be ready when they
 // are evicted. A node that goes anyway waits for successors too, but gives up on one that fails.
 func (d *drain) startSuccessors(pods podsOfNode) (held sets.Set[types.UID], beside map[types.UID]*corev1.Pod) {
@@ -42,6 +48,9 @@ func (d *drain) startSuccessors(pods podsOfNode) (held sets.Set[types.UID], besi
 	for _, pod := range d.node.Pods {
 		end := model.Earliest(pods.deadline, pods.reclaim)
 		if !pods.awaits(pod) && !eligibility.LeftByDrain(pod) || pods.overdue(pod) || eligibility.DoNotDisrupt(pod, d.Now) != nil && (end.IsZero() || !d.Due(end.Add(-grace(pod)-protectedLead))) {
+			continue
+		}
+		if !keeps && cameBack(pod, d.node) {
 			continue
 		}
 		switch decision := d.planner.Decide(d.node, pod); decision.Verdict {

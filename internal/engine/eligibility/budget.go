@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/robfig/cron/v3"
-
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/model"
 )
@@ -52,11 +50,6 @@ type budget struct {
 	window  *window // nil for a budget that is always active
 }
 
-type window struct {
-	schedule cron.Schedule
-	duration time.Duration
-}
-
 func (b budget) size(nodes int) int {
 	if b.percent {
 		return (nodes*b.amount + 99) / 100
@@ -81,55 +74,6 @@ func parseBudget(spec v1.Budget, zone *time.Location) (budget, error) {
 	w, err := parseWindow(spec.Schedule, string(spec.Duration), zone)
 	b.window = &w
 	return b, err
-}
-
-func parseWindows(text string, zone *time.Location) ([]window, error) {
-	var windows []window
-	for entry := range strings.SplitSeq(strings.TrimRight(text, "; \n"), ";") {
-		schedule, duration, _ := strings.Cut(entry, " for ")
-		w, err := parseWindow(strings.TrimSpace(schedule), strings.TrimSpace(duration), zone)
-		if err != nil {
-			return nil, err
-		}
-		windows = append(windows, w)
-	}
-	return windows, nil
-}
-
-func parseWindow(schedule, duration string, zone *time.Location) (window, error) {
-	if schedule == "" || duration == "" {
-		return window{}, errors.New("a schedule and a duration must come together")
-	}
-	length, err := time.ParseDuration(duration)
-	if err != nil || length < 0 {
-		return window{}, fmt.Errorf("duration %q must be a length of time such as 8h or 1h30m", duration)
-	}
-	parsed, err := cron.ParseStandard("TZ=UTC " + schedule)
-	if err != nil {
-		return window{}, fmt.Errorf("schedule %q is not valid cron (%w); give five fields, with weekdays from sun to sat, as in \"0 0 * * sat,sun\"", schedule, err)
-	}
-	calendar, ok := parsed.(*cron.SpecSchedule)
-	if !ok {
-		return window{}, fmt.Errorf("schedule %q names no time of day; give five cron fields or a name such as @daily", schedule)
-	}
-	calendar.Location = zone
-	return window{calendar, length}, nil
-}
-
-// at reports whether the window is open, and when that may next change.
-func (w window) at(now time.Time) (open bool, change time.Time) {
-	start := w.schedule.Next(now.Add(-w.duration))
-	if start.IsZero() || start.After(now) {
-		return false, start
-	}
-	// Of overlapping openings, a late one says most about the end.
-	for back := time.Minute; back < w.duration; back *= 2 {
-		if later := w.schedule.Next(now.Add(-back)); !later.IsZero() && !later.After(now) {
-			start = later
-			break
-		}
-	}
-	return true, start.Add(w.duration)
 }
 
 // limit is the smallest active budget: its size, its index (-1 for none, or for being outside every
@@ -177,16 +121,16 @@ func (p *Policy) Allowance(reason v1.DisruptionReason, usage Usage, now time.Tim
 	case limit == 0 && index < 0:
 		a.Blocker = block(model.ReasonBudget, change, "pool %s is outside the times in its %s annotation", name, AnnotationWindows)
 	case limit == 0:
-		a.Blocker = block(model.ReasonBudget, change, "spec.disruption.budgets[%d] of pool %s allows no node to go as %s", index, name, reason)
+		a.Blocker = block(model.ReasonBudget, change, "spec.disruption.budgets[%d] of pool %s allows no disruption for the reason %s", index, name, reason)
 		if p.budgets[index].window != nil {
 			a.Blocker.Message += " while its schedule is active"
 		}
 	case a.Nodes == 0:
-		a.Blocker = block(model.ReasonBudget, change, "spec.disruption.budgets[%d] of pool %s allows %d at a time as %s, and that many nodes are already being removed or are not Ready", index, name, limit, reason)
+		a.Blocker = block(model.ReasonBudget, change, "spec.disruption.budgets[%d] of pool %s allows %d at a time for the reason %s, and that many nodes are already being removed or are not Ready", index, name, limit, reason)
 	case p.hourlyLimit >= 0 && reason != v1.DisruptionReasonUnhealthy:
 		recent := p.recent(now)
 		if a.Nodes = min(a.Nodes, max(0, p.hourlyLimit-len(recent)-usage.Planned)); a.Nodes == 0 {
-			a.Blocker = block(model.ReasonBudget, time.Time{}, "pool %s has used its %s=%d", name, AnnotationHourlyLimit, p.hourlyLimit)
+			a.Blocker = block(model.ReasonBudget, time.Time{}, "pool %s has reached its hourly limit of disruptions, %s=%d", name, AnnotationHourlyLimit, p.hourlyLimit)
 			if len(recent) > 0 {
 				a.Blocker.Until = recent[0].Add(time.Hour)
 			}
@@ -222,7 +166,7 @@ func (p *Policy) Warnings(from time.Time) []string {
 	}
 	var warnings []string
 	for i, b := range p.budgets {
-		if b.window != nil && (b.window.duration == 0 || b.window.schedule.Next(from).IsZero()) {
+		if b.window != nil && (b.window.duration == 0 || b.window.next(from).IsZero()) {
 			warnings = append(warnings, fmt.Sprintf("spec.disruption.budgets[%d] is never active; check its schedule and duration", i))
 		}
 	}
@@ -234,7 +178,7 @@ func (p *Policy) Warnings(from time.Time) []string {
 			}
 		}
 		if open > 0 {
-			warnings = append(warnings, fmt.Sprintf("no budget limits %s for %.4g hours of the week, when all nodes may go at once; add a budget with no schedule, or name the allowed times in the %s annotation", reason, open.Hours(), AnnotationWindows))
+			warnings = append(warnings, fmt.Sprintf("no budget limits %s for %.4g hours of the week, when all nodes may be drained at once; add a budget with no schedule, or name the allowed times in the %s annotation", reason, open.Hours(), AnnotationWindows))
 		}
 	}
 	return warnings

@@ -49,6 +49,7 @@ func TestAllowance(t *testing.T) {
 		"backward weekdays": {pool: poolWith(nil, v1.Budget{Nodes: "5", Schedule: "0 0 * * sat-sun", Duration: "1h"}), why: `"0 0 * * sat,sun"`},
 		"interval":          {pool: poolWith(nil, v1.Budget{Schedule: "@every 1h", Duration: "1m"}), why: "names no time of day"},
 		"zone in schedule":  {pool: poolWith(nil, v1.Budget{Schedule: "TZ=UTC", Duration: "1m"}), why: "not valid cron"},
+		"empty field":       {pool: poolWith(nil, v1.Budget{Schedule: ", * * * *", Duration: "1m"}), why: "only commas"},
 		"no duration":       {pool: poolWith(nil, v1.Budget{Schedule: "@daily"}), why: "must come together"},
 		"bad count":         {pool: poolWith(nil, v1.Budget{Nodes: "101%"}), why: "up to 100%"},
 		"bad zone":          {pool: annotated(AnnotationTimeZone, "Mars/Olympus"), why: "Europe/Berlin"},

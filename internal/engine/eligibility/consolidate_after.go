@@ -102,7 +102,7 @@ func (p *Policy) ConsolidatableAt(node *model.Node) (time.Time, bool) {
 func (p *Policy) settled(node *model.Node, now time.Time) *Blocker {
 	if until, _ := p.ConsolidatableAt(node); now.Before(until) {
 		after, _ := p.ConsolidateAfter()
-		return block(ReasonRecentPods, until, "the node's pods changed less than consolidateAfter (%s) ago; it may go from %s", after, timestamp(until))
+		return block(ReasonRecentPods, until, "the node's pods changed less than consolidateAfter (%s) ago; it may be consolidated from %s", after, timestamp(until))
 	}
 	return nil
 }

@@ -155,7 +155,7 @@ func (r *Rules) Node(node *model.Node, cause Cause) *Blocker {
 	case policy == nil:
 		return block(ReasonUnmanaged, time.Time{}, "the node belongs to no pool")
 	case cause == PoolDeleted && !r.GoesWithPool(node):
-		return block(ReasonUnmanaged, time.Time{}, "the node does not go with a deleted pool")
+		return block(ReasonUnmanaged, time.Time{}, "the node is not being removed with its pool")
 	case cause != PoolDeleted && cause != Unhealthy && v1.IsLeaving(policy.pool) || leaving(node):
 		return block(ReasonRemoving, time.Time{}, "the node is already being removed")
 	case !initialized(node):

@@ -108,6 +108,10 @@ func TestWhatKeepsANode(t *testing.T) {
 		}, all(dnd)},
 		"PDB spent":         {func(f *fixture) { f.pdb(0, cart) }, all(pdb)},
 		"PDB with room":     {func(f *fixture) { f.pdb(1, cart) }, codes{}},
+		"PDB of 0, surging": {func(f *fixture) { f.pdb(1, cart).Spec.MaxUnavailable = new(intstr.FromInt(0)) }, codes{pdb}},
+		"PDB of 0, surging, pod stays": {func(f *fixture) {
+			f.pdb(1, cart).Spec.MaxUnavailable, f.pod.Spec.Tolerations = new(intstr.FromInt(0)), []corev1.Toleration{{Operator: "Exists"}}
+		}, codes{pdb}},
 		"PDB of everything": {func(f *fixture) { f.pdb(0, nil) }, all(pdb)},
 		"PDB of nothing":    {func(f *fixture) { f.pdb(0, nil).Spec.Selector = nil }, codes{}},
 		"PDB of others":     {func(f *fixture) { f.pdb(0, map[string]string{"app": "till", "tier": "web"}) }, codes{}},

@@ -61,7 +61,11 @@ func (t *PDBAccount) with(cause Cause, nodes ...*model.Node) (losses, *Blocker) 
 					continue
 				}
 				key := budget.PodDisruptionBudget
-				if more[key]++; t.lost[key]+more[key] > budget.Status.DisruptionsAllowed && !t.rules.overridesPods(node, cause) {
+				allowed := budget.Status.DisruptionsAllowed
+				if cause.Consolidates() && budget.neverAllows() {
+					allowed = 0
+				}
+				if more[key]++; t.lost[key]+more[key] > allowed && !t.rules.overridesPods(node, cause) {
 					return nil, block(ReasonPDB, time.Time{}, "pod %s tolerates the taint of a draining node and would end with it, which PodDisruptionBudget %s/%s does not allow now; narrow the pod's tolerations, or relax the budget",
 						podName(pod), budget.Namespace, budget.Name)
 				}

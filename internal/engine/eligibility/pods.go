@@ -69,6 +69,18 @@ func LeftByDrain(pod *corev1.Pod) bool {
 	})
 }
 
+// DrainTier orders pods so that what others depend on goes last.
+func DrainTier(pod *corev1.Pod) int {
+	tier := 0
+	if class := pod.Spec.PriorityClassName; class == "system-cluster-critical" || class == "system-node-critical" {
+		tier += 2
+	}
+	if IsDaemon(pod) {
+		tier++
+	}
+	return tier
+}
+
 // IsDaemon reports whether a DaemonSet owns the pod.
 func IsDaemon(pod *corev1.Pod) bool { return ownedBy(pod, "DaemonSet") }
 
@@ -164,7 +176,7 @@ func (p *PDBs) Blocks(pod *corev1.Pod) *Blocker {
 		return nil
 	}
 	if budget.neverAllows() {
-		return block(ReasonPDB, time.Time{}, "PodDisruptionBudget %s/%s can never allow the eviction of pod %s; let it have one pod unavailable", budget.Namespace, budget.Name, pod.Name)
+		return budget.neverAllowsBlocker(pod)
 	}
 	return block(ReasonPDB, time.Time{}, "PodDisruptionBudget %s/%s allows no eviction of pod %s now; add a replica, repair its unready pods or relax the budget", budget.Namespace, budget.Name, pod.Name)
 }
@@ -175,7 +187,18 @@ func (p *PDBs) Displaced(node *model.Node, now time.Time) []*corev1.Pod {
 	if node.Claim != nil && node.Claim.Annotations[model.AnnotationReclaimTime] != "" {
 		return node.MovablePods()
 	}
-	return slices.DeleteFunc(node.MovablePods(), func(pod *corev1.Pod) bool { return p.Stuck(pod, now) })
+	// A stuck pod also holds back the later tiers, and the pods that end only with their node.
+	heldAt, held := 0, false
+	for _, pod := range node.Pods {
+		// A detached pod's successor overcomes its PDB.
+		awaited := pod.DeletionTimestamp == nil && !model.Finished(pod) && !LeftByDrain(pod) && !model.Detached(pod)
+		if awaited && p.Stuck(pod, now) && (!held || DrainTier(pod) < heldAt) {
+			heldAt, held = DrainTier(pod), true
+		}
+	}
+	return slices.DeleteFunc(node.MovablePods(), func(pod *corev1.Pod) bool {
+		return p.Stuck(pod, now) || held && pod.DeletionTimestamp == nil && (LeftByDrain(pod) || DrainTier(pod) > heldAt)
+	})
 }
 
 // Covers reports whether any PodDisruptionBudget selects the pod.
@@ -197,6 +220,10 @@ func (b pdb) waives(pod *corev1.Pod) bool {
 		return false
 	}
 	return ptr.Deref(b.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow || b.Status.DesiredHealthy > 0 && b.Status.CurrentHealthy >= b.Status.DesiredHealthy
+}
+
+func (b pdb) neverAllowsBlocker(pod *corev1.Pod) *Blocker {
+	return block(ReasonPDB, time.Time{}, "PodDisruptionBudget %s/%s can never allow the eviction of pod %s; let it have one pod unavailable", b.Namespace, b.Name, pod.Name)
 }
 
 func (b pdb) neverAllows() bool {

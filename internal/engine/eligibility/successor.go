@@ -103,6 +103,12 @@ func (r *Rules) SurgeMeetsPDB(pod *corev1.Pod) bool {
 // people say "do not move", so it holds against consolidation all the same.
 func (r *Rules) PDBBlocks(pod *corev1.Pod, cause Cause) *Blocker {
 	blocker := r.pdbs().Blocks(pod)
+	// Its status allows an eviction for as long as another pod's successor runs, and that one is spoken for.
+	if blocker == nil && cause.Consolidates() && model.Movable(pod) && pod.DeletionTimestamp == nil && !LeftByDrain(pod) {
+		if budgets := r.pdbs().matching(pod); len(budgets) == 1 && budgets[0].neverAllows() && !budgets[0].waives(pod) {
+			return budgets[0].neverAllowsBlocker(pod)
+		}
+	}
 	if blocker == nil || model.Detached(pod) || r.SurgeMeetsPDB(pod) && (!cause.Consolidates() || !r.pdbs().matching(pod)[0].neverAllows()) {
 		return nil
 	}

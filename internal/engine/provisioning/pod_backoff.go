@@ -39,7 +39,7 @@ func (r *record) backOffReason(c *cycle.Cycle) model.Reason {
 		cause = "other pods took them, or they were removed"
 	}
 	return model.Reason{Code: reasonBackedOff, Message: fmt.Sprintf(
-		"%d nodes were launched for it and it runs on none: %s. It gets no more before %s, unless its workload, pool %s or that pool's class is edited",
+		"%d nodes were launched for it and it runs on none: %s. No further node is launched for it before %s, unless its workload, pool %s or that pool's class is edited",
 		max(launches.Failures, misfits.Failures), cause, r.backedOffUntil(c).UTC().Format(time.RFC3339), r.pool)}
 }
 

@@ -184,7 +184,7 @@ func ClassBackoff(table *backoff.Table, class *awsv1.EC2NodeClass, now time.Time
 	if !active {
 		return "", time.Time{}
 	}
-	return fmt.Sprintf("EC2NodeClass %s backs off until %s because its launches fail: %s", class.Name, entry.Until.UTC().Format("15:04:05 MST"), entry.Reason), entry.Until
+	return fmt.Sprintf("EC2NodeClass %s launches no node until %s because its launches fail: %s", class.Name, entry.Until.UTC().Format("15:04:05 MST"), entry.Reason), entry.Until
 }
 
 // ApplyBackoff makes the pools that back off unusable, and ranks those that have failed lately below all others.

@@ -69,7 +69,7 @@ func (m *Memory) resize(c *cycle.Cycle, pool *model.Pool) {
 	if limit, ok := pool.NodePool.Spec.Limits[v1.ResourceNodes]; ok {
 		missing = min(missing, int(limit.Value())-len(active)-leaving)
 		if missing <= 0 {
-			c.Warn(pool.NodePool, "FailedScaling", "The pool is short of its replicas, but at its limit of %s nodes", limit.String())
+			c.Warn(pool.NodePool, "FailedScaling", "The pool is short of its replicas, but at its limit of %s nodes; raise limits.nodes", limit.String())
 		}
 	}
 	m.grow(c, pool, min(missing, staticStep))

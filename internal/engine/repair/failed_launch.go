@@ -75,7 +75,7 @@ func Discard(c *cycle.Cycle, node *model.Node, cause string) bool {
 		return false
 	}
 	if blocker := protectionFrom(c, node, Unhealthy); blocker != "" {
-		c.Announce(node, blocked("The node should go because "+cause, blocker))
+		c.Announce(node, blocked("The node should be removed because "+cause, blocker))
 		return false
 	}
 	task := action.Task{

@@ -44,6 +44,19 @@ var announcements = map[Kind]model.Event{
 	SystemStatus:           {Warning: true, Reason: "InstanceUnhealthy", Message: "The instance fails its EC2 system status check"},
 }
 
+const (
+	killedAtOnce = ". Its pods are deleted at once, even those that do-not-disrupt or a PodDisruptionBudget protects"
+	killedByEC2  = ". EC2 takes the instance two minutes after its notice, which kills any pod that has not left, protected or not"
+)
+
+// consequences end the event of a removal that do-not-disrupt and PodDisruptionBudgets cannot delay.
+var consequences = map[Kind]string{
+	SpotInterrupted:        killedByEC2,
+	ReservationInterrupted: killedByEC2,
+	InstanceStatus:         killedAtOnce,
+	SystemStatus:           killedAtOnce,
+}
+
 var causes = map[Kind]model.CauseCode{
 	SpotInterrupted:        model.CauseSpotInterrupted,
 	ReservationInterrupted: model.CauseReservationEnded,
@@ -111,6 +124,6 @@ func removal(node *model.Node, kind Kind, why string, actions ...action.Action) 
 	}
 	return action.Task{
 		Actions: append(actions, action.DeleteClaim(node.Claim, string(kind), model.Because(causes[kind], "%s", why))),
-		Events:  node.Events(model.Event{Warning: true, Reason: "TerminatingOnInterruption", Message: "Draining and terminating the node: " + string(kind)}),
+		Events:  node.Events(model.Event{Warning: true, Reason: "TerminatingOnInterruption", Message: "Draining and terminating the node: " + string(kind) + consequences[kind]}),
 	}
 }

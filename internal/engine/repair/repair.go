@@ -151,7 +151,7 @@ func remove(c *cycle.Cycle, node *model.Node, cause fault, blocker string) {
 		c.Unhealthy[node.Name] = cause.text
 	case cause.kind == Unhealthy:
 		task := removal(node, Unhealthy, cause.text, action.SetDeadline{Claim: node.Claim, Annotation: v1.AnnotationTerminationTimestamp, At: c.Now})
-		task.Events = node.Events(model.Event{Warning: true, Reason: "NodeRepair", Message: "Replacing the node: " + cause.text})
+		task.Events = node.Events(model.Event{Warning: true, Reason: "NodeRepair", Message: "Replacing the node: " + cause.text + killedAtOnce})
 		c.DeleteWith(node, task)
 	default:
 		response := Respond(node, Notice{Kind: cause.kind, At: c.Now}, nil, c.Settings)
@@ -166,7 +166,7 @@ func protectionFrom(c *cycle.Cycle, node *model.Node, kind Kind) string {
 	deleted := node.Claim.DeletionTimestamp != nil
 	switch volume := c.LocalVolume(node); {
 	case c.Shifted(node):
-		return "the cluster is shifted away from " + node.Claim.Labels[corev1.LabelTopologyZone]
+		return "a zonal shift is active away from " + node.Claim.Labels[corev1.LabelTopologyZone]
 	case volume != nil && !deleted:
 		return volume.Message
 	case kind == EventStatus || deleted:

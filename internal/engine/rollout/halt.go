@@ -32,11 +32,11 @@ func (r *Rollout) fail(c *cycle.Cycle, pool *v1.NodePool, node *model.Node, reas
 	r.Failures, r.Failed = r.Failures+1, append(slices.Clip(r.Failed), node.Name)
 	c.WakeSoon()
 	if r.Failures*passesPerFailure <= r.Passed {
-		c.Warn(pool, "RolloutNodeFailed", "The rollout goes on, since %d nodes were replaced without trouble: %s", r.Passed, reason)
+		c.Warn(pool, "RolloutNodeFailed", "A new node failed, but the rollout continues, since %d nodes were replaced without trouble: %s", r.Passed, reason)
 		return
 	}
 	r.Halt, r.Trials = &Halt{At: c.Now.UTC(), Reason: reason[:min(len(reason), maxReason)], Image: node.Claim.Status.ImageID}, nil
-	c.Warn(pool, v1.ReasonRolloutHalted, "No more nodes are replaced: %s", reason)
+	c.Warn(pool, v1.ReasonRolloutHalted, "No more nodes are replaced: %s. Fix the pool or its class, or run joiner retry %s", reason, pool.Name)
 }
 
 // NoteSuccessor takes in a successor that was not ready in time, for a pod of the node.

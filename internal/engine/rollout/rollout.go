@@ -134,7 +134,7 @@ func (m *Memory) Allowance(pool string) (int, *eligibility.Blocker) {
 	}
 	switch {
 	case r.Halt != nil:
-		return 0, blocker(ReasonHalted, "the rollout of pool %s has halted: %s. Mend the cause, or run joiner retry %[1]s", pool, r.Halt.Reason)
+		return 0, blocker(ReasonHalted, "the rollout of pool %s has halted: %s. Fix the cause, or run joiner retry %[1]s", pool, r.Halt.Reason)
 	case r.relapse != "":
 		return 0, blocker(ReasonWaiting, "the rollout of pool %s waits, because %s is no longer ready", pool, r.relapse)
 	case nodes <= 0:

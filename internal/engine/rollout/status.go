@@ -18,7 +18,7 @@ func (m *Memory) Condition(pool string, class *awsv1.EC2NodeClass) *metav1.Condi
 		c.Reason, c.Message = v1.ReasonRolloutHalted, fmt.Sprintf("Halted with %s: %s", r.progress(), r.Halt.Reason)
 	case class != nil && class.Annotations[image.AnnotationRejection] != "" && image.RecordOf(class).Skipping:
 		rejection := image.RejectionOf(class)
-		c.Reason, c.Message = v1.ReasonImageRejected, fmt.Sprintf("Halted on %s, and working as usual on the last good image: %s", rejection.Image, rejection.Reason)
+		c.Reason, c.Message = v1.ReasonImageRejected, fmt.Sprintf("Halted on the release that %s belongs to, and launching the last good images of class %s instead: %s", rejection.Image, class.Name, rejection.Reason)
 	case r == nil:
 		return nil
 	case len(r.Trials) == 0:

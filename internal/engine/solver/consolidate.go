@@ -220,7 +220,7 @@ func (c *consolidator) endState() (moves []*trial) {
 		}
 	}
 	for _, n := range staying {
-		c.keep([]*candidate{n}, &model.Reason{Code: model.ReasonNothingCheaper, Message: "a better move needs the same room"})
+		c.keep([]*candidate{n}, &model.Reason{Code: model.ReasonNothingCheaper, Message: "the room that its pods need is kept for a consolidation that saves more"})
 		propose([]*candidate{n})
 	}
 	for subset := range c.subsets(staying, func(subset []*candidate) bool { return overAllowance(subset, c.allowed) == nil }) {
@@ -249,7 +249,7 @@ func mustWait(subset []*candidate, allowance map[*pool]int) *model.Reason {
 		return &model.Reason{Code: model.ReasonBudget, Message: fmt.Sprintf("it will be removed when the disruption budget of NodePool %s allows", p.name())}
 	}
 	if slices.ContainsFunc(subset, func(n *candidate) bool { return n.receiving }) {
-		return &model.Reason{Code: model.ReasonBudget, Message: "it will be removed after the moves that send pods to it"}
+		return &model.Reason{Code: model.ReasonBudget, Message: "it will be removed after the consolidations that send pods to it"}
 	}
 	return nil
 }

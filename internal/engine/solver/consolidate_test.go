@@ -201,3 +201,14 @@ func TestRecheckSeesPodsThatArrived(t *testing.T) {
 		t.Errorf("a finished pod blocks the move: %s", reason.Message)
 	}
 }
+
+func TestRecheckSpreadsOnlyOverZonesWithNodes(t *testing.T) {
+	pool, web := defaultPool(), replicas("web", 3, "1", "1Gi", spreadOver(zoneKey, 1))
+	move := model.Move{Remove: []string{"going"}}
+	for zone, fits := range map[string]bool{"a": true, "b": false} {
+		s := fleet(pool, running("staying", pool, "c.8", "a", web[:2]...), running("going", pool, "c.8", zone, web[2]))
+		if reason := solver.Recheck(s, model.Settings{}, move); (reason == nil) != fits {
+			t.Errorf("with the node that goes in zone %s the recheck gives %v", zone, reason)
+		}
+	}
+}

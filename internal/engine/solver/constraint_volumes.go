@@ -203,7 +203,7 @@ func (r *volumeReader) resolveBound(claim *corev1.PersistentVolumeClaim, pod *co
 	}
 	terms, lost := r.volumeTerms(volume)
 	if len(lost) > 0 {
-		return "", nil, fmt.Sprintf("has its volume on node %s, which is gone or being removed; no other node can serve it, so delete the claim and the pod",
+		return "", nil, fmt.Sprintf("has its volume on node %s, which is gone or being removed; no other node can serve it, so delete the claim and the pod, which gives up its data",
 			strings.Join(lost, " or "))
 	}
 	return driver, crossAlternatives(terms, zoneLabelTerms(volume)), ""

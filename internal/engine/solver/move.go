@@ -147,6 +147,7 @@ func (mv *mover) attempt(subset []*candidate, mayLaunch bool) (*trial, *model.Re
 			}
 		}
 		if mv.simulateScheduling(result.from, podSets) {
+			result.saving = price - offeredPrice(mv.openedSince(result.from))
 			if described, unmet := mv.describeNewNodes(result, podSets); described != nil || mv.checkSaving != nil {
 				return described, unmet
 			}
@@ -205,7 +206,7 @@ func (mv *mover) repack(podSets []*podSet, gaps float64) (used float64, left []*
 }
 
 // simulateScheduling starts again from the mark with the planned nodes empty, and lets the scheduler place
-// the pods, under the preferences that the plan kept for them.
+// the pods, under the preferences that the plan kept for them. A planned node that gets no pod is left out.
 func (mv *mover) simulateScheduling(from mark, podSets []*podSet) bool {
 	placements, planned := mv.placedSince(from), mv.openedSince(from)
 	mv.rollback(from)
@@ -219,12 +220,27 @@ func (mv *mover) simulateScheduling(from mark, podSets []*podSet) bool {
 		}
 		mv.addPending(ch.podSet, ch.count)
 	}
-	for _, n := range planned {
-		empty := mv.emptyCopy(n)
-		mv.open(empty)
-		mv.scheduler.newNodes = append(mv.scheduler.newNodes, empty)
+	for start := mv.mark(); ; mv.rollback(start) {
+		mv.scheduler.newNodes = nil
+		for _, n := range planned {
+			empty := mv.emptyCopy(n)
+			mv.open(empty)
+			mv.scheduler.newNodes = append(mv.scheduler.newNodes, empty)
+		}
+		if !mv.scheduler.schedulesAll(relaxed) {
+			return false
+		}
+		var used []*node
+		for i, n := range mv.scheduler.newNodes {
+			if len(n.assigned) > 0 {
+				used = append(used, planned[i])
+			}
+		}
+		if len(used) == len(planned) {
+			return true
+		}
+		planned = used
 	}
-	return mv.scheduler.schedulesAll(relaxed)
 }
 
 // describeNewNodes describes the move's new nodes, and applies the rules that depend on their options.

@@ -154,6 +154,13 @@ func podNames(pods []*corev1.Pod) []string {
 	return slices.Sorted(slices.Values(names))
 }
 
+func checkNoNodeIsEmpty(t *testing.T, plan model.Plan) {
+	t.Helper()
+	if slices.ContainsFunc(plan.NewNodes, func(n *model.NewNode) bool { return len(n.Pods) == 0 }) {
+		t.Error("a new node has no pods")
+	}
+}
+
 func TestRandomPlansKeepEveryRuleAndStrandNoPlaceablePod(t *testing.T) {
 	forEachSeed(t, func(t *testing.T, random *rand.Rand) {
 		s := randomCluster(random)
@@ -161,11 +168,7 @@ func TestRandomPlansKeepEveryRuleAndStrandNoPlaceablePod(t *testing.T) {
 		if got, want := plannedPods(plan), podNames(s.Pending); !slices.Equal(got, want) {
 			t.Fatalf("the plan covers %v, want %v", got, want)
 		}
-		for _, n := range plan.NewNodes {
-			if len(n.Pods) == 0 {
-				t.Error("a new node has no pods")
-			}
-		}
+		checkNoNodeIsEmpty(t, plan)
 		w := newWorld(s)
 		if err := w.check(plan, random); err != nil {
 			t.Fatal(err)
@@ -252,6 +255,7 @@ func TestRandomConsolidationsKeepEveryRuleSaveMoneyAndEnd(t *testing.T) {
 				}
 				before := fleetPrice(s)
 				plan, displaced := combine(s, move)
+				checkNoNodeIsEmpty(t, plan)
 				if got, want := plannedPods(plan), podNames(displaced); !slices.Equal(got, want) || move.Evictions != len(want) {
 					t.Fatalf("the move places %v and counts %d evictions, but displaces %v", got, move.Evictions, want)
 				}
@@ -299,6 +303,7 @@ func TestRandomReplacementsKeepEveryRule(t *testing.T) {
 			return
 		}
 		plan, displaced := combine(s, move)
+		checkNoNodeIsEmpty(t, plan)
 		if got, want := plannedPods(plan), podNames(displaced); !slices.Equal(got, want) {
 			t.Fatalf("the move places %v, but displaces %v", got, want)
 		}

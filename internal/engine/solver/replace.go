@@ -86,6 +86,7 @@ func Recheck(s *model.Snapshot, settings model.Settings, move model.Move) *model
 	for _, hints := range []map[types.NamespacedName]model.Hint{view.Hints, nil} {
 		view.Hints = hints
 		pr := newProblem(&view, settings, nil)
+		pr.dropDomainsWithoutNodes()
 		pr.reserveForPending()
 		hasNode := map[*corev1.Pod]bool{}
 		for _, n := range pr.existing {

@@ -3,6 +3,8 @@ package solver
 import (
 	"maps"
 	"slices"
+
+	"joiner.dev/joiner/internal/engine/model"
 )
 
 // kube-scheduler balances a spread over the domains that have nodes. A plan adds those in which a pool could launch a node
@@ -38,6 +40,20 @@ func (pr *problem) findDomains() {
 		for _, ps := range obeying[counter] {
 			pr.countDomainsOf(ps, counter)
 		}
+	}
+}
+
+// dropDomainsWithoutNodes is for a problem that launches nothing. A node that is being removed keeps its domain counted,
+// since kube-scheduler sees it while its pods are evicted.
+func (pr *problem) dropDomainsWithoutNodes() {
+	leaving := slices.DeleteFunc(slices.Clone(pr.snapshot.Nodes), func(n model.Node) bool { return !n.Removing })
+	for _, counter := range pr.topology.counters {
+		counter.domains = slices.DeleteFunc(counter.domains, func(domain int32) bool {
+			return !slices.Contains(counter.withNodes, domain) && !slices.ContainsFunc(leaving, func(n model.Node) bool {
+				id, known := counter.key.ids[n.Label(counter.key.name)]
+				return known && id == domain
+			})
+		})
 	}
 }
 

@@ -45,6 +45,9 @@ func (c *consolidator) firstStage() (model.Move, bool) {
 	move.Plan.Placements = slices.DeleteFunc(move.Plan.Placements, func(p model.Placement) bool { return !leaving[p.Pod] })
 	merged := move.Plan.NewNodes[0]
 	merged.Pods = slices.DeleteFunc(merged.Pods, func(pod *corev1.Pod) bool { return !leaving[pod] })
+	if len(merged.Pods) == 0 {
+		return model.Move{}, false // The first node can go without it, so it would only stand empty until the others' turn.
+	}
 	move.Remove, move.Later, move.Evictions = move.Remove[:1:1], move.Remove[1:], first.evictions
 	for _, n := range later {
 		move.LaterSaving += n.price

@@ -61,7 +61,7 @@ func (c *consolidator) checkWorthwhile(subset []*candidate, saving float64) *mod
 	}
 	if required := c.requiredWithSurcharge(subset) + perLaunch*(price-saving); saving < required {
 		return &model.Reason{Code: model.ReasonSavingTooBrief, Message: fmt.Sprintf(
-			"moving its %d pods would save up to $%.4f an hour, and must save $%.4f while the pool's pods come and go; that falls for as long as the saving lasts", evictions, saving, required)}
+			"moving its %d pods could save at most $%.4f an hour, and must save $%.4f while the pool's pods keep changing; that threshold falls for as long as the move stays possible", evictions, saving, required)}
 	}
 	return nil
 }

@@ -30,7 +30,7 @@ const (
 	// fewReady is the number of ready pods up to which an eviction checks one of them with the API server.
 	fewReady = 2
 
-	optOut = "annotate its pods " + eligibility.AnnotationSuccessorFirst + "=false to let them move without a successor"
+	optOut = "annotate its pods " + eligibility.AnnotationSuccessorFirst + "=false to let them be evicted before a successor is ready"
 )
 
 // Verdict is what must happen before a pod of a leaving node is evicted.
@@ -112,17 +112,17 @@ func (p *Planner) Decide(node *model.Node, pod *corev1.Pod) Decision {
 }
 
 func (p *Planner) decideDetached(w *workload, pod *corev1.Pod) Decision {
+	returned := slices.IndexFunc(w.leaving, func(other *corev1.Pod) bool { return eligibility.LeftByDrain(other) && w.succeeds(other, p.c.Now) })
 	switch {
 	case !model.Detached(pod):
 		return Decision{Verdict: AwaitSuccessor} // It is being detached in this step.
 	case w.deployment == nil || eligibility.Replicas(w.deployment) == 0:
 		return Decision{}
-	case len(w.staying) > 0 && slices.Index(w.detached, pod) < w.replaced(p.c.Now):
+	case returned < 0 && len(w.staying) > 0 && slices.Index(w.detached, pod) < w.replaced(p.c.Now):
 		return w.evict()
 	}
 	since, timeout, successor := model.DetachedAt(pod), p.rules.StartTimeout(w.key), w.youngestUnavailable()
 	failed := Decision{Verdict: Failed, Other: successor}
-	returned := slices.IndexFunc(w.leaving, func(other *corev1.Pod) bool { return eligibility.LeftByDrain(other) && w.succeeds(other, p.c.Now) })
 	switch {
 	case returned >= 0:
 		failed.Other = w.leaving[returned]

@@ -93,7 +93,7 @@ func (c *Cluster) do(next action.Action) {
 		c.reattach(c.pods[a.Pod.UID])
 	case action.Uncordon:
 		model.SetDraining(a.Node, false)
-		c.scheduler.retry()
+		c.retryOn(c.node(a.Node.Name))
 	case action.DeleteUnused:
 		_ = c.Delete(a.Object) // It was in the snapshot, so it exists.
 	case action.Cordon:

@@ -17,6 +17,7 @@ import (
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine"
 	"joiner.dev/joiner/internal/engine/action"
+	"joiner.dev/joiner/internal/engine/disruption"
 	"joiner.dev/joiner/internal/engine/model"
 )
 
@@ -66,6 +67,9 @@ type checker struct {
 	// unused counts the launched nodes that went as empty and had never run a pod. The scheduler may find a pod another
 	// place while its node boots, so only their share says something.
 	unused int
+	// successors counts the pods that were detached, and undone has the moves that ended because a successor came back.
+	successors int
+	undone     []disruption.Move
 	// disturbedAt is when the load last changed, or a fault struck.
 	disturbedAt time.Time
 }
@@ -115,6 +119,11 @@ func (w *world) noteStep(result engine.Result) {
 	if result.Disruption == nil {
 		return
 	}
+	for _, move := range result.Disruption.Abandoned {
+		if slices.ContainsFunc(move.Remove, w.hasReturnedSuccessor) {
+			w.undone = append(w.undone, move)
+		}
+	}
 	for _, move := range result.Disruption.Finished {
 		saving := move.Summary.Saving
 		if whole := len(move.Summary.Removed) == len(move.Remove); whole && move.Cause.Consolidates() && saving.Realized != nil &&
@@ -122,6 +131,14 @@ func (w *world) noteStep(result engine.Result) {
 			w.violate(givesCauses, "the move to %s saved %v, and its summary says %v", &move, move.Result.Saving, *saving.Realized)
 		}
 	}
+}
+
+// hasReturnedSuccessor reports whether the node runs a pod that tolerates its taint, and was made after that was set.
+func (w *world) hasReturnedSuccessor(name string) bool {
+	n := w.node(name)
+	return n != nil && slices.ContainsFunc(n.pods, func(p *pod) bool {
+		return w.apps[appOf(p)].Tolerant && p.CreationTimestamp.After(w.taintedAt[name])
+	})
 }
 
 var causeByReason = map[string]model.CauseCode{
@@ -155,6 +172,8 @@ func (w *world) check(task action.Task, write action.Action) {
 				w.violate(keepsUsersCosts, "a pod of %s is given the cost %d", appOf(p), edit.Cost)
 			}
 		}
+	case action.DetachPod:
+		w.successors++
 	case action.SetDeadline:
 		// Repair hurries the drain of a dead node that was deleted already.
 		if n := w.node(a.Claim.Name); n.unreachable || n.object != nil && len(n.object.Status.Conditions) > 1 {
@@ -431,10 +450,21 @@ func (w *world) checkRest() {
 	for _, a := range w.apps {
 		allowed = max(allowed, 4*number(a.Stubborn))
 	}
-	launches, removals := w.totals.Launches, len(w.removals)
+	launches, removals, successors := w.totals.Launches, len(w.removals), w.successors
+	w.undone = nil
 	w.wait(time.Hour)
-	if launches, removals := w.totals.Launches-launches, len(w.removals)-removals; max(launches, removals) > allowed {
-		w.violate(comesToRest, "an hour of constant load had %d launches and %d removals", launches, removals)
+	launches, removals, successors = w.totals.Launches-launches, len(w.removals)-removals, w.successors-successors
+	// So is a move whose successor tolerates the taint and lands on the same node: by now, once an hour at most.
+	tried, boughtInVain := sets.New[string](), 0
+	for _, move := range w.undone {
+		if tried.HasAny(move.Remove...) {
+			w.violate(comesToRest, "an hour of constant load had two attempts to remove %s", w.names(move.Remove))
+		}
+		tried.Insert(move.Remove...)
+		boughtInVain += len(move.Replacements)
+	}
+	if max(launches, removals) > allowed+boughtInVain || successors > 0 && allowed+len(w.undone) == 0 {
+		w.violate(comesToRest, "an hour of constant load had %d launches, %d removals and %d successors", launches, removals, successors)
 	}
 	if len(w.scheduler.queue) > 0 && allowed == 0 {
 		w.violate(runsEveryPod, "pods are pending")

@@ -16,7 +16,6 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"joiner.dev/joiner/internal/api/bufferv1beta1"
 	v1 "joiner.dev/joiner/internal/api/v1"
@@ -64,9 +63,9 @@ type Cluster struct {
 	commitments []*commitment.Commitment
 
 	// nodes are in the order of their claims' creation.
-	nodes  []*node
-	pods   map[types.UID]*pod
-	groups sets.Set[*podGroup]
+	nodes []*node
+	pods  map[types.UID]*pod
+	groupIndex
 	// unsynced are the workloads whose controllers must run.
 	unsynced []workload
 
@@ -97,7 +96,7 @@ func New(options Options) *Cluster {
 		pools: map[string]*v1.NodePool{}, classes: map[string]*class{}, overlays: map[string]*v1alpha1.NodeOverlay{},
 		buffers: map[key]*bufferv1beta1.CapacityBuffer{}, namespaces: map[string]*corev1.Namespace{},
 		priorities: map[string]*schedulingv1.PriorityClass{}, budgets: map[key]*budget{}, workloads: map[key]workload{},
-		pods: map[types.UID]*pod{}, groups: sets.New[*podGroup](),
+		pods: map[types.UID]*pod{}, groupIndex: newGroupIndex(),
 	}
 	c.commitments = commitment.Active(options.Prices.Terms.Commitments(), Epoch)
 	c.hooks = hooks{step: engine.Step, carryOut: c.carryOut, purchase: cheapest}

@@ -30,6 +30,9 @@ const exclusiveClaim = "exclusive"
 
 // faults are what AWS, the network and the controller's own host do to a world.
 type faults struct {
+	// struck counts the faults that took effect, by kind.
+	struck map[string]int
+
 	// failIn counts down the writes until one fails. With crash, that is the leader's end.
 	failIn     int
 	crash      bool
@@ -54,7 +57,10 @@ type faults struct {
 }
 
 func newFaults() faults {
-	return faults{broken: map[string]string{}, avoided: map[string]time.Time{}, unseenPods: sets.New[types.UID](), stalePools: map[string]*v1.NodePool{}}
+	return faults{
+		struck: map[string]int{}, broken: map[string]string{}, avoided: map[string]time.Time{},
+		unseenPods: sets.New[types.UID](), stalePools: map[string]*v1.NodePool{},
+	}
 }
 
 func (w *world) fails(task action.Task, write action.Action) bool {
@@ -67,9 +73,11 @@ func (w *world) fails(task action.Task, write action.Action) bool {
 	}
 	w.disturbed()
 	if w.crash && w.failIn == 0 {
+		w.struck["crash at a write"]++
 		w.restart()
 		return true
 	}
+	w.struck["failed write"]++
 	outcome := model.Outcome{Kind: model.TaskFailed, Task: task.Key, Message: "the API server did not answer"}
 	if _, creates := write.(action.CreateClaims); creates {
 		outcome.Kind = model.ClaimNotCreated
@@ -80,6 +88,7 @@ func (w *world) fails(task action.Task, write action.Action) bool {
 
 // restart brings a new leader, which has a fresh cache and knows only what the cluster's objects say.
 func (w *world) restart() {
+	w.struck["new leader"]++
 	w.leaders++
 	w.leaderFrom, w.autoscaler.memory, w.autoscaler.outcomes = w.now.Add(handover), engine.NewMemory(w.leaders), nil
 	w.catchUp()
@@ -105,6 +114,7 @@ func (w *world) distort(s *model.Snapshot) {
 	if !w.lagging {
 		return
 	}
+	w.struck["step on a stale cache"]++
 	unseen := func(p *corev1.Pod) bool { return w.unseenPods.Has(p.UID) }
 	rereading := false
 	for i := range s.Nodes {
@@ -141,6 +151,7 @@ func (w *world) purchase(claim *v1.NodeClaim, options []model.Option) (model.Opt
 			w.logf("launch %s: %s", w.alias(claim.Name), offering)
 			return option, true
 		}
+		w.struck["sold-out offering"]++
 		w.disturbed()
 		w.avoid(offering)
 	}
@@ -161,6 +172,7 @@ func (w *world) refreshCatalog() {
 
 // interrupt sends a spot notice, and takes the instance two minutes later.
 func (w *world) interrupt(n *node) {
+	w.struck["spot notice"]++
 	response := repair.Respond(&model.Node{Name: n.claim.Name, Claim: n.claim, Node: n.object}, repair.Notice{Kind: repair.SpotInterrupted, At: w.now}, nil, w.Settings)
 	w.logEvents(response.Events, nil)
 	if response.AvoidOffering {
@@ -182,6 +194,7 @@ func (w *world) interrupt(n *node) {
 
 // killKubelet also deletes the node's pods once their default toleration of five minutes is over.
 func (w *world) killKubelet(n *node) {
+	w.struck["dead kubelet"]++
 	w.stopKubelet(n)
 	w.after(5*time.Minute, func() {
 		for _, p := range slices.Clone(n.pods) {
@@ -211,6 +224,7 @@ func (w *world) release(id string, age time.Duration) {
 // breakNode gives a node that has just joined the fault of its image. A startup taint is never removed.
 func (w *world) breakNode(n *node) {
 	fault := cmp.Or(w.broken[n.claim.Status.ImageID], w.broken["*"])
+	w.struck["node with a bad image"] += number(fault != "" && fault != "none")
 	uninitialize := func(step, reason, message string) {
 		condition.SetUnknown(n.claim, step, reason, message, w.stamp().Time)
 		condition.Remove(n.claim, v1.ConditionInitialized)
@@ -227,6 +241,18 @@ func (w *world) breakNode(n *node) {
 		n.object.Spec.Taints = append(n.object.Spec.Taints, n.claim.Spec.StartupTaints...)
 		delete(n.object.Labels, v1.LabelInitialized)
 		condition.SetUnknown(n.claim, v1.ConditionInitialized, "StartupTaintsExist", "the startup taint has not been removed", w.stamp().Time)
+	}
+}
+
+// mendNodes lets the pods on nodes that broke them become ready.
+func (w *world) mendNodes() {
+	for _, n := range w.nodes {
+		for _, p := range n.pods {
+			if n.breaksPods && !n.unreachable && p.DeletionTimestamp == nil {
+				w.setReady(p, true)
+			}
+		}
+		n.breaksPods = false
 	}
 }
 

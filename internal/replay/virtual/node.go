@@ -138,7 +138,7 @@ func (c *Cluster) join(n *node) {
 	condition.SetUnknown(claim, v1.ConditionRegistered, model.ReasonNominating, "", c.stamp().Time)
 	c.after(model.NominationTimeout, func() { c.register(n) })
 	c.syncDaemons(n)
-	c.scheduler.retry()
+	c.retryOn(n)
 	c.changed()
 }
 
@@ -157,7 +157,7 @@ func (c *Cluster) register(n *node) {
 		c.hooks.joined(n)
 	}
 	c.syncDaemons(n)
-	c.scheduler.retry()
+	c.retryOn(n)
 }
 
 func (c *Cluster) syncDaemons(n *node) {
@@ -171,7 +171,7 @@ func (c *Cluster) syncDaemons(n *node) {
 func (c *Cluster) setTaint(n *node, taint corev1.Taint, present bool) {
 	if n != nil && n.object != nil {
 		model.SetTaint(n.object, taint, present)
-		c.scheduler.retry()
+		c.retryOn(n)
 	}
 }
 
@@ -209,7 +209,7 @@ func (c *Cluster) terminate(n *node) {
 		c.removePod(p)
 	}
 	c.nodes = slices.DeleteFunc(c.nodes, func(other *node) bool { return other == n })
-	c.scheduler.retry()
+	c.retryOn(n)
 }
 
 func (c *Cluster) markDrift() {
@@ -234,7 +234,7 @@ func (c *Cluster) checkDrift(n *node) {
 	if edit := drift.InPlace(n.claim, subject.Pool, pods); edit != nil && n.object != nil {
 		n.claim.ObjectMeta = edit.Applied(n.claim).ObjectMeta
 		n.object.ObjectMeta = edit.Applied(&v1.NodeClaim{ObjectMeta: n.object.ObjectMeta}).ObjectMeta
-		c.scheduler.retry()
+		c.retryOn(n)
 	}
 	if found := drift.Check(n.claim, subject, c.now); found != nil {
 		condition.Set(n.claim, v1.ConditionDrifted, metav1.ConditionTrue, found.Reason, found.Message, c.stamp().Time)

@@ -118,6 +118,14 @@ func TestTheCheckerFindsPlantedBugs(t *testing.T) {
 			bug{action: without[action.ReattachPod]}},
 		"users' deletion costs are unseen": {keepsUsersCosts, []string{"pool default {spec: {disruption: {consolidationPolicy: WhenEmpty}}}",
 			`workload web {annotations: {controller.kubernetes.io/pod-deletion-cost: "5"}}`, "node a default c.2 web web", "node b default c.2 web"}, unannotate},
+		"causes are dropped": {givesCauses, []string{open, "node a default c.2"},
+			bug{action: func(a action.Action) action.Action {
+				if deletion, is := a.(action.DeleteClaims); is {
+					deletion.Causes = nil
+					return deletion
+				}
+				return a
+			}}},
 		"pending pods are unseen": {runsEveryPod, []string{open, "workload web {replicas: 1}"}, bug{snapshot: func(s *model.Snapshot) { s.Pending = nil }}},
 		"taints are not lifted": {leavesNoTaint, []string{open, "workload web {}", "node a default c.2 web", "boot 1m", "drift image a", "wait 10s", "drift none a"},
 			bug{action: without[action.UnmarkDisrupted]}},
@@ -136,5 +144,25 @@ func TestTheCheckerFindsPlantedBugs(t *testing.T) {
 				t.Errorf("the checker found %q, but not %q", sets.List(broken), test.broken)
 			}
 		})
+	}
+}
+
+// The stories above are written to meet their bugs. Random days must come upon them by themselves.
+func TestRandomDaysFindPlantedBugs(t *testing.T) {
+	for wanted, planted := range map[invariant]bug{
+		keepsBudgets:      {pool: func(pool *v1.NodePool) { pool.Spec.Disruption.Budgets = []v1.Budget{{Nodes: "100%"}} }},
+		keepsLimits:       {pool: func(pool *v1.NodePool) { pool.Spec.Limits = nil }},
+		keepsDoNotDisrupt: {pod: func(p *corev1.Pod) { delete(p.Annotations, v1.AnnotationDoNotDisrupt) }},
+		keepsPDBs:         {snapshot: func(s *model.Snapshot) { s.PDBs = nil }},
+	} {
+		found := false
+		for seed := uint64(0); seed < 50 && !found; seed++ {
+			d := newDay(t, seed)
+			d.bug, d.onViolation = planted.step, func(broken invariant, _ string) { found = found || broken == wanted }
+			d.disturbOften()
+		}
+		if !found {
+			t.Errorf("50 days with a bug against it kept the promise that %s", wanted)
+		}
 	}
 }

@@ -44,7 +44,10 @@ func (c *Cluster) createPod(group *podGroup, name string) *pod {
 
 func (c *Cluster) joinGroup(p *pod) {
 	if p.group.pods = append(p.group.pods, p); len(p.group.pods) == 1 {
-		c.groups.Insert(p.group)
+		c.addGroup(p.group)
+		if !p.group.isDaemon() {
+			c.scheduler.lowest = min(c.scheduler.lowest, p.group.priority)
+		}
 		c.matchGroup(p.group)
 	}
 	c.podChanged(p)
@@ -53,7 +56,7 @@ func (c *Cluster) joinGroup(p *pod) {
 func (c *Cluster) leaveGroup(p *pod) {
 	group, owner := p.group, p.group.owner.base()
 	if group.pods = slices.DeleteFunc(group.pods, func(other *pod) bool { return other == p }); len(group.pods) == 0 {
-		c.groups.Delete(group)
+		c.removeGroup(group)
 		owner.detached = slices.DeleteFunc(owner.detached, func(other *podGroup) bool { return other == group })
 	}
 	c.podChanged(p)
@@ -183,6 +186,7 @@ func (c *Cluster) removePod(p *pod) {
 		c.notePodEvent(p)
 	}
 	p.node.remove(p)
+	c.reopen(p.node)
 	c.syncDaemons(p.node)
 }
 

@@ -18,7 +18,10 @@ import (
 	v1 "joiner.dev/joiner/internal/api/v1"
 )
 
-var seeds = flag.Uint64("seeds", 0, "how many random days to play; by default 16, or 4 with -short")
+var (
+	firstSeed = flag.Uint64("seed", 0, "the seed of the first random day")
+	seeds     = flag.Uint64("seeds", 0, "how many random days to play; by default 16, or 4 with -short")
+)
 
 // day is a world with a source of load and faults.
 type day struct {
@@ -175,33 +178,62 @@ func (d day) disturb() {
 	}
 }
 
+func (d day) disturbOften() {
+	for range 50 {
+		d.wait(time.Duration(1+d.dice.IntN(pick(d, 12, 12, 12, 120))) * time.Second)
+		d.disturb()
+	}
+}
+
+// run gives the cluster three hours to recover from the disturbances, and then one in which it must be at rest.
+func (d day) run() {
+	d.disturbOften()
+	// The hourly limit would spread the remaining work over as many hours as it likes.
+	for _, name := range slices.Sorted(maps.Keys(d.pools)) {
+		d.editPool(name, func(pool *v1.NodePool) { delete(pool.Annotations, annotationHourlyLimit) })
+	}
+	d.failIn = 0
+	d.logf("> load and faults stop")
+	d.playAll("boot 5s", "sold-out", "resume", "release ami-mended 100h", "wait 20m")
+	// A node that breaks pods is a fault that goes on, and their PDBs may rightly keep it for good.
+	d.mendNodes()
+	d.wait(3 * time.Hour)
+	d.checkRest()
+}
+
+// These days offer a merge whose first node needs no new one, and a move that the scheduler undoes every time.
+func TestDaysWithMovesThatShouldNotBeMade(t *testing.T) {
+	for _, seed := range []uint64{311, 340, 391} {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { newDay(t, seed).run() })
+	}
+}
+
 // The checker judges every write of a day, and its end.
 func TestRandomDaysKeepEveryPromiseAndComeToRest(t *testing.T) {
 	days := cmp.Or(*seeds, map[bool]uint64{true: 4, false: 16}[testing.Short()])
-	removals, played := map[string]int{}, uint64(0)
+	removals, struck, played := map[string]int{}, map[string]int{}, uint64(0)
 	launches, unused := 0, 0
-	for seed := range days {
+	for seed := *firstSeed; seed < *firstSeed+days; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			d := newDay(t, seed)
-			for range 50 {
-				d.wait(time.Duration(1+d.dice.IntN(pick(d, 12, 12, 12, 120))) * time.Second)
-				d.disturb()
+			d.run()
+			for kind, times := range d.struck {
+				struck[kind] += times
 			}
-			// The hourly limit would spread the remaining work over as many hours as it likes.
-			for _, name := range slices.Sorted(maps.Keys(d.pools)) {
-				d.editPool(name, func(pool *v1.NodePool) { delete(pool.Annotations, annotationHourlyLimit) })
-			}
-			d.failIn = 0
-			d.logf("> load and faults stop")
-			d.playAll("boot 5s", "sold-out", "resume", "release ami-mended 100h", "wait 3h")
-			d.checkRest()
 			for _, r := range d.removals {
 				removals[r.reason]++
 			}
 			played, launches, unused = played+1, launches+d.totals.Launches, unused+d.unused
 		})
 	}
-	t.Logf("%d launches, of which %d ran no pod; voluntary removals: %v", launches, unused, removals)
+	t.Logf("%d days passed; %d launches, of which %d ran no pod; voluntary removals: %v; faults: %v", played, launches, unused, removals, struck)
+	for _, kind := range []string{
+		"new leader", "crash at a write", "failed write", "step on a stale cache", "sold-out offering", "spot notice", "dead kubelet", "node with a bad image",
+	} {
+		if played >= 16 && struck[kind] == 0 {
+			t.Errorf("no day met the fault %q", kind)
+		}
+	}
 	if played >= 16 && unused*10 > launches {
 		t.Errorf("%d of %d nodes never ran a pod", unused, launches)
 	}

@@ -36,6 +36,7 @@ import (
 //	node NAME POOL TYPE[/spot] WORKLOAD...   adds a Ready node with a pod of each workload
 //	bind NODE WORKLOAD           adds a pod
 //	unseen COMMAND               hides a bind or a pool's edit from the cache, until "catch-up"
+//	late-marks COMMAND           leaves the claims' Drifted conditions as they were for a second
 //	scale WORKLOAD N
 //	buffer WORKLOAD              keeps room for one more pod
 //	delete-pool NAME [orphan]
@@ -109,6 +110,16 @@ func (w *world) play(line string) (err error) {
 	case "unseen":
 		w.lagging = true
 		return w.play(rest)
+	case "late-marks":
+		marks := map[*node][]metav1.Condition{}
+		for _, n := range w.nodes {
+			marks[n] = slices.Clone(n.claim.Status.Conditions)
+		}
+		err = w.play(rest)
+		for n, conditions := range marks {
+			n.claim.Status.Conditions = conditions
+		}
+		w.after(time.Second, func() { w.markDrift(); w.changed() })
 	case "catch-up":
 		w.catchUp()
 	case "scale":

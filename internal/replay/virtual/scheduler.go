@@ -17,12 +17,47 @@ type scheduler struct {
 	due, changed bool
 	// next is where the search of a large cluster goes on.
 	next int
+	// lowest is no higher than the priority of any pod that can be preempted.
+	lowest int32
+	// reopened lists the nodes that have gained room, or changed their labels or taints. unplaceable holds the groups that
+	// fitted no node, each with the length of the list at that time, so that a retry looks only at the nodes after it.
+	reopened    []*node
+	unplaceable map[*podGroup]int
+	// domains keeps the answers of domainsOf until a node changes.
+	domains map[string]map[string][]*node
 }
 
 func (s *scheduler) retry() {
 	if len(s.queue) > 0 {
 		s.due, s.changed = true, true
 	}
+}
+
+// reopen notes that the node may take pods that it refused. Once the list is as long as a search, it starts again.
+func (c *Cluster) reopen(n *node) {
+	s := &c.scheduler
+	if s.reopened = append(s.reopened, n); len(s.reopened) > len(c.nodes) {
+		s.reopened, s.unplaceable = nil, nil
+	}
+}
+
+// retryOn follows a node's arrival or removal, and any change of its labels or taints.
+func (c *Cluster) retryOn(n *node) {
+	c.scheduler.domains = nil
+	c.reopen(n)
+	c.scheduler.retry()
+}
+
+// fits applies the filters that look at the node alone.
+func (g *podGroup) fits(n *node) bool {
+	return n.object != nil && n.holds(g) && g.tolerates(n) && g.selects(n)
+}
+
+func (s *scheduler) noteUnplaceable(g *podGroup) {
+	if s.unplaceable == nil {
+		s.unplaceable = map[*podGroup]int{}
+	}
+	s.unplaceable[g] = len(s.reopened)
 }
 
 // schedule tries each new pod, and the others if something has changed. Higher priorities go first.
@@ -39,8 +74,10 @@ func (c *Cluster) schedule() {
 	for _, p := range s.queue {
 		if n := reserved[p]; n != nil && retry {
 			n.nominated.add(p.group.requests, -1)
+			c.reopen(n)
 			clear(refused)
 		} else if n != nil {
+			defer c.reopen(n)
 			defer n.nominated.add(p.group.requests, -1)
 			continue
 		}
@@ -64,6 +101,7 @@ func (c *Cluster) schedule() {
 		// The room that a pod has preempted for is kept from those behind it in the queue.
 		if n := c.nominatedNode(p); n != nil {
 			n.add(p)
+			defer c.reopen(n)
 			defer n.remove(p)
 		}
 	}
@@ -82,13 +120,17 @@ func (c *Cluster) nominatedNode(p *pod) *node {
 
 // selectNode filters and scores. Above 100 nodes it stops looking once it has found a share of them.
 func (c *Cluster) selectNode(p *pod) *node {
+	if since, known := c.scheduler.unplaceable[p.group]; known && !slices.ContainsFunc(c.scheduler.reopened[since:], p.group.fits) {
+		c.scheduler.noteUnplaceable(p.group)
+		return nil
+	}
 	wanted := max(100, len(c.nodes)*max(5, 50-len(c.nodes)/125)/100)
 	var feasible []*node
 	var topology *topologyFilter
 	for examined := 0; examined < len(c.nodes) && len(feasible) < wanted; examined++ {
 		c.scheduler.next = (c.scheduler.next + 1) % len(c.nodes)
 		n := c.nodes[c.scheduler.next]
-		if n.object == nil || !n.holds(p.group) || !p.group.tolerates(n) || !p.group.selects(n) {
+		if !p.group.fits(n) {
 			continue
 		}
 		if topology == nil {
@@ -100,6 +142,9 @@ func (c *Cluster) selectNode(p *pod) *node {
 			}
 			feasible = append(feasible, n)
 		}
+	}
+	if topology == nil {
+		c.scheduler.noteUnplaceable(p.group)
 	}
 	if len(feasible) == 0 {
 		return nil
@@ -126,12 +171,14 @@ func (c *Cluster) preempt(p *pod) bool {
 	if n := c.nominatedNode(p); n != nil && slices.ContainsFunc(n.pods, func(other *pod) bool { return lower(other) && other.DeletionTimestamp != nil }) {
 		return true
 	}
-	p.Status.NominatedNodeName = ""
+	if p.Status.NominatedNodeName = ""; !p.group.preempts || p.group.priority <= c.scheduler.lowest {
+		return false
+	}
 	var best *node
 	var victims []*pod
 	topology := sync.OnceValue(func() *topologyFilter { return c.newTopologyFilter(p.group) })
 	for _, n := range c.nodes {
-		if !p.group.preempts || !slices.ContainsFunc(n.pods, lower) || !p.group.tolerates(n) || !p.group.selects(n) || !topology().allows(n) {
+		if !slices.ContainsFunc(n.pods, lower) || !p.group.tolerates(n) || !p.group.selects(n) || !topology().allows(n) {
 			continue
 		}
 		needed := victimsOn(n, p.group)

@@ -103,18 +103,23 @@ func (c *Cluster) addSpreadScores(totals []int64, g *podGroup, nodes []*node) {
 // addPodAffinityScores is InterPodAffinity: the pod's preferences, and those that bound pods have about it.
 func (c *Cluster) addPodAffinityScores(totals []int64, g *podGroup, nodes []*node) {
 	weights, keys := map[domain]int64{}, sets.New[string]()
-	count := func(terms []term, selected, bound *podGroup) {
-		for i := range terms {
-			if t := &terms[i]; c.matches(t, selected) {
-				keys.Insert(t.topologyKey)
-				bound.eachDomain(t.topologyKey, func(_ *pod, at domain) { weights[at] += t.weight })
-			}
+	count := func(t *term, bound *podGroup) {
+		keys.Insert(t.topologyKey)
+		bound.eachDomain(t.topologyKey, func(_ *pod, at domain) { weights[at] += t.weight })
+	}
+	for i := range g.weighted {
+		for other := range c.selected(&g.weighted[i]) {
+			count(&g.weighted[i], other)
 		}
 	}
-	for other := range c.groups {
-		count(g.weighted, other, other)
-		count(other.weighted, g, other)
-		count(other.affinity, g, other)
+	for other := range c.withTerms {
+		for _, terms := range [][]term{other.weighted, other.affinity} {
+			for i := range terms {
+				if c.matches(&terms[i], g) {
+					count(&terms[i], other)
+				}
+			}
+		}
 	}
 	if len(weights) == 0 {
 		return

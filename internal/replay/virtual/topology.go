@@ -31,12 +31,10 @@ func (s *spread) includes(g *podGroup, n *node) bool {
 // spreadCounts counts by domain the pods that the spread selects, less those that are terminating.
 func (c *Cluster) spreadCounts(g *podGroup, s *spread) map[string]int {
 	counts := map[string]int{}
-	for other := range c.groups {
-		if c.matches(&s.term, other) {
-			other.eachDomain(s.topologyKey, func(p *pod, at domain) {
-				counts[at.value] += number(p.DeletionTimestamp == nil && s.includes(g, p.node))
-			})
-		}
+	for other := range c.selected(&s.term) {
+		other.eachDomain(s.topologyKey, func(p *pod, at domain) {
+			counts[at.value] += number(p.DeletionTimestamp == nil && s.includes(g, p.node))
+		})
 	}
 	return counts
 }
@@ -58,15 +56,16 @@ func (c *Cluster) newTopologyFilter(g *podGroup) *topologyFilter {
 	f := &topologyFilter{group: g, wanted: sets.New[domain](), forbidden: sets.New[domain](), forbiddenKeys: sets.New[string]()}
 	for i := range g.hardSpreads {
 		s := &g.hardSpreads[i]
-		counts, domains, least := c.spreadCounts(g, s), sets.New[string](), math.MaxInt32
-		for _, n := range c.nodes {
-			if n.object != nil && f.hasSpreadKeys(n) && s.includes(g, n) {
-				value := n.object.Labels[s.topologyKey]
-				domains.Insert(value)
-				least = min(least, counts[value])
+		counts, domains, least := c.spreadCounts(g, s), 0, math.MaxInt32
+		for value, nodes := range c.domainsOf(s.topologyKey) {
+			if slices.ContainsFunc(nodes, func(n *node) bool { return f.hasSpreadKeys(n) && s.includes(g, n) }) {
+				domains, least = domains+1, min(least, counts[value])
+			}
+			if least == 0 {
+				break
 			}
 		}
-		if len(domains) < s.minDomains {
+		if domains < s.minDomains {
 			least = 0
 		}
 		f.counts, f.most = append(f.counts, counts), append(f.most, least+s.maxSkew-number(c.matches(&s.term, g)))
@@ -79,20 +78,22 @@ func (c *Cluster) newTopologyFilter(g *podGroup) *topologyFilter {
 	attracts := func(other *podGroup) bool {
 		return !slices.ContainsFunc(g.affinity, func(t term) bool { return !c.matches(&t, other) })
 	}
-	for other := range c.groups {
-		for i := range g.antiAffinity {
-			if c.matches(&g.antiAffinity[i], other) {
-				other.eachDomain(g.antiAffinity[i].topologyKey, forbid)
-			}
+	for i := range g.antiAffinity {
+		for other := range c.selected(&g.antiAffinity[i]) {
+			other.eachDomain(g.antiAffinity[i].topologyKey, forbid)
 		}
+	}
+	for other := range c.withTerms {
 		for i := range other.antiAffinity {
 			if c.matches(&other.antiAffinity[i], g) {
 				other.eachDomain(other.antiAffinity[i].topologyKey, forbid)
 			}
 		}
-		if len(g.affinity) > 0 && attracts(other) {
-			for _, t := range g.affinity {
-				other.eachDomain(t.topologyKey, func(_ *pod, at domain) { f.wanted.Insert(at) })
+	}
+	for i := range g.affinity {
+		for other := range c.selected(&g.affinity[i]) {
+			if attracts(other) {
+				other.eachDomain(g.affinity[i].topologyKey, func(_ *pod, at domain) { f.wanted.Insert(at) })
 			}
 		}
 	}

@@ -11,10 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"joiner.dev/joiner/internal/deployment"
 	"joiner.dev/joiner/internal/settings"
 )
 
-// ReadController returns a survey that has only its Runner and Settings.
+// ReadController returns a survey that has only its Runner, Release and Settings.
 func ReadController(ctx context.Context, reader client.Reader) (*Survey, error) {
 	s := &Survey{Settings: settings.Default()}
 	controllers, err := listControllers(ctx, reader)
@@ -46,7 +47,7 @@ func (s *Survey) readControllers(deployments []*appsv1.Deployment) {
 	}
 	switch {
 	case joiner != nil:
-		s.Runner = RunnerPaused
+		s.Runner, s.Release = RunnerPaused, joiner.Labels[deployment.VersionLabel]
 		if s.useSettings(variablesOf(joiner), "Deployment "+joiner.Namespace+"/"+joiner.Name); joiner.Status.ReadyReplicas > 0 && !s.Settings.Observe {
 			s.Runner = RunnerJoiner
 		}

@@ -27,6 +27,7 @@ import (
 	"joiner.dev/joiner/internal/api/bufferv1beta1"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/api/v1alpha1"
+	"joiner.dev/joiner/internal/deployment"
 	"joiner.dev/joiner/internal/engine"
 	"joiner.dev/joiner/internal/engine/buffer"
 	"joiner.dev/joiner/internal/settings"
@@ -35,7 +36,7 @@ import (
 
 const (
 	pageSize    = 500
-	nameLabel   = "app.kubernetes.io/name"
+	nameLabel   = deployment.NameLabel
 	eventSource = "karpenter"
 )
 

@@ -36,6 +36,8 @@ type Survey struct {
 	Gaps []string
 	// Runner is what acts on the cluster.
 	Runner Runner
+	// Release is that of Joiner's controller, or empty. It is not saved.
+	Release string
 	// Events are the autoscaler's. Only ReadEvents and Load fill them.
 	Events []*corev1.Event
 	// Usage is what pods use, under "namespace/name". Only ReadUsage and Load fill it.
