@@ -23,8 +23,8 @@ const (
 func adoptAttribute() schema.BoolAttribute {
 	return schema.BoolAttribute{
 		Optional: true,
-		MarkdownDescription: "Take over what another Terraform state, or a lost one, has installed. Without it, creating this resource " +
-			"over a live installation fails. It has no effect once the resource is in the state. Default: `false`.",
+		MarkdownDescription: "Whether to take over an installation that another Terraform state made, for example after that state was lost. No node is touched. " +
+			"Without it, creating this resource over a live installation fails. It has no effect once the resource is in the state. Default: `false`.",
 	}
 }
 
@@ -78,7 +78,7 @@ func (d *providerData) superseded(ctx context.Context, cluster string, live *ins
 		return false
 	}
 	if title := install.Title(live); !d.noted(factTakenOver, cluster, title) {
-		diags.AddWarning(title+" stays in place", fmt.Sprintf("Another Terraform resource has taken it over in cluster %s, so this one only forgets it. "+
+		diags.AddWarning(title+" stays in place", fmt.Sprintf("It is removed from this state but not deleted, because another Terraform resource has taken it over in cluster %s. "+
 			"If no such resource exists any more, import it and destroy it again.", cluster))
 	}
 	return true

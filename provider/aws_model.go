@@ -39,7 +39,7 @@ func awsAttributes(ctx context.Context, object string, own map[string]schema.Att
 		"keep_as_imported": schema.BoolAttribute{
 			Optional: true,
 			MarkdownDescription: "An import sets this for a " + object + " that Joiner did not make. While it is `true` the " + object + " is neither checked for drift nor changed, " +
-				"other arguments cannot change, and a destroy only forgets it. Remove it to have Joiner bring the " + object + " in line.",
+				"other arguments cannot change, and a destroy leaves it in AWS. Remove it to have Joiner change the " + object + " to match the configuration.",
 		},
 		"tags": schema.MapAttribute{
 			Optional: true, ElementType: types.StringType, Validators: tagValidators(),

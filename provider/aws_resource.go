@@ -170,11 +170,11 @@ func (r *awsResource[M, P]) foresee(ctx context.Context, clients *infra.Clients,
 	case err == nil:
 	case errors.Is(err, infra.ErrClusterNotFound):
 		diags.AddAttributeWarning(path.Root("cluster_name"), "The cluster does not exist yet",
-			explained(err)+"\n\nIf this apply creates the cluster, all is well: the checks run then, before anything is written.")
+			explained(err)+"\n\nThis is expected if the same apply creates the cluster. The checks then run before anything is written.")
 	case infra.FromAWS(err):
 		diags.AddError("Cannot plan the "+r.noun, explained(err))
 	default:
-		diags.AddWarning("The "+r.noun+" cannot be created as things stand", explained(err)+"\n\nUnless this apply changes that first, it stops here.")
+		diags.AddWarning("The "+r.noun+" cannot be created as things stand", explained(err)+"\n\nThe apply will fail at this resource, unless an earlier step of the same apply fixes that.")
 	}
 	return diags
 }
@@ -320,7 +320,7 @@ func (r *awsResource[M, P]) Delete(ctx context.Context, req resource.DeleteReque
 		return
 	}
 	if state.Base().KeepAsImported.ValueBool() {
-		resp.Diagnostics.AddWarning("The imported "+r.noun+" stays in AWS", state.Base().Name.ValueString()+" has keep_as_imported set, so Terraform has only forgotten it.")
+		resp.Diagnostics.AddWarning("The imported "+r.noun+" stays in AWS", state.Base().Name.ValueString()+" has keep_as_imported set, so it was removed from the state but not deleted. Delete it yourself if nothing needs it.")
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -344,7 +344,7 @@ func (r *awsResource[M, P]) Delete(ctx context.Context, req resource.DeleteReque
 	}
 	if ids := removed.Swept.ForeignInterfaces; len(ids) > 0 {
 		resp.Diagnostics.AddWarning("Detached network interfaces remain", "These carry the cluster's name, but nothing shows that they were on Joiner's instances, "+
-			"so they were left alone. They can keep the VPC from being deleted: "+strings.Join(ids, ", ")+".")
+			"so they were left alone. They can keep the VPC from being deleted, so delete them if nothing needs them: "+strings.Join(ids, ", ")+".")
 	}
 }
 

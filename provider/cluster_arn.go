@@ -49,7 +49,7 @@ func (r *clusterResource) Configure(ctx context.Context, req resource.ConfigureR
 
 func (r *clusterResource) Schema(ctx context.Context, req resource.SchemaRequest, resp *resource.SchemaResponse) {
 	r.inner.Schema(ctx, req, resp)
-	resp.Schema.Attributes[clusterARN] = computedText("ARN of the cluster. A run with the credentials of another account, or in another region, fails.")
+	resp.Schema.Attributes[clusterARN] = computedText("ARN of the cluster. Terraform fails if it is later run with the credentials of another account, or in another region.")
 }
 
 // view converts between the values that Terraform holds and those of the inner resource.

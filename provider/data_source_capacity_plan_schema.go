@@ -56,17 +56,17 @@ func (*capacityPlanDataSource) Schema(_ context.Context, _ datasource.SchemaRequ
 		"min_values_policy": choice("`Strict`, the default, or `BestEffort` to lower a `minValues` that cannot be met.", "Strict", "BestEffort"),
 
 		"hourly_cost":         dollars("Dollars an hour for all the instances, at list prices."),
-		"monthly_cost":        dollars("The same for 730 hours."),
+		"monthly_cost":        dollars("Dollars a month of 730 hours, at list prices."),
 		"billed_hourly_cost":  dollars("Dollars an hour with disks, addresses, fees, discounts and all of the commitments."),
-		"billed_monthly_cost": dollars("The same for 730 hours."),
-		"prices":              outputText("`known`; or `upper-bound` where on-demand prices stand in for spot ones; or `estimated` where another region's stand in."),
+		"billed_monthly_cost": dollars("`billed_hourly_cost` for a month of 730 hours."),
+		"prices":              outputText("How exact the costs are: `known`, `upper-bound` if spot nodes are counted at on-demand prices, or `estimated` if the prices are another region's."),
 		"nodes": rows("The nodes that the pods need.", map[string]schema.Attribute{
 			"node_pool":          outputText("Name of its pool."),
 			"instance_type":      outputText("The cheapest type that holds its pods."),
 			"zone":               outputText("Its zone."),
 			"capacity_type":      outputText("`on-demand`, `spot` or `reserved`."),
 			"hourly_cost":        dollars("Its list price, in dollars an hour."),
-			"billed_hourly_cost": dollars("Its part of the bill."),
+			"billed_hourly_cost": dollars("Its share of `billed_hourly_cost`, in dollars an hour."),
 			"pods":               texts("Its pods, as `<namespace>/<name>`, without those of DaemonSets and buffers."),
 			"buffer_pods":        count("How many of the capacity buffers' pods it has room for."),
 			"requests":           table(types.StringType, "What all its pods request, by resource."),
@@ -74,7 +74,7 @@ func (*capacityPlanDataSource) Schema(_ context.Context, _ datasource.SchemaRequ
 		}),
 		"unschedulable": rows("The pods that fit nowhere.", map[string]schema.Attribute{
 			"pod":    outputText("`<namespace>/<name>`."),
-			"reason": outputText("The closest cause, and the way out."),
+			"reason": outputText("Why no node can take the pod, and what to change."),
 			"code":   outputText("The kind of cause, such as `InsufficientResources`."),
 		}),
 		"leftovers": rows("`unschedulable` by workload, with the capacity buffers that lack room.", map[string]schema.Attribute{
@@ -83,7 +83,7 @@ func (*capacityPlanDataSource) Schema(_ context.Context, _ datasource.SchemaRequ
 			"replicas": count("How many it has."),
 			"reason":   outputText("The reason that most of them have."),
 		}),
-		"skipped": table(types.Int64Type, "How many objects played no part, by kind."),
+		"skipped": table(types.Int64Type, "How many objects in `manifests` were ignored, by kind."),
 		"notes":   texts("The assumptions made, and the objects that had no effect."),
 	}
 	// Terraform drops the attributes that a type lacks, so a resource fits here although its id is not known yet.

@@ -81,7 +81,7 @@ func findingsAttribute(description string) schema.ListNestedAttribute {
 	return schema.ListNestedAttribute{
 		Computed: true, MarkdownDescription: description,
 		NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
-			"id":       outputText("The stable name of the finding, as the upgrades guide lists it."),
+			"id":       outputText("The stable name of the finding, as the [reference of findings](../guides/findings.md) lists it."),
 			"severity": outputText("`error` or `warning`."),
 			"summary":  outputText("What goes wrong."),
 			"detail":   outputText("When it applies, and which objects it concerns."),
@@ -99,9 +99,9 @@ func stepObject() schema.NestedAttributeObject {
 		"component":          outputText("What the step changes: `controller` or `kubernetes`."),
 		"controller_version": outputText("The controller's release after the step."),
 		"kubernetes_version": outputText("The cluster's version after the step."),
-		"supported":          schema.BoolAttribute{Computed: true, MarkdownDescription: "Whether those two go together. False only for a required stop on the way out of an unsupported start."},
+		"supported":          schema.BoolAttribute{Computed: true, MarkdownDescription: "Whether that release supports that version of Kubernetes. It is `false` only if the path starts unsupported and must pass through this release."},
 		"description":        outputText("The step as a sentence."),
-		"findings":           findingsAttribute("What to see to before this step."),
+		"findings":           findingsAttribute("The problems to fix before this step."),
 	}}
 }
 
@@ -113,7 +113,7 @@ func (*compatibilityDataSource) Schema(_ context.Context, _ datasource.SchemaReq
 		return schema.StringAttribute{Optional: true, Computed: live, MarkdownDescription: description, Validators: validators}
 	}
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Whether a release of Karpenter or Joiner works with a version of Kubernetes, what a change of either runs into, and the order of steps that works. " +
+		MarkdownDescription: "Tells whether a release of Karpenter or Joiner supports a version of Kubernetes, what would break in an upgrade of either, and in which order to upgrade. " +
 			"It never fails a plan over a finding: use it in a `check` block or a precondition. Without `cluster_name` it needs no credentials.",
 		Attributes: map[string]schema.Attribute{
 			"cluster_name": input(false, "An EKS cluster to read. It supplies the versions that are not given, and its objects and the controller's role confirm or rule out findings.", validClusterName()),
@@ -129,7 +129,7 @@ func (*compatibilityDataSource) Schema(_ context.Context, _ datasource.SchemaReq
 			"oldest_kubernetes_version": outputText("The oldest version that the target release supports. Null for an unknown release."),
 			"newest_kubernetes_version": outputText("The newest version that the target release supports. Null for an unknown release."),
 			"lowest_controller_version": outputText("The oldest release that supports the target version of Kubernetes. Null if none is known."),
-			"findings":                  findingsAttribute("What going straight to the targets runs into, errors first. With no target, what is wrong now."),
+			"findings":                  findingsAttribute("The problems that a direct upgrade to the target versions would meet, errors first. With no target, the problems that exist now."),
 			"upgrade_path": schema.ListNestedAttribute{
 				Computed: true, NestedObject: stepObject(),
 				MarkdownDescription: "The steps to the targets, one apply each. Empty if there is nothing to do, or no path.",

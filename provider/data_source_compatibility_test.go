@@ -129,11 +129,11 @@ func TestAConstraintMovesToAReleaseFromTheFile(t *testing.T) {
 resource "joiner_controller" "test" {
   cluster_name     = local.cluster
   image_repository = local.image_repository
-  version          = "~> 0.1.0"
+  version          = "~> 0.2.0"
 }
 output "release" { value = joiner_controller.test.resolved_version }`
 	w := cluster(t).workspace(t, controller)
-	w.run("plan").lacks(`release = "0.1.9"`).says(`release = "0.1.`)
+	w.run("plan").lacks(`release = "0.2.9"`).says(`release = "0.2.`)
 	w.write(controller + fmt.Sprintf("\nprovider \"joiner\" { releases_file = %q }", exampleReleases(t)))
-	w.run("plan").says(`release = "0.1.9"`)
+	w.run("plan").says(`release = "0.2.9"`)
 }

@@ -32,7 +32,7 @@ func (convertFunction) Definition(_ context.Context, _ function.DefinitionReques
 			"- `objects`: the YAML of each Kubernetes object in it, for `yamldecode`, which takes one document at a time.\n" +
 			"- `notes`: what was changed.\n" +
 			"- `warnings`: where behaviour differs from before, or something is left for you to do. A function cannot print these, so put them in an output or a `check`.\n\n" +
-			"Anything that has no v1 form is an error that names the line, the object and the field. See [Converting old manifests](../guides/converting.md).",
+			"Anything that has no v1 form is an error that names the line, the object and the field. See [Converting manifests](../guides/converting.md).",
 		Parameters: []function.Parameter{
 			function.StringParameter{Name: "manifests", MarkdownDescription: "YAML or JSON documents. Give a class and all its pools together."},
 		},

@@ -298,7 +298,7 @@ func (w *workspace) write(text string) {
 }
 
 func (w *workspace) command(verb string, args ...string) *exec.Cmd {
-	flags := []string{verb, "-no-color"}
+	flags := append(strings.Fields(verb), "-no-color")
 	if verb == "apply" || verb == "destroy" {
 		flags = append(flags, "-auto-approve")
 	}

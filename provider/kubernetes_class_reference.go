@@ -33,7 +33,7 @@ func (r *objectResource) requireClass(ctx context.Context, prior, planned tftype
 	at, pool := path.Root("template").AtName("node_class"), install.Title(r.kind.object(planned))
 	if d.noted(factRemoved, name, install.Title(install.Named(install.NodeClass, "", class))) {
 		if !soon(ctx, isPlanned) {
-			diags.AddAttributeError(at, fmt.Sprintf("%s names EC2NodeClass %s, which this plan removes", pool, class), "Point the pool at another class, or keep this one.")
+			diags.AddAttributeError(at, fmt.Sprintf("%s names EC2NodeClass %s, which this plan removes", pool, class), "The pool could launch no node once the class is gone. Point the pool at another class, or keep this one.")
 		}
 		return
 	}

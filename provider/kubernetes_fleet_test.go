@@ -88,6 +88,10 @@ resource "joiner_node_pool" "web" {
 		other.run("plan").says("5 to import, 0 to add, 0 to change, 0 to destroy")
 	})
 
+	// A state that has forgotten a pool cannot be told from a second one that describes the same pool.
+	w.run("state rm", "joiner_node_pool.web")
+	w.run("apply").says("NodePool web exists already, and this plan takes it over", "terraform state rm", "1 added")
+
 	// No way of replacing a resource under its own name touches a node.
 	w.run("apply", "-replace=joiner_controller.this", "-replace=joiner_crds.this", "-replace=joiner_node_class.web").says("3 added", "3 destroyed")
 	w.run("taint", "joiner_node_pool.web")

@@ -176,7 +176,7 @@ func (r *objectResource) report(object *install.Object, verdict install.Readines
 	if verdict.Ready {
 		return
 	}
-	advice := "It takes effect once that is resolved."
+	advice := "It is stored in the cluster, but cannot be used until that is resolved."
 	if verdict.Rejected {
 		advice = "Correct the configuration, or create what it refers to, and apply again."
 	}
@@ -218,6 +218,9 @@ func (r *objectResource) Read(ctx context.Context, req resource.ReadRequest, res
 	}
 	shape.Undo(live.Object, getPrivate[[]shape.Rewrite](ctx, req.Private, rewritesKey))
 	resp.State.Raw = r.refreshed(req.State.Raw, live)
+	if r.kind.fleet != nil {
+		setPrivate(ctx, resp.Private, besideJoinerKey, r.provider.inState(name, installation), &resp.Diagnostics)
+	}
 	if isTrue(req.State.Raw, deletionProtection) && !v1.HasDeletionProtection(live) {
 		setPrivate(ctx, resp.Private, protectedKey, true, &resp.Diagnostics)
 	}

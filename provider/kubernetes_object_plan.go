@@ -27,6 +27,9 @@ func (r *objectResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 	if !prior.IsNull() {
 		r.provider.noteInState(stringAttribute(prior, "cluster_name"), install.Title(r.kind.object(prior)))
 	}
+	if !stays {
+		r.noteNewPool(planned)
+	}
 	if !prior.IsNull() && !stays {
 		// Terraform goes on to plan the new object of a replacement as a creation.
 		r.planRemoval(ctx, req, resp)
@@ -59,6 +62,9 @@ func (r *objectResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 		r.advisePool(ctx, prior, planned, diags)
 		r.requireClass(ctx, prior, planned, diags)
 	}
+	if r.kind == nodeClassKind {
+		r.requireRelease(ctx, prior, planned, diags)
+	}
 }
 
 // planTaking covers an object that the resource has not managed until now. If it exists, the plan is an edit of what is there.
@@ -80,6 +86,11 @@ func (r *objectResource) planTaking(ctx context.Context, planned tftypes.Value, 
 			addError(diags, "Cannot create "+install.Title(object), err)
 			return
 		}
+		if !install.Adoptable(live) && !mayAdopt(planned) && !r.provider.noted(factApplying, "", "") {
+			diags.AddWarning(install.Title(object)+" exists already, and this plan takes it over",
+				"Terraform applied it with the same configuration. After an interrupted apply that is expected, and no node is touched. "+
+					"If another Terraform state holds it, that state can no longer change or delete it once you apply, so remove it there with terraform state rm.")
+		}
 	}
 	if known {
 		before := r.refreshed(planned, live)
@@ -96,7 +107,7 @@ func (r *objectResource) warnOfHiddenChanges(live, planned tftypes.Value, diags 
 	})
 	if len(changed) > 0 {
 		object := r.kind.object(planned)
-		diags.AddWarning("Taking over "+install.Title(object)+" changes it", fmt.Sprintf("The cluster has other values than the configuration in: %s. To keep one, copy it from: kubectl get %s %s -o yaml",
+		diags.AddWarning("Taking over "+install.Title(object)+" changes it", fmt.Sprintf("The apply overwrites the cluster's values of: %s. To keep one, copy it into the configuration from: kubectl get %s %s -o yaml",
 			strings.Join(changed, ", "), strings.ToLower(object.GetKind()), object.GetName()))
 	}
 }
@@ -114,7 +125,8 @@ func (r *objectResource) previewReplicas(ctx context.Context, prior, planned tft
 		addErrorOrWarning(diags, limited, action+" may remove nodes", "They could not be counted. "+explained(err))
 	}
 	if surplus := int64(fleet.Size()) - replicas; err == nil && surplus > 0 {
-		detail := fmt.Sprintf("It has %s. Those beyond its replicas go within its budgets, and their pods run only where other nodes have room.", phrase.Counted(fleet.Size(), "node"))
+		detail := fmt.Sprintf("It has %s. Those beyond its replicas are drained and terminated, as its disruption budgets allow. "+
+			"Their pods stay pending unless other nodes have room, or another pool can launch some.", phrase.Counted(fleet.Size(), "node"))
 		exceeded := limited && surplus > limit
 		if exceeded {
 			detail = fmt.Sprintf(limitExceeded, limit, detail)

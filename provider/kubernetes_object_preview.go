@@ -104,11 +104,11 @@ func (r *objectResource) previewBudgets(ctx context.Context, prior, planned tfty
 		waiting, err = cluster.EditBudgets(edit, func(claim string) bool { return r.provider.noted(factDrifts, scope.Cluster, claim) })
 	}
 	if err != nil {
-		diags.AddWarning("The budgets of "+title+" may let waiting nodes go", "They could not be counted. "+explained(err))
+		diags.AddWarning("The budgets of "+title+" may let nodes be drained right after the apply", "The nodes that wait for a budget could not be counted. "+explained(err))
 		return
 	}
 	if pace := waiting.Pace; pace.Nodes > 0 {
-		diags.AddWarning(fmt.Sprintf("The budgets of %s pace the drift of %s", title, phrase.Counted(pace.Nodes, "node")), pace.String())
+		diags.AddWarning(fmt.Sprintf("The budgets of %s set the pace for replacing %s", title, phrase.Counted(pace.Nodes, "node")), pace.String())
 	}
 	total, reasons := 0, []string{}
 	for _, reason := range slices.Sorted(maps.Keys(waiting.Freed)) {
@@ -116,8 +116,8 @@ func (r *objectResource) previewBudgets(ctx context.Context, prior, planned tfty
 		reasons = append(reasons, fmt.Sprintf("%s: %d", reason, waiting.Freed[reason]))
 	}
 	if total > 0 {
-		diags.AddWarning(fmt.Sprintf("Lifting the freeze of %s lets %s go", title, phrase.Counted(total, "waiting node")),
-			"They start to go right after the apply, within the new budgets. "+strings.Join(reasons, ", ")+".")
+		diags.AddWarning(fmt.Sprintf("The new budgets of %s let %s be drained", title, phrase.Counted(total, "waiting node")),
+			"The old budgets kept them. Right after the apply their pods are evicted and the nodes terminated, as fast as the new budgets allow. By reason: "+strings.Join(reasons, ", ")+".")
 	}
 }
 
@@ -136,6 +136,17 @@ func (r *objectResource) advisePool(ctx context.Context, prior, planned tftypes.
 			warnOfMismatch(pool.Name, reason, diags)
 		}
 	}
+	isNew := prior.IsNull() && !r.provider.inState(stringAttribute(planned, "cluster_name"), install.Title(object)) && !r.provider.noted(factApplying, "", "")
+	if isNew && fullyKnown(planned, "template") && !choosesCapacityType(pool.Spec.Template) {
+		diags.AddAttributeWarning(path.Root("template"), install.Title(object)+" will launch spot instances",
+			"Its requirements do not name "+v1.LabelCapacityType+", so it may use any capacity, and spot is usually the cheapest. EC2 can take a spot node back at two minutes' notice. "+
+				`Add a requirement on that key with the values that you want, such as ["on-demand"]. In the module, a pool's own requirements replace all of the default ones.`)
+	}
+}
+
+func choosesCapacityType(template v1.NodeClaimTemplate) bool {
+	return template.Metadata.Labels[v1.LabelCapacityType] != "" ||
+		slices.ContainsFunc(template.Spec.Requirements, func(r v1.Requirement) bool { return r.Key == v1.LabelCapacityType })
 }
 
 // settledClass returns a pool's class, or nil if it cannot be read or this run changes it.
@@ -158,5 +169,6 @@ func (d *providerData) settledClass(ctx context.Context, pool tftypes.Value) *aw
 
 func warnOfMismatch(pool, reason string, diags *diag.Diagnostics) {
 	diags.AddWarning("NodePool "+pool+" matches no instance type",
-		reason+".\n\nIt could launch no node. This goes by the provider's own catalog, which lacks types newer than its release; `joiner instance-types` lists it.")
+		reason+".\n\nThe pool could launch no node, so pods that need it would stay pending. Widen its requirements. "+
+			"This check knows only the types that `joiner instance-types` lists, so ignore it if you ask for a newer one.")
 }

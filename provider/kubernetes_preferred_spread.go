@@ -23,8 +23,8 @@ const preferredSpreadNodes = "preferred_spread_nodes"
 func preferredSpreadNodesAttribute() schema.Int64Attribute {
 	return schema.Int64Attribute{
 		Optional: true,
-		MarkdownDescription: fmt.Sprintf("Over how many nodes the replicas of a workload are spread that only prefer to be apart. Launches buy no more nodes for that, "+
-			"and consolidation keeps no more. It is kept on the object, as the annotation `%s`, and a change drifts no node. Default: `%d`.",
+		MarkdownDescription: fmt.Sprintf("The most nodes that Joiner launches or keeps just to separate the replicas of a workload that prefers, but does not require, to be spread. "+
+			"A higher number costs more. It is stored as the annotation `%s`, and a change replaces no node. Default: `%d`.",
 			eligibility.AnnotationPreferredSpreadNodes, eligibility.DefaultPreferredSpreadNodes),
 		Validators: []validator.Int64{
 			int64validator.Between(1, math.MaxInt32),

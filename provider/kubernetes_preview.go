@@ -29,7 +29,7 @@ import (
 const (
 	maxReplacedNodes = "max_replaced_nodes"
 	limitExceeded    = "That is more than max_replaced_nodes, which is %d. To go ahead, raise it in the same change.\n\n%s"
-	limitUnchecked   = "So max_replaced_nodes cannot be checked. Correct the cause or apply it first, or unset the limit to go ahead regardless."
+	limitUnchecked   = "So max_replaced_nodes cannot be checked. Correct the cause, or first apply whatever the unknown values come from. To go ahead with no limit, unset it."
 	// surveyLife lets the resources of one plan share a reading of their cluster.
 	surveyLife = 20 * time.Second
 )
@@ -39,8 +39,8 @@ var errValuesUnknown = errors.New("some of its values are not known yet")
 func maxReplacedNodesAttribute() schema.Int64Attribute {
 	return schema.Int64Attribute{
 		Optional: true,
-		MarkdownDescription: "The most nodes that one change of this resource may replace, a rename or a removal included. A plan that would replace more fails, " +
-			"and so does one in which they cannot be counted. Unset, the plan only warns.",
+		MarkdownDescription: "The most nodes that one change of this resource may replace, a rename or a removal included. The plan fails if it would replace more, " +
+			"or if the nodes cannot be counted. If this is not set, the plan only warns.",
 		Validators: []validator.Int64{int64validator.AtLeast(0)},
 	}
 }
@@ -57,6 +57,8 @@ type clusterMemory struct {
 	marketErr error
 	// classes holds a preview.Edit for each class that this run has planned to create or change.
 	classes sync.Map
+	// pools holds a preview.Edit for each pool that this run has planned to create.
+	pools sync.Map
 	// notes has a runNote for each key.
 	notes sync.Map
 	// unwatched holds the state of each pool whose retirement the creation of its successor is to report.

@@ -81,6 +81,13 @@ func (r *objectResource) retire(ctx context.Context, cluster *install.Cluster, r
 		r.provider.previews.of(cluster.Name).unwatched.Store(object.GetName(), state)
 		return nil
 	}
+	if newPools := getPrivate[[]string](ctx, req.Private, newPoolsKey); len(newPools) > 0 {
+		return r.watchOnceCreated(ctx, cluster, state, newPools, diags)
+	}
+	if getPrivate[bool](ctx, req.Private, destroyedKey) {
+		// The removal of Joiner follows, and reports what becomes of the nodes. After a targeted destroy, the next plan does.
+		diags = &diag.Diagnostics{}
+	}
 	return r.watchRetirement(ctx, cluster, state, diags)
 }
 
@@ -106,8 +113,8 @@ func (r *objectResource) watchRetirement(ctx context.Context, cluster *install.C
 	if len(fleet.Users) > 0 {
 		// A pool that is leaving has spoken for itself.
 		if users := slices.DeleteFunc(fleet.Users, func(pool *install.Object) bool { return v1.IsLeaving(pool) }); len(users) > 0 {
-			diags.AddWarning(install.Title(object)+" stays until nothing uses it", fmt.Sprintf("It goes on launching nodes for %s: %s. Once they name another class, "+
-				"as this apply may be about to make them, their nodes are replaced within their budgets and the controller deletes it.",
+			diags.AddWarning(install.Title(object)+" stays until nothing uses it", fmt.Sprintf("It goes on launching nodes for %s: %s. When they name another class, "+
+				"their nodes are replaced as their budgets allow, and the controller then deletes this one. If this apply changes those pools, there is nothing more to do.",
 				phrase.Counted(len(users), "pool"), phrase.Some(namesOf(users))))
 		}
 		return nil
@@ -130,7 +137,8 @@ func (r *objectResource) watchRetirement(ctx context.Context, cluster *install.C
 		return err
 	}
 	if _, set := drainTimeout(state); set && progress.Forced {
-		diags.AddWarning(fmt.Sprintf("The drain_timeout of %s ran out", install.Title(object)), "Its nodes were drained all at once, past what held them:\n"+bullets(before.Holds()))
+		diags.AddWarning(fmt.Sprintf("The drain_timeout of %s ran out", install.Title(object)), "All its nodes were drained at once. Pods that could not be evicted are killed, "+
+			"even those that do-not-disrupt or a PodDisruptionBudget protects. This had stalled the removal:\n"+bullets(before.Holds()))
 	}
 	if progress.Gone {
 		return nil
@@ -138,7 +146,7 @@ func (r *objectResource) watchRetirement(ctx context.Context, cluster *install.C
 	after, err := liveRemoval(ctx, cluster, object)
 	if err == nil && len(after.Nodes) > 0 {
 		warnOfRetirement(object, after, progress.Unattended, stringAttribute(state, "drain_timeout"),
-			"If this run went on to make another pool, or to remove Joiner, that has changed already; the next plan says what is left.", diags)
+			"If the same run went on to create another pool or to remove Joiner, this is out of date. Run terraform plan to see what is left.", diags)
 	}
 	return err
 }
@@ -161,11 +169,11 @@ func removalOf(cluster preview.Cluster, object *install.Object) *preview.Impact 
 func warnOfRetirement(object *install.Object, left *preview.Impact, unattended bool, drainTimeout, advice string, diags *diag.Diagnostics) {
 	holds := left.Holds()
 	if unattended {
-		holds = slices.Insert(holds, 0, "No controller is at work on it. Joiner's is stopped, only observes, or is older than this provider.")
+		holds = slices.Insert(holds, 0, "No node is being drained, because Joiner's controller is stopped, is in observe mode, or is older than this provider.")
 	}
-	detail := "Nothing holds them. The controller goes on replacing them within the budgets."
+	detail := "Nothing blocks them. The controller goes on draining and terminating them, as the disruption budgets allow."
 	if len(holds) > 0 {
-		detail = "What holds them now:\n" + bullets(holds) + "\n\nThe controller carries on as soon as that changes. " + forcing(drainTimeout)
+		detail = "They keep running, and are billed. What holds them now:\n" + bullets(holds) + "\n\nThe controller drains them as soon as that changes. " + forcing(drainTimeout)
 	}
 	diags.AddWarning(fmt.Sprintf("%s is still retiring, with %s and %s left", install.Title(object), phrase.Counted(len(left.Nodes), "node"), phrase.Counted(left.Pods, "pod")),
 		detail+" "+advice)
@@ -173,9 +181,10 @@ func warnOfRetirement(object *install.Object, left *preview.Impact, unattended b
 
 func forcing(drainTimeout string) string {
 	if drainTimeout == "" {
-		return "Nothing is forced while Joiner is installed."
+		return "Nothing is forced for as long as Joiner stays installed, because this object has no drain_timeout of its own: a node that cannot be drained keeps running."
 	}
-	return fmt.Sprintf("Once it has stalled for %s (drain_timeout), every node is drained at once, and after as long again the pods that remain are killed, protected or not.", drainTimeout)
+	return fmt.Sprintf("Because drain_timeout is set, pods that cannot be evicted are killed, even jobs that do-not-disrupt or a PodDisruptionBudget protects: "+
+		"if the removal stalls for %s, every node is drained at once, and is terminated within another %[1]s.", drainTimeout)
 }
 
 // warnOfRetirements reminds a plan of the pools and classes that Terraform has removed and that still have nodes.

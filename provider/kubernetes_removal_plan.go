@@ -16,8 +16,14 @@ import (
 	"joiner.dev/joiner/provider/preview"
 )
 
-// withJoinerKey tells Delete that the same plan removes Joiner, which will see to the nodes.
-const withJoinerKey = "with_joiner"
+const (
+	// withJoinerKey tells Delete that the same plan removes Joiner, which will see to the nodes.
+	withJoinerKey = "with_joiner"
+	// besideJoinerKey is true if the last refresh found Joiner's installation in the same state.
+	besideJoinerKey = "beside_joiner"
+	// destroyedKey tells Delete that it is part of the destroy of such a state. That plan comes to Joiner only after its pools.
+	destroyedKey = "destroyed"
+)
 
 // planRemoval covers a pool or class that leaves the configuration, or gets another name or cluster.
 func (r *objectResource) planRemoval(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
@@ -56,9 +62,11 @@ func (r *objectResource) planRemoval(ctx context.Context, req resource.ModifyPla
 	if planned.IsNull() && r.provider.onlyDestroys(ctx) {
 		// A destroy is meant to take every node, so no limit holds it. It takes the other pools too, so a word on where the
 		// pods would go would mislead.
+		setPrivate(ctx, resp.Private, destroyedKey, getPrivate[bool](ctx, req.Private, besideJoinerKey), diags)
 		if r.kind == nodePoolKind && err == nil {
 			diags.AddWarning(fmt.Sprintf("%s drains %s and %s", action, phrase.Counted(fleet.Size(), "node"), phrase.Counted(len(fleet.Pods), "pod")),
-				"If Joiner is destroyed too, they go with it. Otherwise they go within the pool's budgets. "+forcing(stringAttribute(prior, "drain_timeout")))
+				"If Joiner is destroyed too, the pods are evicted and the nodes terminated with it. "+
+					"Otherwise each node keeps running, and is billed, until another pool can take its pods and the budgets allow its drain. "+plannedForcing(prior))
 		}
 		return
 	}
@@ -66,6 +74,11 @@ func (r *objectResource) planRemoval(ctx context.Context, req resource.ModifyPla
 	cluster, err := r.provider.previewCluster(ctx, scope.Cluster)
 	if err == nil {
 		impact = removalOf(cluster, object)
+	}
+	if err == nil && r.kind == nodePoolKind && len(impact.Stranded) > 0 {
+		var newPools []string
+		impact, newPools = r.provider.removalBesideNewPools(ctx, scope.Cluster, cluster, scope.NodePool, impact)
+		setPrivate(ctx, resp.Private, newPoolsKey, newPools, diags)
 	}
 	if err == nil && r.kind == nodePoolKind && impact.Pods > 0 && r.provider.refuseBrokenClasses(ctx, action, scope.Cluster, cluster, diags) {
 		return
@@ -118,16 +131,27 @@ func (r *objectResource) refuseOverLimit(action string, prior, planned tftypes.V
 }
 
 func (r *objectResource) warnOfRemoval(action string, prior tftypes.Value, impact *preview.Impact, err error, diags *diag.Diagnostics) {
-	force := forcing(stringAttribute(prior, "drain_timeout"))
+	force := plannedForcing(prior)
 	switch {
 	case err != nil:
 		diags.AddWarning(action+" may replace nodes", "They could not be counted. "+explained(err))
 	case len(impact.Nodes) == 0:
 	case r.kind == nodeClassKind:
 		diags.AddWarning(fmt.Sprintf("%s affects %s", action, phrase.Counted(len(impact.Nodes), "node")),
-			"It goes on working for the pools that name it. Their nodes go within their budgets when those pools name another class, or are removed. "+force)
+			"The nodes are drained and terminated, as their pools' budgets allow, once those pools name another class or are removed. "+
+				"Until then the class keeps working. "+force)
 	default:
 		diags.AddWarning(fmt.Sprintf("%s drains %s and %s", action, phrase.Counted(len(impact.Nodes), "node"), phrase.Counted(impact.Pods, "pod")),
-			"The pool stops launching. Its nodes go within its budgets, each after other pools have made room for its pods. "+force+"\n\n"+impact.Describe(nil))
+			"The pods are evicted and the nodes terminated, as the pool's budgets allow. "+
+				"Each node waits until other pools have room for its pods. The pool launches no more nodes. "+force+"\n\n"+impact.Describe(nil))
 	}
+}
+
+// plannedForcing adds the way out, which is open only until the removal has been applied.
+func plannedForcing(prior tftypes.Value) string {
+	timeout := stringAttribute(prior, "drain_timeout")
+	if timeout == "" {
+		return forcing(timeout)
+	}
+	return forcing(timeout) + " To prevent that, first apply drain_timeout = null."
 }

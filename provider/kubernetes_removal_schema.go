@@ -13,16 +13,17 @@ func (r *objectResource) removalAttributes() map[string]schema.Attribute {
 		return nil
 	}
 	attributes := map[string]schema.Attribute{
-		"drain_timeout": drainTimeoutAttribute("How long the object's retirement may stall before all its nodes are drained at once. They are terminated " +
-			"after as long again, with the pods that a PodDisruptionBudget or `do-not-disrupt` still holds. Unset, nothing is ever forced."),
+		"drain_timeout": drainTimeoutAttribute("Setting this lets a removal or rename **kill pods that `do-not-disrupt` or a PodDisruptionBudget protects**. " +
+			"If the removal makes no progress for this long, such as `30m`, all its nodes are drained at once. After the same time again they are terminated, " +
+			"with any pods that remain. If this is not set, the removal waits for as long as it takes."),
 		maxReplacedNodes: maxReplacedNodesAttribute(),
 		adopt: schema.BoolAttribute{
 			Optional:            true,
-			MarkdownDescription: "Take over an existing object of this name, whoever made it. It has no effect once the resource is in the state. Default: `false`.",
+			MarkdownDescription: "Whether to take over an existing object of this name, whoever made it. The configuration overwrites its values, which may replace nodes. It has no effect once the resource is in the state. Default: `false`.",
 		},
 		handOver: schema.BoolAttribute{
 			Optional: true,
-			MarkdownDescription: "Leave the object, as it is, to another tool such as Argo CD or Flux. Terraform gives up its fields, and no longer reads, " +
+			MarkdownDescription: "Whether another tool, such as Argo CD or Flux, manages the object from now on. It stays as it is, and Terraform no longer reads, " +
 				"changes or removes it. Unset this to take the object back. Default: `false`.",
 		},
 	}
@@ -30,7 +31,7 @@ func (r *objectResource) removalAttributes() map[string]schema.Attribute {
 		attributes[deletionProtection] = schema.BoolAttribute{
 			Optional: true,
 			MarkdownDescription: "Refuse to remove the pool, its class or Joiner, from any Terraform state, while the pool's nodes run pods other than DaemonSets'. " +
-				"It is kept on the object, as the annotation `joiner.dev/deletion-protection`. Apply `false` before the removal. It does not bind kubectl. Default: `false`.",
+				"It is stored as the annotation `joiner.dev/deletion-protection`. To remove the pool, first apply `false`. It does not stop `kubectl delete`. Default: `false`.",
 		}
 	}
 	return attributes

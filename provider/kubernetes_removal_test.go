@@ -87,7 +87,7 @@ func TestRenamesKeepToBudgetsAndProtections(t *testing.T) {
 	w.write(twoPools("new", "web3", "jobs", `drain_timeout = "3s"`+"\nmax_replaced_nodes = 1"))
 	w.fail("plan").says("Removing NodePool web2 replaces 3 nodes")
 	w.write(twoPools("new", "web2", "jobs3", `drain_timeout = "3s"`+"\nmax_replaced_nodes = 1"))
-	w.run("apply").says("killed, protected or not")
+	w.run("apply").says("are killed, even jobs that do-not-disrupt or a PodDisruptionBudget protects", "first apply drain_timeout = null")
 	env.object(t, poolResource, "", "jobs").awaitGone()
 	env.object(t, classResource, "", "old").awaitGone()
 	if fewest := jobs.settle(); fewest != 0 {
@@ -96,7 +96,7 @@ func TestRenamesKeepToBudgetsAndProtections(t *testing.T) {
 	web.kept(3, "the forced removal of another pool")
 
 	// Neither the limit nor the protection holds a destroy, whose plan names what it will end.
-	w.destroy().says("That ends 1 protected pod", "default/jobs-")
+	w.destroy().says("That kills 1 protected pod", "default/jobs-")
 	env.checkUninstalled(t)
 }
 
@@ -201,4 +201,24 @@ func TestAPoolNeedsAClassThatExistsOrIsPlanned(t *testing.T) {
 	// Before the first install, a class that kubectl is to make cannot exist.
 	w.write(moduleWith(`node_classes = {}` + "\n" + `node_pools = { web = { template = { node_class = "later" } } }`))
 	w.run("plan").lacks("unknown node_class")
+}
+
+func TestARenameOrADestroyDoesNotAskForAPool(t *testing.T) {
+	parallel(t)
+	env := cluster(t)
+	config := func(pool string) string {
+		return moduleWith(fmt.Sprintf(`controller = { replicas = 1, settings = { rollout_stabilization_window = "1s" } }
+  node_pools = { %s = { template = { labels = { tier = "web" } } } }`, pool))
+	}
+	w := env.workspace(t, config("web"))
+	w.run("apply")
+	web := startService(t, env, "web", 1, "")
+	web.settle()
+
+	w.write(config("web2"))
+	w.run("apply").says("Removing NodePool web drains 1 node and 1 pod", "for the 1 new node that their pods need").
+		lacks("fit nowhere").lacks("No other pool").lacks("create one")
+	env.object(t, poolResource, "", "web").awaitGone()
+	web.settle()
+	w.destroy().says("Removing NodePool web2 drains 1 node and 1 pod").lacks("still retiring").lacks("create one")
 }

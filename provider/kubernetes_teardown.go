@@ -30,15 +30,15 @@ func (d *providerData) sweep(ctx context.Context, scope infra.Scope, diags *diag
 func reportCleared(cleared install.Cleared, diags *diag.Diagnostics) {
 	if len(cleared.Obstacles) > 0 {
 		diags.AddWarning("The controller could not clean up",
-			strings.Join(cleared.Obstacles, "\n")+"\n\nThe provider took over, with its own credentials.")
+			strings.Join(cleared.Obstacles, "\n")+"\n\nThe provider did the cleanup instead, with its own credentials.")
 	}
 	if len(cleared.Stranded) > 0 {
 		diags.AddWarning(fmt.Sprintf("Terminated nodes that still ran %s", phrase.Counted(len(cleared.Stranded), "pod")),
-			"The drain stalled, usually because of a PodDisruptionBudget or a do-not-disrupt annotation. Pods: "+phrase.AtMost(podsShown, cleared.Stranded)+".")
+			"The drain stalled, usually because of a PodDisruptionBudget or a do-not-disrupt annotation. These pods were killed with their nodes: "+phrase.AtMost(podsShown, cleared.Stranded)+".")
 	}
 	if len(cleared.ForeignInterfaces) > 0 {
 		diags.AddWarning("Network interfaces were left alone",
 			"These are detached and carry the cluster's name, but nothing shows that they were on Joiner's nodes. "+
-				"They may keep the VPC from being deleted: "+phrase.Some(cleared.ForeignInterfaces)+".")
+				"They may keep the VPC from being deleted, so delete them if nothing needs them: "+phrase.Some(cleared.ForeignInterfaces)+".")
 	}
 }

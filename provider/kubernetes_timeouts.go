@@ -37,7 +37,7 @@ func timeAllowed(object tftypes.Value, operation string) time.Duration {
 func drainTimeoutAttribute(description string) schema.StringAttribute {
 	return schema.StringAttribute{
 		Optional:            true,
-		MarkdownDescription: description + " Apply a change before the removal that needs it.",
+		MarkdownDescription: description + " A removal uses the value that was last applied, so apply a change to it first.",
 		Validators: []validator.String{stringCheck{"must be a duration", func(text string) string {
 			if timeout, err := time.ParseDuration(text); err != nil || timeout < 0 {
 				return fmt.Sprintf(`%q is not a duration of zero or more. Write one like "90s" or "1h30m".`, text)

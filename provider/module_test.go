@@ -105,7 +105,7 @@ output "made" { value = join(" ", module.karpenter.node_classes, module.karpente
       }
     }
   }`))
-	w.run("apply").says("2 added", "0 destroyed").lacks("replaces 1 node")
+	w.run("apply").says("2 added", "0 destroyed").lacks("replaces 1 node").lacks("joiner_upgrade_guard.this[0] will be updated")
 	w.run("plan", "-detailed-exitcode")
 	w.destroy().says("module-test")
 }

@@ -28,6 +28,8 @@ const (
 	factPlanned
 	// factRemoved is about a pool, a class or the installation.
 	factRemoved
+	// factCurrentRelease says that the controller is not planned to be older than the provider.
+	factCurrentRelease
 	// factDrifts is about a claim that a planned change makes drift, and factHasDrift about its pool.
 	factDrifts
 	factHasDrift

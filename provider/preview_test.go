@@ -37,7 +37,7 @@ const previewedModule = `
   node_pools = {
     web = {
       disruption = { consolidate_after = "Never", budgets = [{ nodes = "<budget>" }] }
-      template   = { requirements = [{ key = "topology.kubernetes.io/zone", operator = "In", values = [<zones>] }] }
+      template   = { requirements = [{ key = "topology.kubernetes.io/zone", operator = "In", values = [<zones>] }, { key = "karpenter.sh/capacity-type", operator = "Exists" }] }
       <pool>
     }
     <batch pool>
@@ -140,16 +140,16 @@ func TestThePlanCountsTheNodesThatThenDrift(t *testing.T) {
 	w.write(config("zones", oneZone, "guards", "max_replaced_nodes = 1"))
 	w.fail("plan").says("Error: Changing NodePool web replaces 2 nodes", "more than max_replaced_nodes, which is 1")
 	applies(2, drift.ReasonRequirements, "zones", oneZone, "guards", "max_replaced_nodes = 2").
-		says("template.requirements (2 nodes)", "Pods to move: 2", "allow no drift", "2 pods would fit nowhere", "default/web-b-", "Cost: $")
+		says("template.requirements (2 nodes)", "Pods to move: 2", "allow no replacement", "2 pods would fit nowhere", "default/web-b-", "Cost: $")
 	applies(1, drift.ReasonNodeClass, "batch class", "kubelet = { max_pods = 20 }").says("Changing EC2NodeClass batch replaces 1 node", "kubelet.max_pods (1 node)")
 	image := sim.ReleaseImages()
-	applies(3, drift.ReasonImage, "image", image).says("ami_selector_terms (3 nodes)", "The budgets of NodePool web pace the drift of 3 nodes", "will wait")
+	applies(3, drift.ReasonImage, "image", image).says("ami_selector_terms (3 nodes)", "The budgets of NodePool web set the pace for replacing 3 nodes", "will keep running unchanged")
 
 	// A preview goes by the budgets of its own plan, although the class is planned before its pool.
 	w.write(config("image", image, "budget", "1"))
-	w.run("plan", "-refresh=false").says("Lifting the freeze of NodePool web lets 3 waiting nodes go", "Drifted: 3")
+	w.run("plan", "-refresh=false").says("The new budgets of NodePool web let 3 waiting nodes be drained", "Drifted: 3")
 	w.write(config("image", image, "budget", "1", "class", "detailed_monitoring = true"))
-	w.run("plan", "-refresh=false").says("Changing EC2NodeClass default replaces 3 nodes", "Pool web: 3 waves of up to 1 node").lacks("will wait")
+	w.run("plan", "-refresh=false").says("Changing EC2NodeClass default replaces 3 nodes", "Pool web: 3 waves of up to 1 node").lacks("will keep running unchanged")
 
 	// A value that is not known stops a plan that could exceed its limit.
 	unknown := "user_data = timestamp()"
@@ -186,10 +186,12 @@ func TestThePlanPointsOutPoolsThatCannotBeMeant(t *testing.T) {
   disruption = { budgets = [{ nodes = "10%%", schedule = %q, duration = "8h" }] }`, schedule)
 	}
 	family := func(name string) string {
-		return fmt.Sprintf(`template = { node_class = "default", requirements = [{ key = "karpenter.k8s.aws/instance-family", operator = "In", values = [%q] }] }`, name)
+		return fmt.Sprintf(`template = { node_class = "default", requirements = [{ key = "karpenter.k8s.aws/instance-family", operator = "In", values = [%q] },
+    { key = "karpenter.sh/capacity-type", operator = "In", values = ["on-demand"] }] }`, name)
 	}
 	w := awsOnly(t).workspace(t, pool("office", budget("0 9 * * mon-fri"))+pool("typo", family("m55"))+pool("sound", family("m5")))
-	w.run("plan").says("The budgets of NodePool office leave hours uncovered", "Drifted: 10 for 40 hours, 100 for 128 hours", "NodePool typo matches no instance type").lacks("NodePool sound")
+	w.run("plan").says("The budgets of NodePool office leave hours uncovered", "Drifted: 10 for 40 hours, 100 for 128 hours", "NodePool typo matches no instance type",
+		"NodePool office will launch spot instances").lacks("NodePool sound")
 	w.write(pool("weekend", budget("0 0 * * sat-sun")))
 	w.fail("plan").says("Invalid NodePool", "sat-sun")
 }

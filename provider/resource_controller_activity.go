@@ -18,7 +18,8 @@ import (
 func reportActivity(ctx context.Context, cluster *install.Cluster, config controllerConfig, diags *diag.Diagnostics) {
 	if paused, _ := strconv.ParseBool(settingVariables(config.Settings)["PAUSE_DISRUPTION"]); paused {
 		diags.AddWarning("Disruption is paused in cluster "+cluster.Name,
-			"No node is consolidated, replaced, repaired or retired while pause_disruption is true. Pending pods still get nodes.")
+			"No node is consolidated, replaced, repaired or retired while pause_disruption is true, so empty nodes are still billed. "+
+				"Pending pods still get nodes. To resume, set it to false and apply.")
 	}
 	reader, err := survey.Connect(cluster.Config)
 	var list v1.NodePoolList
@@ -30,15 +31,16 @@ func reportActivity(ctx context.Context, cluster *install.Cluster, config contro
 		pool := &list.Items[i]
 		pools = append(pools, pool)
 		switch rollout := condition.Get(pool, v1.ConditionRolloutHealthy); {
-		case rollout == nil, config.observes() && rollout.Status == metav1.ConditionTrue:
+		case rollout == nil, rollout.Reason == v1.ReasonPaused, config.observes() && rollout.Status == metav1.ConditionTrue:
 		case rollout.Reason == v1.ReasonImageRejected:
 			diags.AddWarning("The rollout of pool "+pool.Name+" has halted", fmt.Sprintf(
-				"%s.\n\nYou need do nothing: the pool takes the next image that appears. To try the rejected one again, run joiner retry %s.", rollout.Message, pool.Name))
+				"%s.\n\nNodes that run the rejected image are replaced, unless disruption is paused. The pool takes the next image that is published. "+
+					"To try the rejected one again, run joiner retry %s.", rollout.Message, pool.Name))
 		case rollout.Status == metav1.ConditionFalse:
 			diags.AddWarning("The rollout of pool "+pool.Name+" has halted", fmt.Sprintf(
-				"%s.\n\nMend the pool or its class, which starts a new rollout, or try this one again with joiner retry %s.", rollout.Message, pool.Name))
+				"%s.\n\nNo more nodes are replaced until you act. Fix the pool or its class, which starts a new rollout, or try this one again with joiner retry %s.", rollout.Message, pool.Name))
 		default:
-			diags.AddWarning("Pool "+pool.Name+" has a rollout under way", "Progress so far: "+rollout.Message+".")
+			diags.AddWarning("Pool "+pool.Name+" has a rollout under way", "Unless disruption is paused, its nodes are replaced whether or not you apply this plan. Progress so far: "+rollout.Message+".")
 		}
 	}
 	if why := v1.PausedByHand(pools); why != "" {

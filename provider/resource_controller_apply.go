@@ -139,7 +139,7 @@ func (c controllerChange) handOver(ctx context.Context, check controllerCheck, w
 func (c controllerChange) save(outcome install.Outcome, diags *diag.Diagnostics) {
 	c.state.Raw = c.plan.Raw
 	if outcome.Shortfall != "" {
-		diags.AddWarning("The controller runs with fewer replicas than asked for", outcome.Shortfall)
+		diags.AddWarning("The controller runs with fewer replicas than asked for", outcome.Shortfall+"\n\nAutoscaling works, but may have no standby replica until that is fixed.")
 	}
 }
 

@@ -3,6 +3,7 @@ package provider
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -28,6 +29,7 @@ type controllerCheck struct {
 
 func (c controllerCheck) beforeWriting(ctx context.Context, handsOver bool) {
 	c.kubernetes()
+	c.features()
 	c.role(ctx)
 	c.placement(ctx)
 	c.monitor(ctx, true)
@@ -58,11 +60,13 @@ func (c controllerCheck) report(findings ...compat.Finding) {
 	for _, finding := range findings {
 		override := fmt.Sprintf("To go ahead regardless, add %q to allow_findings.", finding.ID)
 		allowed := slices.Contains(c.config.AllowFindings, finding.ID)
-		if allowed {
+		if !slices.Contains(compat.ControllerFindings(), finding.ID) {
+			override = ""
+		} else if allowed {
 			override = fmt.Sprintf("This is a warning because allow_findings has %q.", finding.ID)
 		}
 		addErrorOrWarning(c.diags, c.refuses && !allowed && finding.Severity == compat.Error,
-			finding.Summary, finding.Detail+"\n\n"+finding.Remedy+" "+override)
+			finding.Summary, strings.TrimSpace(finding.Detail+"\n\n"+finding.Remedy+" "+override))
 	}
 }
 
@@ -83,6 +87,19 @@ func (c controllerCheck) kubernetes() {
 	}
 	installed, _ := compat.ParseVersion(c.installed)
 	c.report(c.provider.releases().CheckInstall(installed, release, kubernetes)...)
+}
+
+// features checks what the configuration asks of a release that is older than the provider.
+func (c controllerCheck) features() {
+	release, err := compat.ParseVersion(c.config.ResolvedVersion)
+	if err != nil {
+		return
+	}
+	used := slices.AppendSeq(slices.Collect(maps.Keys(c.config.Settings)), maps.Keys(c.config.FeatureGates))
+	if len(c.config.Pricing) > 0 {
+		used = append(used, "pricing")
+	}
+	c.report(compat.CheckFeatures(release, used...)...)
 }
 
 // crds checks the release that the CRDs are planned to have or, if that is empty, the one that they have.
@@ -113,7 +130,7 @@ func (c controllerCheck) role(ctx context.Context) {
 			ID: compat.RoleLacksActions, Severity: compat.Error,
 			Summary: "The controller's role lacks actions that it needs",
 			Detail:  fmt.Sprintf("%s is not allowed %s.", c.config.RoleARN, strings.Join(missing, ", ")),
-			Remedy:  "Grant them first; the joiner_controller_policy data source has the documents.",
+			Remedy:  "The controller would fail wherever it needs them. Attach the documents of the data source joiner_controller_policy to the role first.",
 		})
 	}
 }
@@ -139,8 +156,9 @@ func (c controllerCheck) placement(ctx context.Context) {
 	if err != nil {
 		c.skipped("where the controller can run", err)
 	} else if hosts < int(controller.Replicas) {
-		detail := fmt.Sprintf("Its selector, affinity and tolerations admit %s, for %s. It cannot launch its own nodes: give it a node group or a Fargate profile, "+
-			"or change its placement or replicas. This is harmless if the same apply adds them first.", phrase.Counted(hosts, "node"), phrase.Counted(int(controller.Replicas), "replica"))
+		detail := fmt.Sprintf("Its selector, affinity and tolerations admit %s, for %s, and each replica needs a node of its own. "+
+			"The controller cannot launch those nodes: add a node group or a Fargate profile, or change its placement or replicas. "+
+			"Ignore this if the same apply adds the nodes first.", phrase.Counted(hosts, "node"), phrase.Counted(int(controller.Replicas), "replica"))
 		if errFargate != nil {
 			detail += fmt.Sprintf("\n\nFargate profiles could not be read: %v.", errFargate)
 		}

@@ -48,7 +48,7 @@ func imageSchema(ctx context.Context) schema.Schema {
 			"keep_as_imported": schema.BoolAttribute{
 				Optional: true,
 				MarkdownDescription: "While this is `true` the repository is neither checked for drift nor pushed to, other arguments cannot change, " +
-					"and a destroy only forgets it.",
+					"and a destroy leaves it in AWS.",
 			},
 			"unique_id":      computedText("When ECR made the repository, in Unix seconds. It tells the repository from a later one of the same name."),
 			"repository_url": stableOutput("URL of the repository, for `image_repository` of `joiner_controller`."),

@@ -89,6 +89,12 @@ func (r *controllerResource) checkPlan(ctx context.Context, config controllerCon
 	known := func(names ...string) bool { return fullyKnown(req.Plan.Raw, names...) }
 	check := controllerCheck{provider: r.provider, cluster: cluster, config: config, installed: running.release(), diags: &resp.Diagnostics, refuses: known("allow_findings") && changes}
 	check.kubernetes()
+	check.features()
+	if release, err := compat.ParseVersion(config.ResolvedVersion); err == nil && release.LessThan(compat.Current()) {
+		check.report(compat.CheckOlder(release)...)
+	} else {
+		r.provider.note(factCurrentRelease, cluster.Name, "")
+	}
 	if known("crds_version") {
 		check.crds(ctx, config.CRDsVersion)
 	}

@@ -19,11 +19,11 @@ func pricingAttribute() schema.Attribute {
 	id := textOption("The name under which reports show it.")
 	end := textOption("When it ends, such as `2027-03-01` or `2027-03-01T12:00:00Z`. From then on it is disregarded.")
 	return schema.SingleNestedAttribute{
-		Optional: true, MarkdownDescription: "What you pay that no price list shows. The controller decides by it, and every report includes it. See the guide to prices.",
+		Optional: true, MarkdownDescription: "Your fees, discounts and commitments, which AWS's price list does not show. The controller uses them to choose instances, and every cost report includes them. See the guide to prices.",
 		Attributes: map[string]schema.Attribute{
 			"node_fee":              number(false, "Dollars an hour for each node, such as a licence or an agent."),
 			"discount_percent":      number(false, "A negotiated discount on on-demand instances, disks and addresses, such as `5`."),
-			"spot_discount_percent": number(false, "The same for spot instances."),
+			"spot_discount_percent": number(false, "A negotiated discount on spot instances, in percent."),
 			"reserved_instances": schema.ListNestedAttribute{
 				Optional: true, MarkdownDescription: "This cluster's share of Reserved Instances, in the form that `joiner_commitments` gives.",
 				NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{

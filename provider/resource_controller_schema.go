@@ -55,8 +55,8 @@ func releaseAttributes() map[string]schema.Attribute {
 			Validators: []validator.String{matches(`^([A-Za-z0-9.-]+(:\d+)?/)?[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*$`,
 				"must be a repository without a scheme, tag or digest, such as registry.example.com/joiner; set version and image_digest for those")},
 		},
-		"version": textOption("The release to run. An exact version such as `0.1.0` never moves. A constraint such as `~> 0.1.0` resolves at each plan "+
-			"to the newest known release that supports the cluster. Unset, the provider's own release is installed and then kept, even when the provider is upgraded.",
+		"version": textOption("The release of the controller to run. An exact version such as `0.2.0` is never upgraded. A constraint such as `~> 0.2.0` resolves at each plan "+
+			"to the newest known release that supports the cluster. If this is not set, the provider's own release is installed and then kept, even when the provider is upgraded.",
 			parsedBy("a version or a constraint", compat.ParseRequest)),
 		"image_digest": textOption("Digest that pins the image. It must be that of the release in `version`, which then cannot be a constraint.",
 			digest),
@@ -74,8 +74,8 @@ func releaseAttributes() map[string]schema.Attribute {
 			Optional: true, ElementType: types.StringType, MarkdownDescription: "Names of the Secrets with which to pull the image.",
 			Validators: []validator.List{listvalidator.UniqueValues(), listvalidator.ValueStringsAre(kubernetesName(validation.IsDNS1123Subdomain))},
 		},
-		"crds_version": textOption("Set this to the `version` of `joiner_crds`. The CRDs then move before the controller and are destroyed after it, "+
-			"and the plan checks the release against what they will be.", parsedBy("a version", compat.ParseVersion)),
+		"crds_version": textOption("Set this to the `version` of `joiner_crds`. The CRDs are then upgraded before the controller and destroyed after it, "+
+			"and the plan checks that they will be new enough for the release.", parsedBy("a version", compat.ParseVersion)),
 		"allow_findings": schema.SetAttribute{
 			Optional: true, ElementType: types.StringType,
 			MarkdownDescription: "Findings that warn instead of failing the plan: `" + strings.Join(compat.ControllerFindings(), "`, `") + "`.",
@@ -101,7 +101,7 @@ func behaviourAttributes() map[string]schema.Attribute {
 			MarkdownDescription: "Replace an installed Karpenter. Set it on `joiner_crds` too, and set `crds_version`. " +
 				"Joiner first runs as an observer, Karpenter is stopped once that works, and the controller inherits Karpenter's settings. See the guide to migrating.",
 		},
-		"interruption_queue": textOption("Name of the queue of interruption notices. Unset, spot interruptions and scheduled maintenance are not handled.",
+		"interruption_queue": textOption("Name of the queue of interruption notices. Without it, nodes are not drained before a spot interruption, and their pods are killed without warning.",
 			matches(`^[\w-]{1,80}$`, "must be the name of a queue, not its URL or ARN")),
 		"price_table": textOption("Hourly prices that replace those from any other source, for a VPC that cannot reach the pricing API. It is what `joiner prices --spot=false` writes, or JSON such as "+
 			"`{\"date\": \"2026-07-06\", \"onDemand\": {\"m5.large\": 0.096}, \"spot\": {\"m5.large\": {\"us-east-1a\": 0.035}}}`, of at most 100,000 bytes.",
@@ -147,7 +147,7 @@ func podAttributes() map[string]schema.Attribute {
 	return map[string]schema.Attribute{
 		"replicas": schema.Int64Attribute{
 			Optional: true, Computed: true, Default: int64default.StaticInt64(2),
-			MarkdownDescription: "Number of pods, each on a node of its own. One leads and the others stand by; `0` pauses Joiner and keeps its nodes. Default: `2`.",
+			MarkdownDescription: "Number of pods, each on a node of its own. One leads and the others stand by. With `0` the nodes keep running, but none is launched or drained. Default: `2`.",
 			Validators:          []validator.Int64{int64validator.Between(0, 100)},
 		},
 		"resources": schema.SingleNestedAttribute{
@@ -184,8 +184,8 @@ func podAttributes() map[string]schema.Attribute {
 
 func observingAttributes() map[string]schema.Attribute {
 	return map[string]schema.Attribute{
-		"mode": textWithDefault("active", "With `observe` the controller decides, logs and serves metrics, and writes nothing. That pauses Joiner, or tries it "+
-			"beside Karpenter 1.0 or later, under a `service_account` of its own. An observer has read-only RBAC and at most one replica.",
+		"mode": textWithDefault("active", "`active` or `observe`. With `observe` the controller logs what it would do and serves metrics, but launches and drains no node, "+
+			"so pending pods get none from it. Use that to stop Joiner, or to try it beside Karpenter 1.0 or later under a `service_account` of its own. An observer has read-only RBAC and at most one replica.",
 			stringvalidator.OneOf("active", install.ModeObserve)),
 		"service_monitor": schema.SingleNestedAttribute{
 			Optional: true, MarkdownDescription: "Creates a ServiceMonitor for the Prometheus Operator, whose CRD must be installed. `{}` is enough.",

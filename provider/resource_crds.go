@@ -34,18 +34,18 @@ func (*crdsResource) Metadata(_ context.Context, req resource.MetadataRequest, r
 
 func (*crdsResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "The CustomResourceDefinitions of pools, claims, classes, overlays and buffers. They follow the provider's release and never move back.\n\n" +
+		MarkdownDescription: "The CustomResourceDefinitions of pools, claims, classes, overlays and buffers. They are upgraded with the provider, and never downgraded.\n\n" +
 			"~> **Destroying this resource drains and terminates every node that Joiner launched**, and deletes all pools and classes, " +
 			"those made with kubectl too. It refuses while a pool that this state does not manage runs workloads. Replacing it within a cluster removes nothing.",
 		Attributes: map[string]schema.Attribute{
 			"id":           importIDAttribute("<cluster_name>"),
 			"cluster_name": clusterNameAttribute(),
 			adopt:          adoptAttribute(),
-			"drain_timeout": drainTimeoutAttribute("On destroy, how long the drain may go without a pod leaving before the remaining nodes are terminated, " +
-				"past disruption budgets and `do-not-disrupt`. Default: `5m`, or half of the delete timeout if that is less."),
+			"drain_timeout": drainTimeoutAttribute("How long a destroy waits while no pod leaves, before it terminates the remaining nodes. " +
+				"That **kills the pods on them, even those that `do-not-disrupt` or a PodDisruptionBudget protects**. Default: `5m`, or half of the delete timeout if that is less."),
 			forceDestroy: schema.BoolAttribute{
 				Optional: true,
-				MarkdownDescription: "Let a destroy end the workloads of pools that this state does not manage, such as those made with kubectl. " +
+				MarkdownDescription: "Whether a destroy may terminate the nodes, and so kill the pods, of pools that this state does not manage, such as those made with kubectl. " +
 					"It does not override `deletion_protection`. Apply it before the destroy. Default: `false`.",
 			},
 			"takeover": schema.BoolAttribute{

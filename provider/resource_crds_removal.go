@@ -45,7 +45,7 @@ func (r *crdsResource) planRemoval(ctx context.Context, req resource.ModifyPlanR
 	}
 	if err != nil {
 		if !errors.Is(err, install.ErrNoCluster) {
-			diags.AddWarning(action+" drains its nodes", fmt.Sprintf("They could not be counted: %v.", err))
+			diags.AddWarning(action+" drains its nodes", fmt.Sprintf("Every node that Joiner launched is terminated, and pods that cannot be evicted are killed. They could not be counted: %v.", err))
 		}
 		return
 	}
@@ -92,7 +92,7 @@ func refuseRemoval(action string, state tftypes.Value, fleet install.Fleet, unma
 	}
 	if len(busy) > 0 {
 		diags.AddError(action+" would end workloads of pools that this state does not manage", bullets(busy)+
-			"\n\nRemove those pools first. To have them removed with Joiner, apply force_destroy = true, and then remove it.")
+			"\n\nRemove those pools first. Or, to have their nodes terminated and their pods killed, first apply force_destroy = true, and then remove Joiner.")
 	}
 	return len(busy) > 0
 }
@@ -100,8 +100,8 @@ func refuseRemoval(action string, state tftypes.Value, fleet install.Fleet, unma
 func warnOfRemoval(action string, state tftypes.Value, fleet install.Fleet, count workloadCount, diags *diag.Diagnostics) {
 	var detail []string
 	if fleet.Size() > 0 {
-		detail = append(detail, fmt.Sprintf("Their pods are evicted and the instances terminated. Once no pod has left for %s (drain_timeout), "+
-			"the rest are killed with their nodes.", finalDrainTimeout(state)))
+		detail = append(detail, fmt.Sprintf("Every node that Joiner launched is terminated, and none is launched in its place. Pods are evicted first. "+
+			"Those that cannot be evicted are killed once no pod has left for %s (drain_timeout).", finalDrainTimeout(state)))
 		workloads, err := count()
 		var protected, withVolumes []string
 		for _, pool := range slices.Sorted(maps.Keys(workloads)) {
@@ -114,7 +114,7 @@ func warnOfRemoval(action string, state tftypes.Value, fleet install.Fleet, coun
 		if err != nil {
 			detail = append(detail, "The protected pods among them could not be listed. "+explained(err))
 		} else if len(protected) > 0 {
-			detail = append(detail, fmt.Sprintf("That ends %s, in spite of do-not-disrupt or a PodDisruptionBudget: %s.",
+			detail = append(detail, fmt.Sprintf("That kills %s if need be, in spite of do-not-disrupt or a PodDisruptionBudget: %s.",
 				phrase.Counted(len(protected), "protected pod"), phrase.AtMost(podsShown, protected)))
 		}
 	}
@@ -176,7 +176,7 @@ func (r *crdsResource) uninstall(ctx context.Context, cluster *install.Cluster, 
 	shared, err := cluster.UninstallCRDs(ctx)
 	if len(shared) > 0 {
 		diags.AddWarning("The CRDs of pools and claims were left in place",
-			"Another autoscaler, such as EKS Auto Mode, has objects of those kinds, and its nodes would go with them: "+phrase.Some(shared)+".")
+			"Another autoscaler, such as EKS Auto Mode, has objects of those kinds, and deleting the CRDs would terminate its nodes: "+phrase.Some(shared)+".")
 	}
 	return err
 }

@@ -14,7 +14,8 @@ import (
 // nodePoolKind is joiner_node_pool. Its attributes follow from the CRD, and objectResource manages it.
 var nodePoolKind = &objectKind{
 	description: "A NodePool: which nodes may be launched, how many, and when they may be removed. Changing `template` may replace its nodes, within the budgets; the plan says how many.\n\n" +
-		"Destroying or renaming a pool starts its retirement: it launches nothing more, and the controller moves its pods to other pools within the budgets. " +
+		"Destroying or renaming a pool **drains and terminates all its nodes**. The pool is marked as retiring and launches nothing more, " +
+		"and the controller moves its pods to other pools as the disruption budgets allow. " +
 		"Replacing it under the same name touches no node.",
 	gvk: install.NodePool,
 	meanings: map[string]shape.Meaning{

@@ -80,7 +80,7 @@ func (r *guardResource) apply(ctx context.Context, timeout time.Duration, plan *
 		if err := clients.SetAutoUpgrade(ctx, name, plan.AutoUpgrade.ValueBool()); err != nil && plan.awaitsUpgrade(ctx, clients) {
 			// The cluster's upgrade may be waiting for this resource.
 			diags.AddWarning("Auto-upgrade stays off until the cluster has been upgraded",
-				"EKS does not turn it on for a version in extended support. Apply again once the cluster runs "+plan.KubernetesVersion.ValueString()+".")
+				"EKS does not turn it on for a version in extended support, so the upgrade policy is still EXTENDED. Apply again once the cluster runs "+plan.KubernetesVersion.ValueString()+".")
 		} else if err != nil {
 			// Unenforced, the guard must not stand in the way. The next refresh shows the difference.
 			if addErrorOrWarning(&diags, enforced, "Cannot set the cluster's upgrade policy", explained(err)); enforced {

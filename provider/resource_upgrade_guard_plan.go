@@ -43,7 +43,8 @@ func (r *guardResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	const later = "Checks on the cluster will run at apply"
 	if r.provider.unknown() || !known(ctx, plan.ClusterName, plan.KubernetesVersion) {
 		resp.Diagnostics.AddWarning(later, "The guard's cluster, its version or the provider's configuration is not known yet. "+
-			"Give the guard the variable that sets the cluster's version, not the cluster's attribute, or its checks come after the upgrade.")
+			"If the guard takes its version from an attribute of the cluster, it is checked only after EKS has upgraded, when it can stop nothing. "+
+			"Give it the variable that sets the cluster's version instead.")
 		resp.Diagnostics.Append(plan.previewScoringUnseen(prior, refuses)...)
 		// An unknown provider block may name a releases file.
 		if !r.provider.unknown() && req.State.Raw.IsNull() {

@@ -65,8 +65,8 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 		Attributes: map[string]schema.Attribute{
 			"id":           stableOutput("The cluster's name, which is also the import id."),
 			"cluster_name": clusterNameAttribute(),
-			"kubernetes_version": textOption("The version that the cluster should run, such as `\"1.37\"`. The plan fails if it skips a minor version, "+
-				"if the running controller or a node class's image does not fit it, or if the cluster is past it and EKS would not roll back.", parses("must be a Kubernetes version", compat.ParseEKS)),
+			"kubernetes_version": textOption("The version that the cluster should run, such as `\"1.37\"`. Findings call it the pin. The plan fails if it skips a minor version, "+
+				"if the running controller or a node class's image does not support it, or if the cluster runs a newer one and EKS would not roll back.", parses("must be a Kubernetes version", compat.ParseEKS)),
 			"auto_upgrade": schema.BoolAttribute{
 				Optional: true,
 				MarkdownDescription: "`true` sets the upgrade policy to `STANDARD`: EKS upgrades the cluster when standard support ends. " +
@@ -80,23 +80,23 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 			"horizon_days": schema.Int32Attribute{
 				Optional: true, Computed: true, Default: int32default.StaticInt32(defaultHorizonDays),
 				Validators: []validator.Int32{int32validator.Between(0, 3650)},
-				MarkdownDescription: "A forced upgrade that would break autoscaling is a warning from 120 days ahead. Once it is this near, it fails a plan " +
-					"that changes the guard and does nothing about it. `0` never fails. Defaults to `30`.",
+				MarkdownDescription: "How many days before EKS's forced upgrade a plan starts to fail, if that upgrade would break autoscaling. " +
+					"Only a plan that changes the guard without fixing the problem fails; others warn, from 120 days ahead. With `0` none fails. Defaults to `30`.",
 			},
 			"controller_version": textOption("The `version` of this configuration's `joiner_controller`, or `\"\"` if that sets none. "+
-				"The release is then checked against the pin before it runs, and the plan which upgrades it is seen as the fix.",
+				"The guard then checks that release against `kubernetes_version` before it is installed, and does not fail the plan that upgrades an unsupported controller.",
 				parses("must be a version or a constraint", compat.ParseRequest)),
-			"karpenter_version": textOption("The release of Karpenter that this configuration installs. The plan which upgrades it is seen as the fix, "+
-				"and one fails that moves to a release which does not fit the cluster, is a bad patch or lies past a required stop.",
+			"karpenter_version": textOption("The release of Karpenter that this configuration installs. The guard then does not fail the plan that upgrades an unsupported Karpenter. "+
+				"It fails a plan whose new release does not support the cluster, has a known defect, or skips a release that must be installed first.",
 				parses("must be a release version", parseKarpenter)),
 			"takeover": schema.BoolAttribute{
 				Optional:            true,
 				Validators:          []validator.Bool{boolvalidator.AlsoRequires(path.MatchRoot("controller_version"))},
-				MarkdownDescription: "Whether this configuration's `joiner_controller` takes over from Karpenter, so that the plan which does is seen as the fix.",
+				MarkdownDescription: "Whether this configuration's `joiner_controller` takes over from Karpenter. The guard then does not fail that plan because of the Karpenter that it replaces.",
 			},
 			"node_classes": schema.MapNestedAttribute{
 				Optional: true,
-				MarkdownDescription: "The image terms that this configuration gives its node classes, by class name, so that the plan which changes them is judged by the new ones. " +
+				MarkdownDescription: "The `ami_selector_terms` that this configuration gives its node classes, by class name. The guard checks these instead of the terms that the classes have now. " +
 					"Other classes are read from the cluster.",
 				NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
 					"ami_selector_terms": schema.ListNestedAttribute{
@@ -114,8 +114,8 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 			},
 			maxReplacedNodes: schema.Int64Attribute{
 				Optional: true, Validators: []validator.Int64{int64validator.AtLeast(0)},
-				MarkdownDescription: "The most nodes that a move of `kubernetes_version` may replace, which it does to those whose images follow the cluster's version. " +
-					"A plan that would replace more fails, and so does one in which they cannot be counted. Unset, the plan only warns.",
+				MarkdownDescription: "The most nodes that a change of `kubernetes_version` may replace. It replaces every node whose image follows the cluster's version, as an alias does. " +
+					"The plan fails if it would replace more, or if the nodes cannot be counted. If this is not set, the plan only warns.",
 			},
 			"enforce": switchAttribute(true, "Whether findings fail the plan. `false` turns them all into warnings, and so too a failure to read the cluster."),
 			"allow_findings": schema.SetAttribute{
@@ -126,8 +126,8 @@ func (*guardResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 			"live_version":                computedText("The version that the cluster runs."),
 			"upgrade_policy":              computedText("The cluster's upgrade policy: `STANDARD` or `EXTENDED`."),
 			"end_of_standard_support":     computedText("When standard support for `live_version` ends, in RFC 3339 form."),
-			"next_forced_upgrade_date":    computedText("From when EKS upgrades the cluster unasked, in RFC 3339 form. A plan shows it unless it moves `kubernetes_version`."),
-			"next_forced_upgrade_version": computedText("The version that it upgrades to."),
+			"next_forced_upgrade_date":    computedText("The date from which EKS upgrades the cluster automatically, in RFC 3339 form. It is unknown in a plan that changes `kubernetes_version`."),
+			"next_forced_upgrade_version": computedText("The version to which EKS then upgrades the cluster."),
 			"timeouts": timeouts.Attributes(ctx, timeouts.Opts{
 				Create: true, Read: true, Update: true,
 				CreateDescription: "How long setting the policy and the scoring may take, waiting for other updates of the cluster included. Defaults to `45m`.",

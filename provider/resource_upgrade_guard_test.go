@@ -160,7 +160,7 @@ func TestUpgradeGuardFollowsEKSsRules(t *testing.T) {
 	env := awsOnly(t)
 	sim := env.sim(t)
 	w := env.workspace(t, guardWith(`kubernetes_version = "1.36"`))
-	w.fail("plan").says("skips a minor version", "Pin 1.35", "could not all be checked")
+	w.fail("plan").says("skips a minor version", "Set the version to 1.35", "could not all be checked")
 
 	w.write(guardWith(`kubernetes_version = "v1.33.2-eks-b3126f4"`))
 	w.fail("plan").says("ahead of its pin at 1.33", "only an upgrade that was made in place", `add "downgrade-refused"`)
@@ -187,7 +187,7 @@ func TestUpgradeGuardChecksPinnedImages(t *testing.T) {
 	moveCluster(t, env, "1.34") // The first image ends there.
 	classes := func(terms string) string { return `node_classes = { web = { ami_selector_terms = [` + terms + `] } }` }
 	w := env.workspace(t, guardWith(`kubernetes_version = "1.35"`, classes(`{ alias = "al2023@v20251103" }`)))
-	w.fail("plan").says("The node class web has no fit image for Kubernetes 1.35", "al2023@v20251103")
+	w.fail("plan").says("The node class web has no usable image for Kubernetes 1.35", "al2023@v20251103")
 	w.write(guardWith(`kubernetes_version = "1.35"`, classes(`{ alias = "al2023@v20260520" }`)))
 	w.run("plan").says("The cluster may move from Kubernetes 1.34 to 1.35")
 	w.write(guardWith(classes(`{ name = "amazon-eks-node-al2023-x86_64-standard-1.35-*" }`)))

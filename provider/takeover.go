@@ -68,7 +68,7 @@ func reportConsequences(cluster string, report *takeover.Report, diags *diag.Dia
 		lines = append(lines, fmt.Sprintf("%s: %s.", phrase.Some(byCause[cause]), cause))
 	}
 	diags.AddWarning(fmt.Sprintf("After the takeover of cluster %s, drift replaces %s", cluster, phrase.Counted(len(report.Drifting), "node")),
-		bullets(lines)+"\n\nThey go within their pools' budgets. To keep them, remove the cause, or give the pools a budget of 0 for Drifted.")
+		bullets(lines)+"\n\nTheir pods are evicted and the nodes terminated, as their pools' budgets allow. To keep them, remove the cause, or give the pools a budget of 0 for Drifted.")
 }
 
 // takeOver is the part of joiner_crds. While Joiner does not run yet, it only looks for blockers, and defers the rest to
@@ -126,8 +126,8 @@ func reportTakeover(cluster string, result takeover.Result, err error, outcome s
 	}
 }
 
-const karpenterStopped = "Nodes keep running, but none is launched until an apply finishes: Karpenter could not be started again, " +
-	"as a release before 1.1 cannot be once its CRDs have moved. Apply again; it carries on from here."
+const karpenterStopped = "The cluster has no autoscaler now: nodes keep running, but none is launched until an apply finishes. Apply again; it carries on from here. " +
+	"Karpenter could not be started again, which is expected of a release before 1.1 once its CRDs have been replaced."
 
 // failedHandovers says what each stage leaves.
 var failedHandovers = map[takeover.Stage]string{

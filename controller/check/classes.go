@@ -207,6 +207,6 @@ func (r *run) checkConditions(class *nodeClass) {
 	if condition.IsTrue(class.EC2NodeClass, condition.Ready) {
 		r.report.pass(check, "The controller finds it ready.")
 	} else {
-		r.report.add(Unknown, check, "The controller has not judged it yet.", "Run joiner check again when the controller's pods are ready.")
+		r.report.add(Unknown, check, "The controller has not checked it yet.", "Run joiner check again when the controller's pods are ready.")
 	}
 }

@@ -79,7 +79,7 @@ func (r *run) checkNodes(ctx context.Context, controller *appsv1.Deployment) (fa
 	case err != nil:
 		r.report.unanswered(check, err)
 	case hosts == 0:
-		r.report.add(Failed, check, detail, "It cannot launch its own nodes. Add a node group of two nodes, or a Fargate profile for the namespace "+controller.Namespace+".")
+		r.report.add(Failed, check, detail, "The controller cannot launch the nodes that it runs on. Add a node group of two nodes, or a Fargate profile for the namespace "+controller.Namespace+".")
 	default:
 		r.report.add(Failed, check, detail, fmt.Sprintf("Add nodes that Joiner does not manage, or set controller = { replicas = %d }.", hosts))
 	}

@@ -9,16 +9,10 @@ variable "cluster_name" {
   type        = string
 }
 
-variable "image_repository" {
-  description = "Repository that holds the controller's image."
-  type        = string
-}
-
 module "karpenter" {
   source = "../../modules/karpenter"
 
-  cluster_name     = var.cluster_name
-  image_repository = var.image_repository
+  cluster_name = var.cluster_name
 
   node_classes = {
     default = {

@@ -15,17 +15,11 @@ variable "clusters" {
   }))
 }
 
-variable "image_repository" {
-  description = "Repository that holds the controller's image."
-  type        = string
-}
-
 module "karpenter" {
   source   = "../../modules/karpenter"
   for_each = var.clusters
 
   cluster_name       = each.key
-  image_repository   = var.image_repository
   controller_version = each.value.controller_version
   cluster_config     = { version = each.value.kubernetes_version, auto_upgrade = false }
   node_pools         = { default = { limits = { cpu = tostring(each.value.cpu_limit) } } }

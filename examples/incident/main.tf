@@ -10,12 +10,6 @@ variable "cluster_name" {
   default     = "sandbox"
 }
 
-variable "image_repository" {
-  description = "Repository that holds Joiner's image."
-  type        = string
-  default     = "registry.example.com/joiner"
-}
-
 variable "cluster_config" {
   description = "The version that the cluster should run, and whether EKS may upgrade it when standard support ends."
   type        = object({ version = string, auto_upgrade = bool })
@@ -46,6 +40,5 @@ module "karpenter" {
   source = "../../modules/karpenter"
 
   cluster_name     = var.cluster_name
-  image_repository = var.image_repository
   enable_karpenter = var.enable_karpenter && var.use_joiner
 }

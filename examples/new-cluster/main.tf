@@ -12,11 +12,6 @@ variable "cluster_name" {
   type        = string
 }
 
-variable "image_repository" {
-  description = "Repository that holds the controller's image."
-  type        = string
-}
-
 variable "kubernetes_version" {
   description = "Minor version of Kubernetes."
   type        = string
@@ -31,9 +26,8 @@ variable "subnet_ids" {
 module "karpenter" {
   source = "../../modules/karpenter"
 
-  cluster_name     = aws_eks_cluster.this.name
-  image_repository = var.image_repository
-  cluster_config   = { version = var.kubernetes_version, auto_upgrade = false }
+  cluster_name   = aws_eks_cluster.this.name
+  cluster_config = { version = var.kubernetes_version, auto_upgrade = false }
 
   node_classes = {
     default = {

@@ -4,7 +4,7 @@ karpenter:
     oldest_kubernetes: "1.32"
     newest_kubernetes: "1.38"
 joiner:
-  - version: 0.1.9
+  - version: 0.2.9
     oldest_kubernetes: "1.30"
     newest_kubernetes: "1.38"
-    crds: 0.1.0 # The oldest release whose CRDs it works with. Defaults to its own.
+    crds: 0.2.0 # The oldest release whose CRDs it works with. Defaults to its own.

@@ -1,7 +1,5 @@
 package compat
 
-//go:generate go run ../../tools/findings ../../templates/guides/upgrades.md.tmpl
-
 // Entry describes a finding for the manual.
 type Entry struct {
 	ID string
@@ -15,7 +13,9 @@ func Catalog() []Entry {
 	const both = "`joiner_controller`, `joiner_compatibility`"
 	return []Entry{
 		{KubernetesUnsupported, Error, both, "The release does not support the version of Kubernetes. A warning in a plan that keeps the installed release, or upgrades it.", "Choose a release that does."},
-		{ReleaseUnknown, Error, both, "There are no facts on the release. A warning in a plan that keeps it installed.", "Upgrade the provider, or add the release to `releases_file`."},
+		{ReleaseUnknown, Error, both, "The provider does not know the release. A warning in a plan that keeps it installed.", "Upgrade the provider, or add the release to `releases_file`."},
+		{ReleaseLacksFeature, Error, "`joiner_controller`, `joiner_node_class`", "A setting or a field is newer than the controller, which would ignore it.", "Upgrade the controller in the same apply."},
+		{ReleaseOlder, Warning, "`joiner_controller`", "The controller stays at an earlier release than the provider, and lacks what the warning names.", "Upgrade the controller."},
 		{CRDsOutdated, Error, "`joiner_controller`", "The CRDs are older than the release needs.", "Upgrade the provider, and set `crds_version`."},
 		{RoleLacksActions, Error, "`joiner_controller`", "A role that is managed elsewhere lacks an action.", "Attach the documents of `joiner_controller_policy`."},
 		{PodIdentityOnFargate, Error, "`joiner_controller`", "The pods would run on Fargate, which has no Pod Identity.", "Set `identity = \"irsa\"`."},

@@ -53,7 +53,7 @@ func TestReleasesFile(t *testing.T) {
   - {version: "1.15", oldest_kubernetes: 1.30, newest_kubernetes: v1.40.1}
   - {version: 1.14.0, oldest_kubernetes: 1.26, newest_kubernetes: 1.37}
 ---
-{"joiner": [{"version": "v0.2.0", "oldest_kubernetes": "1.31", "newest_kubernetes": "1.37"}]}
+{"joiner": [{"version": "v9.2.0", "oldest_kubernetes": "1.31", "newest_kubernetes": "1.37"}]}
 ---
 `))
 	if err != nil {
@@ -65,7 +65,7 @@ func TestReleasesFile(t *testing.T) {
 	if version, k := literal("1.14.1"), (Kubernetes{1, 37}); !facts.Supports(Karpenter, version, k) || builtin.Supports(Karpenter, version, k) {
 		t.Error("an entry must replace the built-in one, in the result alone")
 	}
-	if r, known := facts.Joiner.Find(literal("0.2.0")); !known || r.CRDs.String() != "0.2.0" || len(facts.Joiner) != len(builtin.Joiner)+1 {
+	if r, known := facts.Joiner.Find(literal("9.2.0")); !known || r.CRDs.String() != "9.2.0" || len(facts.Joiner) != len(builtin.Joiner)+1 {
 		t.Errorf("got %+v", facts.Joiner)
 	}
 

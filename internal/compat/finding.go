@@ -27,6 +27,8 @@ type Finding struct {
 const (
 	KubernetesUnsupported = "kubernetes-unsupported"
 	ReleaseUnknown        = "release-unknown"
+	ReleaseLacksFeature   = "release-lacks-feature"
+	ReleaseOlder          = "release-older"
 	CRDsOutdated          = "crds-outdated"
 	RoleLacksActions      = "role-lacks-actions"
 	PodIdentityOnFargate  = "pod-identity-on-fargate"
@@ -40,7 +42,7 @@ const (
 
 // ControllerFindings lists the ids that a user can override on the controller.
 func ControllerFindings() []string {
-	return []string{CRDsOutdated, KubernetesUnsupported, PodIdentityOnFargate, ReleaseUnknown, RoleLacksActions}
+	return []string{CRDsOutdated, KubernetesUnsupported, PodIdentityOnFargate, ReleaseLacksFeature, ReleaseUnknown, RoleLacksActions}
 }
 
 func unknownRelease(product Product, pair Pair, known string) Finding {
@@ -48,6 +50,6 @@ func unknownRelease(product Product, pair Pair, known string) Finding {
 		ID: ReleaseUnknown, Severity: Error,
 		Summary: fmt.Sprintf("%s %s is not a known release", product, pair.Version),
 		Detail:  fmt.Sprintf("This provider cannot tell whether it runs on Kubernetes %s. It knows %s.", pair.Kubernetes, known),
-		Remedy:  "Choose a known release, upgrade the provider, or describe the release in its releases_file.",
+		Remedy:  "Choose a known release, upgrade the provider, or describe the release in the provider's releases_file.",
 	}
 }

@@ -79,7 +79,7 @@ func (h hazard) review(change Change, evidence Evidence) (Finding, bool) {
 		return Finding{}, false
 	default:
 		finding.Severity, finding.Unconfirmed = Warning, true
-		finding.Detail += " Whether it concerns the cluster was not checked."
+		finding.Detail += " Whether this cluster is affected was not checked, so check that yourself."
 	}
 	return finding, true
 }

@@ -96,10 +96,10 @@ func crdHazards() []hazard {
 			"Apply the new CRDs yourself, or label and annotate them for that chart.",
 			where(CRDs, is("spec.group", "karpenter.sh", "karpenter.k8s.aws"), not(annotated("meta.helm.sh/release-name")))},
 		{"range-operators-rejected", Error, upgradeTo("1.9.0"),
-			"Claims are written with `Gte` and `Lte`, which the older CRD rejects, so what uses `Gt` or `Lt` launches nothing.", "Apply the new CRDs first.",
+			"Claims are written with `Gte` and `Lte`, which the older CRD rejects, so a pool or pod that uses `Gt` or `Lt` gets no nodes.", "Apply the new CRDs first.",
 			given(addition{crd: NodeClaims, value: "Gte"}.missing, anyOf(where(NodePools, mentions("spec", `"Gt"`, `"Lt"`)), where(Pods, mentions("spec", `"Gt"`, `"Lt"`))))},
 		{"capacity-buffer-crd-shared", Warning, upgradeTo("1.14.0"),
-			"Cluster Autoscaler installs a CapacityBuffer CRD of the same name, and Karpenter's serves only v1beta1.", "Settle who owns it, and migrate its stored versions.",
+			"Cluster Autoscaler installs a CapacityBuffer CRD of the same name, and Karpenter's serves only v1beta1.", "Let only one of the two install that CRD, and migrate its stored versions.",
 			where(CRDs, is("metadata.name", string(capacityBuffers)), is("status.storedVersions", "v1alpha1"))},
 	}
 	for _, change := range crdChanges() {

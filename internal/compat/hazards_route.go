@@ -20,9 +20,9 @@ func routeHazards() []hazard {
 			"Provisioners, AWSNodeTemplates and Machines are no longer read.", "On 0.32, move to NodePools and EC2NodeClasses, then delete the old objects.",
 			anyOf(where(Provisioners), where(NodeTemplates), where(Machines))},
 		{"v1-without-rollback", Error, upgradeTo("1.0.0").and("from a patch below "+webhookFloors.String(), func(c Change) bool { return webhookFloors.missedBy(c.From.Version) }),
-			"The running patch cannot read what 1.0 stores, so there is no way back.", "First install one of " + steppingStones.String() + ", with webhooks on.", nil},
+			"The upgrade could not be rolled back, because the running patch cannot read what 1.0 stores.", "First install one of " + steppingStones.String() + ", with webhooks on.", nil},
 		{"v1-without-stepping-stone", Warning, upgradeTo("1.0.0").and("from a later patch below "+steppingStones.String(), func(c Change) bool { return missedStone(c.From.Version) }),
-			"Karpenter's later guide supports a way back only from newer patches.", "First install the listed patch of your minor, with webhooks on.", nil},
+			"The upgrade may not roll back: Karpenter supports a rollback from 1.0 only to newer patches than the running one.", "First install the listed patch of your minor, with webhooks on.", nil},
 
 		{"bad-patch-surplus-nodes", Error, running("0.28.0", "0.28.0", "0.28.1").and("on Kubernetes 1.26 or later", onKubernetes(26)),
 			"It launches more nodes than the pods need.", "Use 0.28.1 or later.", nil},
@@ -46,12 +46,12 @@ func routeHazards() []hazard {
 		{"rollback-skips-beta-migration", Error, rollbackBelow("0.33.0").and("to a release below 0.32", func(c Change) bool { return below(c.To.Version, "0.32.0") }),
 			"Releases below 0.32 do not read NodePools.", "Stop at 0.32 and restore the alpha objects there.", nil},
 		{"rollback-drifts-fleet", Error, rollbackBelow("0.36.0").toBelow(driftFloors),
-			"The older patch can mark every node as drifted.", "Roll back to the listed patch of that minor.", nil},
+			"The older patch can mark every node as drifted, and so replace them all.", "Roll back to the listed patch of that minor.", nil},
 		{"rollback-cannot-read-v1", Error, rollbackBelow("1.0.0").and("to a patch below "+webhookFloors.String(), func(c Change) bool {
 			return below(c.To.Version, "0.33.0") || webhookFloors.missedBy(c.To.Version)
 		}), "The older release cannot read objects that are stored as v1.", "Roll back to one of " + steppingStones.String() + ".", nil},
 		{"rollback-below-stepping-stone", Warning, rollbackBelow("1.0.0").and("to a later patch below "+steppingStones.String(), func(c Change) bool { return missedStone(c.To.Version) }),
-			"Karpenter's later guide supports rollback only to newer patches.", "Roll back to the listed patch of that minor, with webhooks on.", nil},
+			"Karpenter supports a rollback from 1.0 only to newer patches than this one.", "Roll back to the listed patch of that minor, with webhooks on.", nil},
 		{"rollback-loses-v1-fields", Warning, rollbackBelow("1.0.0"),
 			"v1beta1 has no place for a class's `kubelet`, for `terminationGracePeriod` or for a budget's `reasons`.",
 			"Put kubelet settings back in the pools' `compatibility.karpenter.sh/v1beta1-kubelet-conversion` annotation first.",
@@ -64,7 +64,7 @@ func routeHazards() []hazard {
 			"Objects use fields or values, such as the operators `Gte` and `Lte`, that the older CRDs drop or reject.",
 			"Edit those pools and classes, and replace those claims, first.", usesLostFields},
 		{"drifted-across-hash-change", Warning, upgradeTo("1.1.0").or(upgradeTo("1.12.0")).or(rollbackBelow("1.1.0")).or(rollbackBelow("1.12.0")),
-			"The hash version changes, and a claim that is drifted at that moment stays drifted.", "Let drift finish first.", where(NodeClaims, drifted)},
+			"The hash version changes, and a node that is drifted at that moment is replaced even if the cause is then undone.", "Let drift finish first.", where(NodeClaims, drifted)},
 	}
 }
 

@@ -34,7 +34,8 @@ func Current() *Version { return goversion.Must(goversion.NewSemver(version.Rele
 // its controller when the provider is upgraded, and nothing can be said of an unknown one.
 func JoinerReleases() Releases {
 	return Releases{
-		{Version: literal("0.1.0"), Oldest: Kubernetes{1, 30}, Newest: Kubernetes{1, 37}, CRDs: literal("0.1.0")},
+		{Version: literal("0.1.0"), Oldest: Kubernetes{1, 30}, Newest: Kubernetes{1, 36}, CRDs: literal("0.1.0")},
+		{Version: literal("0.2.0"), Oldest: Kubernetes{1, 30}, Newest: Kubernetes{1, 37}, CRDs: literal("0.2.0")},
 	}
 }
 
@@ -148,6 +149,6 @@ func (rs Releases) CheckCRDs(version, crds *Version) []Finding {
 		ID: CRDsOutdated, Severity: Error,
 		Summary: fmt.Sprintf("The CRDs are too old for Joiner %s", version),
 		Detail:  fmt.Sprintf("The cluster's CRDs are from %s and this release needs those of %s. The API server would drop the fields that they lack.", crds, needed),
-		Remedy:  fmt.Sprintf("Upgrade the provider to %s or later, and set crds_version to the version of joiner_crds so that they move first.", needed),
+		Remedy:  fmt.Sprintf("Upgrade the provider to %s or later, and set crds_version to the version of joiner_crds so that they are upgraded first.", needed),
 	}}
 }

@@ -37,7 +37,7 @@ func TestVersionsAreReadAsTheyAreWritten(t *testing.T) {
 		}
 	}
 	for _, text := range []string{"0.1", "latest", "~>", "^0.1.0", " "} {
-		if _, err := ParseRequest(text); err == nil || !strings.Contains(err.Error(), `"~> 0.1.0"`) {
+		if _, err := ParseRequest(text); err == nil || !strings.Contains(err.Error(), `"~> 0.2.0"`) {
 			t.Errorf("ParseRequest(%q) gave %v; want an error that shows a valid form", text, err)
 		}
 	}

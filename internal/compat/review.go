@@ -60,7 +60,7 @@ func (f Facts) reviewPair(product Product, pair Pair) []Finding {
 	if _, builtin := Builtin().Find(product, pair.Version); !builtin {
 		findings = append(findings, Finding{
 			ID: hazardsUnknown, Severity: Warning, Unconfirmed: true,
-			Summary: fmt.Sprintf("The hazards of Karpenter %s are not known", pair.Version),
+			Summary: fmt.Sprintf("The breaking changes of Karpenter %s are not known", pair.Version),
 			Detail:  "The releases file gives its range of Kubernetes versions and nothing else.",
 			Remedy:  "Read Karpenter's upgrade guide for it.",
 		})
@@ -79,7 +79,7 @@ func reviewClusterMove(from, to Kubernetes) []Finding {
 	case distance < 0:
 		return []Finding{{
 			ID: kubernetesRollback, Severity: Warning, Unconfirmed: true,
-			Summary: fmt.Sprintf("Kubernetes goes back from %s to %s only on conditions", from, to),
+			Summary: fmt.Sprintf("EKS may refuse to roll Kubernetes back from %s to %s", from, to),
 			Detail:  "EKS rolls a cluster back within seven days of an in-place upgrade.", Remedy: "Let joiner_upgrade_guard check the conditions.",
 		}}
 	}

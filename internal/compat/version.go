@@ -98,7 +98,7 @@ func ParseRequest(text string) (Request, error) {
 			return Request{Constraint: constraint}, nil
 		}
 	}
-	return Request{}, fmt.Errorf(`%q is neither a version nor a constraint; write one like "0.1.0", "~> 0.1.0" or ">= 0.1.0, < 0.3.0"`, text)
+	return Request{}, fmt.Errorf(`%q is neither a version nor a constraint; write one like "0.2.0", "~> 0.2.0" or ">= 0.2.0, < 0.4.0"`, text)
 }
 
 var literals sync.Map

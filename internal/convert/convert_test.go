@@ -219,6 +219,7 @@ func TestHelmValuesBecomeTheModule(t *testing.T) {
 	}
 	checkGolden(t, "helm-values.hcl", text)
 	checkGolden(t, "helm-values.notes", notesText(notes))
+	checkModuleFields(t, text)
 	if other, _ := mustConvert(t, file("values.yaml", "controller: {replicaCount: 2}\ndefaultBackend: {}")); other.OnlyHelmValues() {
 		t.Error("another chart's values were taken for Karpenter's")
 	}

@@ -76,8 +76,20 @@ func (m *moduleArguments) set(value any, path ...string) {
 			m.set(entry.Value, append(slices.Clone(path), entry.Key)...)
 		}
 	default:
-		node.Set(last, value.Clone())
+		node.Set(last, withoutNulls(value.Clone()))
 	}
+}
+
+// withoutNulls drops the keys of nested mappings that are null, which is how Helm is told to unset one.
+func withoutNulls(node *tree.Node) *tree.Node {
+	if node.Is(tree.Map) {
+		for _, entry := range slices.Clone(node.Entries) {
+			if withoutNulls(entry.Value).Null() {
+				node.Drop(entry.Key)
+			}
+		}
+	}
+	return node
 }
 
 func isUnset(node *tree.Node) bool { return node.Empty() || node.Value == "" }
@@ -252,7 +264,7 @@ func (m *moduleArguments) readServiceAccount(values *tree.Node) {
 			m.leaveOut(annotation)
 			continue
 		}
-		m.set("irsa", "controller_role", "identity")
+		m.set("irsa", "controller", "identity")
 		m.note(m.from, annotation.Value, "the module makes a role of its own, which its controller also gets through IRSA")
 	}
 }

@@ -6,8 +6,14 @@ import (
 	"joiner.dev/joiner/internal/convert/internal/tree"
 )
 
-// moduleSource is where the install guide puts the module.
-const moduleSource = "git::URL//modules/karpenter"
+// moduleSource is as the quick start writes it.
+const moduleSource = "git::URL//modules/karpenter?ref=COMMIT"
+
+const nodeRoleVariable = `variable "node_role_arn" {
+  description = "The role that Karpenter's node classes give their nodes."
+  type        = string
+}
+`
 
 // module reads the input's Helm values, and returns nil if it has none.
 func (w *hclWriter) module() *moduleArguments {
@@ -21,6 +27,8 @@ func (w *hclWriter) module() *moduleArguments {
 	if m.from == nil {
 		return nil
 	}
+	// Karpenter's service account may have a Pod Identity association already, and can have only one.
+	m.set("joiner", "controller", "service_account")
 	return m
 }
 
@@ -33,7 +41,8 @@ func (m *moduleArguments) clusterName() string {
 }
 
 func (m *moduleArguments) write() {
-	m.line("module \"karpenter\" {\nsource = %q\n\ncluster_name = %s\ntakeover = true", moduleSource, m.cluster)
+	m.line("%s\nmodule \"karpenter\" {\nsource = %q\n\ncluster_name = %s\ntakeover = true", nodeRoleVariable, moduleSource, m.cluster)
+	m.line("\nnode_role = {\nexisting_role_arn = var.node_role_arn\ncreate_instance_profile = false\ncreate_access_entry = false\n}")
 	for _, entry := range m.root.Entries {
 		if entry.Key != "cluster_name" {
 			m.out.WriteString("\n" + entry.Key + " = ")
@@ -42,7 +51,7 @@ func (m *moduleArguments) write() {
 		}
 	}
 	m.line("}")
-	m.note(m.from, nil, "set source to where you keep the module, and remove takeover if the cluster has no Karpenter")
+	m.note(m.from, nil, "set source to where you keep the module, and node_role_arn to the role of the running nodes; if the cluster has no Karpenter, remove takeover and node_role")
 }
 
 func (m *moduleArguments) literal(node *tree.Node, path []string) {

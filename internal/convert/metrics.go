@@ -157,7 +157,7 @@ func (c *conversion) reportMetrics(o *object, at *tree.Node, rewrite bool) {
 		}
 	}
 	if label := oldLabel.FindStringSubmatch(at.Text()); renamed && label != nil {
-		c.warn(o, at, "uses the label %s, which the renamed metrics do not have; see their labels in the operating guide", label[1])
+		c.warn(o, at, "uses the label %s, which the renamed metrics do not have; see their labels in the reference of metrics", label[1])
 	}
 	if metricPattern.MatchString(at.Text()) {
 		c.warn(o, at, "selects metrics by a pattern; check that it matches their v1 names")

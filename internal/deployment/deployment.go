@@ -16,6 +16,7 @@ const (
 	ContainerName = "controller"
 	NameLabel     = "app.kubernetes.io/name"
 	InstanceLabel = "app.kubernetes.io/instance"
+	VersionLabel  = "app.kubernetes.io/version"
 )
 
 // StoppedAnnotation is on a Deployment of Karpenter that a takeover scaled to zero. It holds the former replicas.

@@ -15,6 +15,9 @@ import (
 	"joiner.dev/joiner/internal/snapshot/spread"
 )
 
+// DefaultLease is the name of the lease of a controller, Joiner's or Karpenter's, that is given no other.
+const DefaultLease = "karpenter-leader-election"
+
 // Settings is the controller's configuration. It does not change once the controller has started.
 type Settings struct {
 	ClusterName           string
@@ -89,7 +92,7 @@ func Bind(flags *pflag.FlagSet) *Settings {
 	flags.StringVar(&s.InterruptionQueue, "interruption-queue", "", "name of the SQS queue of interruption notices; empty turns them off")
 	flags.BoolVar(&s.EnableZonalShift, "enable-zonal-shift", false, "keep out of a zone while the cluster is shifted away from it")
 	flags.BoolVar(&s.DisableDryRun, "disable-dry-run", false, "skip the trial launch that validates a node class")
-	flags.DurationVar(&s.AMIRefreshInterval, "ami-refresh-interval", time.Minute, "how often images are looked up; at least 1m")
+	flags.DurationVar(&s.AMIRefreshInterval, "ami-refresh-interval", time.Minute, "how often images are looked up; at least 1m. SSM parameters, those of aliases too, are kept for 5m")
 	flags.DurationVar(&s.SubnetRefreshInterval, "subnet-refresh-interval", time.Minute, "how often subnets are looked up; at least 1m")
 
 	flags.DurationVar(&s.BatchIdleDuration, "batch-idle-duration", time.Second, "quiet time after which pending pods are planned together")
@@ -108,12 +111,12 @@ func Bind(flags *pflag.FlagSet) *Settings {
 	flags.BoolVar(&s.SteerNewPods, "steer-new-pods", true, "set PreferNoSchedule taints, so that new pods fill the nodes that should stay")
 	flags.BoolVar(&s.BuyForGrowth, "buy-for-growth", true, "launch larger nodes while a pool's pods keep arriving")
 	flags.BoolVar(&s.NominatePods, "nominate-pods", true, "nominate the pods of a burst to the nodes that were planned for them")
-	flags.BoolVar(&s.DrainOnRebalance, "drain-on-rebalance", false, "drain a spot node when EC2 recommends rebalancing")
+	flags.BoolVar(&s.DrainOnRebalance, "drain-on-rebalance", false, "treat EC2's recommendation to rebalance a spot node like an interruption")
 	flags.DurationVar(&s.RolloutStabilizationWindow, "rollout-stabilization-window", 90*time.Second, "how long new nodes and moved pods must stay ready before a rollout replaces more nodes")
 	flags.BoolVar(&s.PauseDisruption, "pause-disruption", false, "stop all voluntary disruption")
 	flags.Var(&s.Gates, "feature-gates", "features to turn on or off")
 	flags.Var(&s.Gates, "aws-feature-gates", "the same as --feature-gates")
-	flags.StringVar(&s.schedulerConfig, "scheduler-config", "", "kube-scheduler's podTopologySpread.defaultConstraints, as YAML or JSON")
+	flags.StringVar(&s.schedulerConfig, "scheduler-config", "", "kube-scheduler's podTopologySpread.defaultConstraints, as YAML or JSON; simulate, replay, explain and previews do not apply them")
 	flags.BoolVar(&s.legacyNodeRepair, "legacy-node-repair", false, "repair nodes under no budget; must be false")
 	flags.BoolVar(&s.sdkDebugLog, "aws-sdk-debug-log", false, "log the bodies of AWS requests; must be false")
 	flags.Var(either(&s.Observe, "active", "observe"), "mode", "observe decides and reports, and writes nothing")
@@ -130,9 +133,9 @@ func Bind(flags *pflag.FlagSet) *Settings {
 	flags.StringVar(&s.LogOutputPaths, "log-output-paths", "stdout", "comma-separated destinations of the log: stdout, stderr or files")
 	flags.StringVar(&s.LogErrorOutputPaths, "log-error-output-paths", "stderr", "where failures to write the log are reported")
 	flags.BoolVar(&s.DisableLeaderElection, "disable-leader-election", false, "act without holding the lease; safe only with one replica")
-	flags.StringVar(&s.LeaderElectionName, "leader-election-name", "karpenter-leader-election", "name of the lease")
+	flags.StringVar(&s.LeaderElectionName, "leader-election-name", DefaultLease, "name of the lease")
 	flags.StringVar(&s.LeaderElectionNamespace, "leader-election-namespace", "", "namespace of the lease; by default the pod's own")
-	flags.BoolVar(&s.DisableClusterStateObservability, "disable-cluster-state-observability", false, "drop the metrics of single pods, nodes and pools, and condition events")
+	flags.BoolVar(&s.DisableClusterStateObservability, "disable-cluster-state-observability", false, "drop the metrics of single pods, nodes and pools, and the condition events of Nodes and pools")
 	return s
 }
 

@@ -1,9 +1,6 @@
 package settings
 
 import (
-	"maps"
-	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -95,14 +92,14 @@ func TestWhatHasNoEffectIsReported(t *testing.T) {
 	}
 }
 
-func TestGuideListsEverySetting(t *testing.T) {
-	guide, err := os.ReadFile("../../templates/guides/operating.md.tmpl")
-	if err != nil {
-		t.Fatal(err)
+func TestEveryGateIsDescribed(t *testing.T) {
+	catalog := GateCatalog()
+	if len(catalog) != len(gateEffects) {
+		t.Errorf("there are %d gates and %d descriptions", len(catalog), len(gateEffects))
 	}
-	for _, name := range slices.Concat(Names(), slices.Collect(maps.Keys(new(Gates).byName()))) {
-		if !strings.Contains(string(guide), "`"+name+"`") {
-			t.Errorf("the guide does not mention %s", name)
+	for _, gate := range catalog {
+		if gate.Effect == "" {
+			t.Errorf("gateEffects lacks %s", gate.Name)
 		}
 	}
 }

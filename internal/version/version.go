@@ -2,4 +2,4 @@
 package version
 
 // Release is the version of the provider, the controller and the command line, which ship together.
-const Release = "0.1.0"
+const Release = "0.2.0"

@@ -47,7 +47,7 @@ resource "joiner_controller" "this" {
   lifecycle {
     precondition {
       condition     = length(joiner_controller_image.this) > 0 || alltrue([for value in values(local.image) : value == null])
-      error_message = "image says where the provider publishes the controller, and with image_repository it publishes nothing. Remove one of the two."
+      error_message = "image and image_repository cannot both be set. Keep image to have the provider publish the controller's image, or image_repository to use an image that is published already."
     }
   }
 }

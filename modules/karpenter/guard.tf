@@ -15,7 +15,10 @@ resource "joiner_upgrade_guard" "this" {
   horizon_days       = local.guard_configured ? local.cluster_config.horizon_days : null
   allow_findings     = local.guard_configured ? local.cluster_config.allow_findings : null
   max_replaced_nodes = local.guard_configured ? var.max_replaced_nodes : null
-  node_classes       = local.guard_configured ? { for name, class in local.node_classes : name => { ami_selector_terms = class.ami_selector_terms } } : null
+
+  # An index, because a conditional gives its null the type of the classes. That type changes with each class that is added,
+  # and Terraform would plan an update that shows no difference.
+  node_classes = [{ for name, class in local.node_classes : name => { ami_selector_terms = class.ami_selector_terms } }, null][local.guard_configured ? 0 : 1]
 
   enforce            = var.enable_karpenter && local.guard_configured
   controller_version = var.enable_karpenter ? (local.controller_version == null ? "" : local.controller_version) : null

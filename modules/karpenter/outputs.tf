@@ -1,5 +1,5 @@
 output "next_forced_upgrade" {
-  description = "The date from which EKS upgrades the cluster unasked, and the version that it moves to. Null while enable_karpenter is false and there is no cluster_config."
+  description = "The date from which EKS upgrades the cluster automatically, and the version that it moves to. Null while enable_karpenter is false and there is no cluster_config."
   value       = one([for guard in joiner_upgrade_guard.this : { date = guard.next_forced_upgrade_date, version = guard.next_forced_upgrade_version }])
 }
 

@@ -33,7 +33,7 @@ variable "image" {
 }
 
 variable "enable_karpenter" {
-  description = "Whether the autoscaler is installed. false drains and removes its nodes and everything else but the upgrade guard; true brings it back."
+  description = "Whether the autoscaler is installed. Setting it to false terminates every node that Joiner launched, kills the pods that cannot be evicted, and removes everything but the upgrade guard."
   type        = bool
   default     = true
   nullable    = false
@@ -52,7 +52,7 @@ variable "cluster_config" {
     to the resource that manages the cluster. auto_upgrade sets EKS's upgrade policy. scheduler_scoring, LeastAllocated or MostAllocated,
     sets how kube-scheduler places every pod; unsetting it or destroying the module leaves the cluster's scoring as it is.
     The other fields are horizon_days and allow_findings, and every field is optional.
-    Without it the guard only reads and warns. While enable_karpenter is false, findings only warn.
+    Without cluster_config the guard changes nothing and only warns. While enable_karpenter is false, findings only warn.
   EOT
   type        = any
   default     = null
@@ -64,21 +64,22 @@ variable "cluster_config" {
 }
 
 variable "controller_version" {
-  description = "Release of the controller: an exact version, or a constraint such as \"~> 0.1\". Unset, a published controller follows the provider's release, and one from image_repository stays as it is installed."
+  description = "Release of the controller: an exact version, or a constraint such as \"~> 0.2.0\". If this is not set, the controller is upgraded with the provider, or with image_repository stays at the release that is installed."
   type        = string
   default     = null
 }
 
 variable "allow_findings" {
-  description = "Ids of joiner_controller's findings that should warn instead of failing the plan. The guard's go in cluster_config."
+  description = "Ids of the controller's findings that should warn instead of failing the plan. For the upgrade guard's findings, use cluster_config.allow_findings."
   type        = set(string)
   default     = null
 }
 
 variable "drain_timeout" {
   description = <<-EOT
-    How long a drain may stall, on a disruption budget for instance, before its nodes are terminated. Set, it forces the removal of a pool, of a class
-    and of Joiner itself. Unset, removing a pool or class forces nothing, and removing Joiner terminates nodes once the drain has stalled for 5m.
+    How long the removal of a pool, a class or Joiner may stall before its nodes are terminated by force. That kills the pods on them, even jobs that
+    do-not-disrupt or a PodDisruptionBudget protects, and it applies to a rename too. If this is not set, removing a pool or class waits for as long
+    as it takes, and removing Joiner kills the remaining pods once the drain has stalled for 5m.
   EOT
   type        = string
   default     = null
@@ -145,7 +146,7 @@ variable "interruption_queue" {
 }
 
 variable "pause_disruption" {
-  description = "Whether all voluntary disruption is stopped. Pending pods still get nodes, and nodes that EC2 takes back are still drained."
+  description = "Whether to stop consolidating, replacing and repairing nodes. Empty nodes are then still billed. Pending pods still get nodes, and nodes that EC2 takes back are still drained."
   type        = bool
   default     = false
   nullable    = false

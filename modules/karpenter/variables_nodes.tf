@@ -16,7 +16,8 @@ variable "node_classes" {
 variable "node_pools" {
   description = <<-EOT
     Node pools by name, with the fields of joiner_node_pool. Left out of a pool, the class is "default" and the requirements are
-    on-demand amd64 Linux instances of the c, m and r categories, generation 3 or later. Unset, there is one pool named default,
+    on-demand amd64 Linux instances of the c, m and r categories, generation 3 or later. A pool's own requirements replace all of those,
+    so one that names no capacity type launches spot. Unset, there is one pool named default,
     which stops at 1,000 CPUs, or none with takeover. {} makes none.
   EOT
   type        = any
@@ -31,7 +32,7 @@ variable "node_pools" {
 variable "max_replaced_nodes" {
   description = <<-EOT
     The most nodes that one change may replace before the plan fails. It counts an edit, rename or removal of a pool or class, a change of
-    the controller, and the roll that a move of cluster_config.version causes. A pool or class may have its own. Unset, the plan only warns.
+    the controller, and a change of cluster_config.version. A pool or class may have its own limit. If this is not set, the plan only warns.
   EOT
   type        = number
   default     = null
@@ -39,8 +40,8 @@ variable "max_replaced_nodes" {
 
 variable "deletion_protection" {
   description = <<-EOT
-    Whether to refuse the removal of a pool that runs workloads. It binds every path: removing the pool, its class or the CRDs, a destroy,
-    enable_karpenter = false, and another state. A pool may have its own setting.
+    Whether Terraform refuses to remove a pool that runs workloads. That covers removing the pool, its class or the CRDs, a destroy and
+    enable_karpenter = false, from any state. It does not stop kubectl delete. A pool may have its own setting.
   EOT
   type        = bool
   default     = null

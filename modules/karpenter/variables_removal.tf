@@ -6,7 +6,7 @@ variable "adopt" {
 }
 
 variable "force_destroy" {
-  description = "Whether removing Joiner may end the workloads of pools that this state does not manage, such as those made with kubectl. Apply it before the destroy."
+  description = "Whether removing Joiner may terminate the nodes, and so kill the pods, of pools that this state does not manage, such as those made with kubectl. Apply it before the destroy."
   type        = bool
   default     = false
   nullable    = false

@@ -4,7 +4,7 @@ terraform {
   required_providers {
     joiner = {
       source  = "terraform.local/joiner/joiner"
-      version = ">= 0.1.0"
+      version = ">= 0.2.0"
     }
   }
 }

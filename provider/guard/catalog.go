@@ -46,7 +46,7 @@ func Catalog() []Entry {
 		{DowngradeRefused, compat.Error, "The cluster is ahead of the pin, and EKS would not roll it back.", "Raise the pin, or meet the rollback's conditions."},
 		{RollbackOpen, compat.Warning, "The cluster is ahead of the pin, and can still be rolled back.", "Roll back before the date given, or raise the pin."},
 		{ControllerUnsupported, compat.Warning, "The running controller does not support the cluster's present version.", "Upgrade the controller."},
-		{ImageUnfit, compat.Error, "A node class has no fit image on the present version. A warning unless the plan sets those terms.", "Change the class's image terms."},
+		{ImageUnfit, compat.Error, "A node class has no usable image on the present version. A warning unless the plan sets those terms.", "Change the class's image terms."},
 		{ImageBehind, compat.Warning, "After the upgrade a node class would still launch the older kubelet.", "Change its image terms after the upgrade."},
 		{ImageUnverified, compat.Warning, "A node class keeps its image through the upgrade, and the image's name does not tell its kubelet's version.", "Check the version yourself."},
 		{ForcedUpgradeBreaks, compat.Error, "EKS's next forced upgrade would break the controller or an image. It is reported from 120 days ahead. A warning outside the horizon, in a plan that helps, or where the version is newer than the provider's facts.", "Upgrade the controller, change the image, or turn auto-upgrade off."},

@@ -76,7 +76,7 @@ func (s Situation) reviewArrivals(kubernetes compat.Kubernetes) []compat.Finding
 				ID: ReleaseHazard, Severity: compat.Error,
 				Summary: fmt.Sprintf("Installing %s is known to go wrong", next.Controller),
 				Detail:  strings.Join(obstacles, "\n\n"),
-				Remedy:  "The data source joiner_compatibility gives a path that works, and the hazards that depend on what the cluster holds.",
+				Remedy:  "The data source joiner_compatibility gives an order of upgrades that works, and checks the cluster's objects for further problems.",
 			})
 		}
 	}

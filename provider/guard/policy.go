@@ -32,14 +32,14 @@ func (s Situation) reviewPolicy() []compat.Finding {
 		return []compat.Finding{{
 			ID: UpgradePostponed, Severity: compat.Warning,
 			Summary: "auto_upgrade = false postpones the forced upgrade, and does not prevent it",
-			Detail:  detail, Remedy: "Only a version in standard support avoids the charge.",
+			Detail:  detail, Remedy: "To avoid the charge, upgrade the cluster to a version in standard support.",
 		}}
 	case extended || (!support.StandardEnds.IsZero() && support.StandardEnds.Sub(s.Now) <= s.Horizon):
 		return []compat.Finding{{
 			ID: ExtendedSupportBilled, Severity: compat.Warning,
 			Summary: fmt.Sprintf("Kubernetes %s is billed as extended support from %s", s.base(), day(support.StandardEnds)),
 			Detail:  fmt.Sprintf("%s EKS upgrades %s by itself from %s.", extendedSupportPrice, s.Cluster, day(support.ExtendedEnds)),
-			Remedy:  "Only a version in standard support avoids the charge.",
+			Remedy:  "To avoid the charge, upgrade the cluster to a version in standard support.",
 		}}
 	}
 	return nil

@@ -28,7 +28,7 @@ func Review(s Situation) []compat.Finding {
 			ID: Unchecked, Severity: severity(moves),
 			Summary: "The controller and its images could not all be checked",
 			Detail:  strings.Join(s.Unchecked, "\n\n"),
-			Remedy:  "Until they can be, nothing shows that autoscaling survives another version of Kubernetes.",
+			Remedy:  "An upgrade of Kubernetes could break autoscaling without a warning. Fix the cause, and plan again before you upgrade.",
 		})
 	}
 	return slices.Concat(findings, s.reviewForced(), s.reviewPolicy())
@@ -42,7 +42,7 @@ func (s Situation) reviewUpgrade() []compat.Finding {
 			ID: VersionUnavailable, Severity: compat.Error,
 			Summary: fmt.Sprintf("EKS does not offer Kubernetes %s", target),
 			Detail:  fmt.Sprintf("The cluster %s runs %s, and in its region EKS offers %s.", s.Cluster, s.Live, s.offered()),
-			Remedy:  "Pin one of those.",
+			Remedy:  "Set the cluster's version to one of those.",
 		})
 	}
 	if target != next {
@@ -50,7 +50,7 @@ func (s Situation) reviewUpgrade() []compat.Finding {
 			ID: SkipsMinor, Severity: compat.Error,
 			Summary: fmt.Sprintf("The upgrade from Kubernetes %s to %s skips a minor version", s.Live, target),
 			Detail:  fmt.Sprintf("The cluster %s runs %s, and EKS upgrades one minor version at a time.", s.Cluster, s.Live),
-			Remedy:  fmt.Sprintf("Pin %s, apply, let the nodes follow, and repeat until the cluster is at %s.", next, target),
+			Remedy:  fmt.Sprintf("Set the version to %s, apply, wait until the nodes have been replaced, and repeat until the cluster is at %s.", next, target),
 		})
 	}
 	findings = append(findings, s.reviewMove()...)
@@ -90,12 +90,12 @@ func (s Situation) reviewMove() []compat.Finding {
 		finding := compat.Finding{
 			ID: BreaksController, Severity: compat.Error,
 			Summary: fmt.Sprintf("%s is not known to run on Kubernetes %s", controller, target),
-			Detail:  fmt.Sprintf("The pin moves the cluster %s from %s to %s. %s", s.Cluster, s.Live, target, problem),
-			Remedy:  fmt.Sprintf("Keep the pin at %s, and change the controller in an apply of its own. %s", s.Live, s.wayTo(controller, target)),
+			Detail:  fmt.Sprintf("This plan moves the cluster %s from %s to %s, after which pending pods may get no nodes. %s", s.Cluster, s.Live, target, problem),
+			Remedy:  fmt.Sprintf("Keep the cluster at %s, and first change the controller in an apply of its own. %s", s.Live, s.wayTo(controller, target)),
 		}
 		// A rollback cannot break what the upgrade has broken already, and this may be the plan that replaces it.
 		if target.Compare(s.Live) < 0 && s.controllerProblem(controller, s.Live) != "" {
-			finding.Severity, finding.Remedy = compat.Warning, "Going back does not help it. "+s.lowest(controller.Product, target)
+			finding.Severity, finding.Remedy = compat.Warning, "Rolling the cluster back does not fix that. "+s.lowest(controller.Product, target)
 		}
 		findings = append(findings, finding)
 	}
@@ -104,16 +104,16 @@ func (s Situation) reviewMove() []compat.Finding {
 		if problem := class.problem(s.Live, target); problem != "" {
 			findings = append(findings, compat.Finding{
 				ID: BreaksImage, Severity: compat.Error,
-				Summary: fmt.Sprintf("The node class %s has no fit image for Kubernetes %s", class.Name, target),
+				Summary: fmt.Sprintf("The node class %s has no usable image for Kubernetes %s", class.Name, target),
 				Detail:  problem,
-				Remedy:  fmt.Sprintf("First give the class an image that exists for both %s and %s, then move the pin.", s.Live, target),
+				Remedy:  fmt.Sprintf("First give the class an image that exists for both %s and %s, then change the cluster's version.", s.Live, target),
 			})
 		} else if image, behind := class.behind(target); behind {
 			findings = append(findings, compat.Finding{
 				ID: ImageBehind, Severity: compat.Warning,
 				Summary: fmt.Sprintf("The node class %s stays behind Kubernetes %s", class.Name, target),
 				Detail:  fmt.Sprintf("Its terms (%s) still select %s.", class.Selector, image.Name),
-				Remedy:  "That works, but change them once the cluster has moved.",
+				Remedy:  "Its nodes will work with the older kubelet. Change the terms after the upgrade, which replaces those nodes.",
 			})
 		} else if image, found := class.unverified(s.Live, target); found {
 			findings = append(findings, compat.Finding{
@@ -150,7 +150,7 @@ func (s Situation) reviewStanding() []compat.Finding {
 		if problem := class.problem(s.Live, s.Live); problem != "" {
 			findings = append(findings, compat.Finding{
 				ID: ImageUnfit, Severity: severity(class.Changed),
-				Summary: fmt.Sprintf("The node class %s has no fit image for the cluster's Kubernetes %s", class.Name, s.Live),
+				Summary: fmt.Sprintf("The node class %s has no usable image for the cluster's Kubernetes %s", class.Name, s.Live),
 				Detail:  problem,
 				Remedy:  fmt.Sprintf("Give the class an image that was built for %s.", s.Live),
 			})
@@ -167,7 +167,7 @@ func (s Situation) controllerProblem(controller Controller, kubernetes compat.Ku
 	oldest, newest, known := s.Facts.Range(controller.Product, controller.Version)
 	switch {
 	case !known:
-		return fmt.Sprintf("This provider has no facts on %s (%s).", controller, controller.Where)
+		return fmt.Sprintf("This provider does not know which versions of Kubernetes %s (%s) supports.", controller, controller.Where)
 	case kubernetes.Compare(oldest) < 0 || kubernetes.Compare(newest) > 0:
 		return fmt.Sprintf("%s (%s) supports Kubernetes %s to %s.", controller, controller.Where, oldest, newest)
 	}

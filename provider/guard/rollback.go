@@ -18,10 +18,11 @@ const rollbackWindow = 7 * 24 * time.Hour
 func (s Situation) reviewDowngrade() (findings []compat.Finding, moves bool) {
 	target := s.Target()
 	summary := fmt.Sprintf("The cluster runs Kubernetes %s, ahead of its pin at %s", s.Live, target)
-	accept := fmt.Sprintf("Stay on %s: raise the pin to it.", s.Live)
+	accept := fmt.Sprintf("Stay on %s: set the version in the configuration to it.", s.Live)
 	for _, controller := range s.Controllers {
 		if s.controllerProblem(s.planned(controller), s.Live) != "" {
-			accept += fmt.Sprintf(" %s needs an upgrade then. %s Until that is done, enable_karpenter = false in the module, or enforce = false here, always applies.",
+			accept += fmt.Sprintf(" %s must then be upgraded. %s Until then, enforce = false on the guard lets a plan pass. "+
+				"So does enable_karpenter = false in the module, but that terminates every node that Joiner launched.",
 				controller, s.lowest(controller.Product, s.Live))
 		}
 	}
@@ -47,7 +48,7 @@ func (s Situation) reviewDowngrade() (findings []compat.Finding, moves bool) {
 		ID: RollbackOpen, Severity: compat.Warning, Summary: summary,
 		Detail: detail,
 		Remedy: fmt.Sprintf("The options:\n\n  - %s\n  - Roll back: first replace any node that runs %s, then have the resource that manages the cluster ask for %s. "+
-			"The guard does not, and add-ons stay as they are.", accept, s.Live, target),
+			"The guard does not roll the cluster back itself, and EKS leaves add-ons as they are.", accept, s.Live, target),
 	}}, s.reviewMove()...), true
 }
 

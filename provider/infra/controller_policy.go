@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	cloud "joiner.dev/joiner/internal/ec2"
 )
 
 // ControllerAccess says what a controller may reach.
@@ -149,8 +151,8 @@ func (a ControllerAccess) instanceStatements(account Account) []statement {
 		})),
 		allow("JoinerDeleteOwn", values{"ec2:DeleteLaunchTemplate", "ec2:TerminateInstances"}, ec2("*", "instance", "launch-template"), owned),
 		allow("JoinerDeleteLeftoverInterfaces", values{"ec2:DeleteNetworkInterface"}, ec2("*", "network-interface"), condition{
-			"StringEquals": {"aws:ResourceTag/" + cniClusterTag: {a.Cluster}},
-			"StringLike":   {"aws:ResourceTag/" + cniInstanceTag: {"*"}},
+			"StringEquals": {"aws:ResourceTag/" + cloud.TagCNICluster: {a.Cluster}},
+			"StringLike":   {"aws:ResourceTag/" + cloud.TagCNIInstance: {"*"}},
 		}),
 	}
 }

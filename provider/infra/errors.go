@@ -60,7 +60,7 @@ func Explain(err error) string {
 	case isCall && strings.Contains(err.Error(), "get identity: get credentials"):
 		advice = `No usable AWS credentials were found. Set profile in the provider "joiner" block, or the AWS_* environment variables.`
 	case errors.Is(err, context.DeadlineExceeded):
-		advice = "The time allowed ran out. Run Terraform again to continue, or raise the resource's timeouts."
+		advice = "The operation timed out. Run Terraform again to continue, or raise the resource's timeouts."
 	case isCall && errors.As(err, &send):
 		advice = fmt.Sprintf("%s could not be reached. Check the network, the region and any endpoint settings.", operation.ServiceID)
 	default:

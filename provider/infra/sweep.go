@@ -12,12 +12,8 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
-)
 
-// The tags that the VPC CNI puts on the interfaces that it makes.
-const (
-	cniInstanceTag = "node.k8s.amazonaws.com/instance_id"
-	cniClusterTag  = "cluster.k8s.amazonaws.com/name"
+	cloud "joiner.dev/joiner/internal/ec2"
 )
 
 // Scope selects what a controller made for a cluster, or for one of its pools or classes.
@@ -149,7 +145,7 @@ func (c *Clients) terminateBatch(ctx context.Context, ids []string, swept *Swept
 
 func (c *Clients) sweepInterfaces(ctx context.Context, scope Scope, ours map[string]bool, swept *Swept) error {
 	return poll(ctx, func() (string, error) {
-		input := &ec2.DescribeNetworkInterfacesInput{Filters: []ec2types.Filter{filter("tag-key", cniInstanceTag, nodePoolTag)}, MaxResults: aws.Int32(1000)}
+		input := &ec2.DescribeNetworkInterfacesInput{Filters: []ec2types.Filter{filter("tag-key", cloud.TagCNIInstance, nodePoolTag)}, MaxResults: aws.Int32(1000)}
 		interfaces, err := collect(ctx, ec2.NewDescribeNetworkInterfacesPaginator(c.EC2, input),
 			func(page *ec2.DescribeNetworkInterfacesOutput) []ec2types.NetworkInterface {
 				return page.NetworkInterfaces
@@ -163,8 +159,8 @@ func (c *Clients) sweepInterfaces(ctx context.Context, scope Scope, ours map[str
 			id, tags := aws.ToString(eni.NetworkInterfaceId), fromEC2Tags(eni.TagSet)
 			detached := eni.Status == ec2types.NetworkInterfaceStatusAvailable
 			switch {
-			case !ours[tags[cniInstanceTag]] && !scope.owns(eni.TagSet):
-				if detached && tags[cniClusterTag] == scope.Cluster && scope.NodePool == "" && scope.NodeClass == "" {
+			case !ours[tags[cloud.TagCNIInstance]] && !scope.owns(eni.TagSet):
+				if detached && tags[cloud.TagCNICluster] == scope.Cluster && scope.NodePool == "" && scope.NodeClass == "" {
 					swept.ForeignInterfaces = append(swept.ForeignInterfaces, id)
 				}
 			case detached:

@@ -11,6 +11,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	eventtypes "github.com/aws/aws-sdk-go-v2/service/eventbridge/types"
 	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
+
+	v1 "joiner.dev/joiner/internal/api/v1"
+	cloud "joiner.dev/joiner/internal/ec2"
 )
 
 // The tags by which the provider knows its own objects.
@@ -28,9 +31,9 @@ const (
 // The tags that the controller puts on what it makes.
 const (
 	clusterTagPrefix = "kubernetes.io/cluster/"
-	clusterNameTag   = "eks:eks-cluster-name"
-	nodePoolTag      = "karpenter.sh/nodepool"
-	nodeClassTag     = "karpenter.k8s.aws/ec2nodeclass"
+	clusterNameTag   = cloud.TagCluster
+	nodePoolTag      = v1.LabelNodePool
+	nodeClassTag     = v1.LabelNodeClass
 	regionTag        = "topology.kubernetes.io/region"
 )
 

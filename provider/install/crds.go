@@ -160,7 +160,7 @@ func (c *Cluster) RequireNoController(ctx context.Context) error {
 		return err
 	}
 	if len(others) > 0 {
-		return fmt.Errorf("the CRDs and nodes are in use by Karpenter: %s. To leave them to it, remove this resource from the state", phrase.Some(others))
+		return fmt.Errorf("the CRDs and nodes are in use by Karpenter: %s. To leave them to it, remove this resource with terraform state rm", phrase.Some(others))
 	}
 	err = c.awaitBriefly(ctx, siblingPatience, func() (string, error) {
 		deployments, err := c.list(ctx, deploymentKind, ourSelector)

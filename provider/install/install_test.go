@@ -213,7 +213,7 @@ func TestFargateSelectors(t *testing.T) {
 		`{Namespace: default}`:                                   false,
 		`{Namespace: kube-system, Labels: {k8s-app: kube-dns}}`:  false,
 	} {
-		if got := deployment.FargateSelects(parsed[ekstypes.FargateProfileSelector](t, selector), "kube-system", selectorLabels()); got != want {
+		if got := deployment.FargateSelects(parsed[ekstypes.FargateProfileSelector](t, selector), "kube-system", deployment.SelectorLabels()); got != want {
 			t.Errorf("%s: got %t", selector, got)
 		}
 	}

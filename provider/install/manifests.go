@@ -17,6 +17,7 @@ import (
 
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/deployment"
+	"joiner.dev/joiner/internal/settings"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 	containerName = deployment.ContainerName
 	nameLabel     = deployment.NameLabel
 	instanceLabel = deployment.InstanceLabel
-	versionLabel  = "app.kubernetes.io/version"
+	versionLabel  = deployment.VersionLabel
 	// ourSelector matches the controller's objects and pods.
 	ourSelector = nameLabel + "=" + appName + "," + instanceLabel + "=" + appName
 
@@ -33,9 +34,6 @@ const (
 
 	unprivileged = 65532
 )
-
-// DefaultLease is the name of the lease of a controller, Joiner's or Karpenter's, that is given no other.
-const DefaultLease = "karpenter-leader-election"
 
 var (
 	deploymentKind = appsv1.SchemeGroupVersion.WithKind("Deployment")
@@ -130,9 +128,9 @@ func (c Controller) Manifests() ([]*Object, error) {
 	return objects, nil
 }
 
-func selectorLabels() map[string]string { return deployment.SelectorLabels() }
-
-func podSelector() *metav1.LabelSelector { return &metav1.LabelSelector{MatchLabels: selectorLabels()} }
+func podSelector() *metav1.LabelSelector {
+	return &metav1.LabelSelector{MatchLabels: deployment.SelectorLabels()}
+}
 
 func merged(layers ...map[string]string) map[string]string {
 	all := map[string]string{}
@@ -144,13 +142,13 @@ func merged(layers ...map[string]string) map[string]string {
 
 func (c Controller) meta(namespace, name string) metav1.ObjectMeta {
 	standard := map[string]string{versionLabel: c.Version, "app.kubernetes.io/managed-by": FieldManager}
-	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: merged(standard, c.Labels, selectorLabels())}
+	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: merged(standard, c.Labels, deployment.SelectorLabels())}
 }
 
 func (c Controller) service() *corev1.Service {
 	return &corev1.Service{ObjectMeta: c.meta(c.Namespace, appName), Spec: corev1.ServiceSpec{
 		Type:     corev1.ServiceTypeClusterIP,
-		Selector: selectorLabels(),
+		Selector: deployment.SelectorLabels(),
 		Ports: []corev1.ServicePort{{
 			Name: "http-metrics", Port: c.port("METRICS_PORT"), TargetPort: intstr.FromString("http-metrics"), Protocol: corev1.ProtocolTCP,
 		}},
@@ -185,7 +183,7 @@ func (c Controller) deployment() *appsv1.Deployment {
 		Selector:             podSelector(),
 		Strategy:             appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: rolling},
 		Template: corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{Labels: merged(c.Labels, c.PodLabels, selectorLabels()), Annotations: annotations},
+			ObjectMeta: metav1.ObjectMeta{Labels: merged(c.Labels, c.PodLabels, deployment.SelectorLabels()), Annotations: annotations},
 			Spec:       c.pod(),
 		},
 	}}
@@ -313,7 +311,7 @@ func (c Controller) environment() map[string]string {
 	env := map[string]string{
 		"METRICS_PORT":              "8080",
 		"HEALTH_PROBE_PORT":         "8081",
-		"LEADER_ELECTION_NAME":      DefaultLease,
+		"LEADER_ELECTION_NAME":      settings.DefaultLease,
 		"LEADER_ELECTION_NAMESPACE": c.Namespace,
 	}
 	if cpu := c.Resources.Requests.Cpu(); !cpu.IsZero() {

@@ -54,7 +54,7 @@ func paceOf(pool *v1.NodePool, nodes, size int, now time.Time) Pace {
 
 func (p Pace) String() string {
 	if p.Waves == 0 {
-		return fmt.Sprintf("Pool %s: its budgets allow no drift in the coming week, so its %s will wait.", p.Pool, phrase.Counted(p.Nodes, "node"))
+		return fmt.Sprintf("Pool %s: its budgets allow no replacement in the coming week, so its %s will keep running unchanged.", p.Pool, phrase.Counted(p.Nodes, "node"))
 	}
 	text := fmt.Sprintf("Pool %s: %s of up to %s", p.Pool, phrase.Counted(p.Waves, "wave"), phrase.Counted(p.AtOnce, "node"))
 	if p.PerHour > 0 {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -44,6 +45,8 @@ func (im *Impact) foresee(before, after *survey.Survey) {
 		byPool[eligibility.PoolName(node)]++
 		if blocker := rules.Protection(node, im.cause); blocker != nil {
 			im.Blockers = append(im.Blockers, node.Name+": "+blocker.Message)
+		} else {
+			im.Overridden = append(im.Overridden, protectedPods(rules, node, im.cause, after.Now)...)
 		}
 		price, known := model.NodePrice(priced, node)
 		if im.Before += price; !known {
@@ -67,6 +70,17 @@ func (im *Impact) foresee(before, after *survey.Survey) {
 	if im.Unplanned != "" {
 		im.Stranded, im.After, im.NewNodes = nil, 0, 0
 	}
+}
+
+// protectedPods names those that would keep the node, if nothing overrode their protection.
+func protectedPods(rules *eligibility.Rules, node *model.Node, cause eligibility.Cause, now time.Time) []string {
+	var names []string
+	for _, pod := range node.MovablePods() {
+		if eligibility.DoNotDisrupt(pod, now) != nil || rules.PDBBlocks(pod, cause) != nil {
+			names = append(names, model.PodName(pod).String())
+		}
+	}
+	return names
 }
 
 // replace asks the engine what the nodes' replacement comes to. The pods of those that it does not repack, because their
@@ -96,6 +110,12 @@ func (im *Impact) replace(snapshot *model.Snapshot, settings engine.Settings, go
 	plan := solver.Provision(snapshot, settings.Solver)
 	plan.NewNodes = append(plan.NewNodes, launched...)
 	im.Stranded = plan.Unschedulable
+	for i := range im.Stranded {
+		// The solver's advice, to create a pool, is for a cluster that has none.
+		if reason := &im.Stranded[i].Reason; reason.Code == model.ReasonNoPool && len(snapshot.Pools) == 0 {
+			reason.Message = "no other NodePool exists yet"
+		}
+	}
 	for _, node := range plan.NewNodes {
 		im.buy(node.Options[0])
 	}

@@ -17,6 +17,11 @@ const shown = 5
 func (im *Impact) Describe(spell func(field string) string) string {
 	var paragraphs []string
 	add := func(format string, args ...any) { paragraphs = append(paragraphs, fmt.Sprintf(format, args...)) }
+	if len(im.Overridden) > 0 {
+		add("This may kill %s, in spite of do-not-disrupt or a PodDisruptionBudget: %s. Their nodes have a termination grace period, "+
+			"and pods that remain when it ends are deleted. To spare them, apply this change once they have finished.",
+			phrase.Counted(len(im.Overridden), "protected pod"), phrase.AtMost(shown, slices.Sorted(slices.Values(im.Overridden))))
+	}
 	if len(im.Causes) > 0 {
 		var causes []string
 		for _, field := range slices.Sorted(maps.Keys(im.Causes)) {
@@ -39,9 +44,9 @@ func (im *Impact) Describe(spell func(field string) string) string {
 		add("Blocked now: %s.%s", phrase.Counted(len(im.Blockers), "node"), bulleted(im.Blockers))
 	}
 	if len(im.Stranded) > 0 {
-		fate := "Their nodes are kept until they do, except in a pool with replicas"
+		fate := "Their nodes are not replaced until they fit, except in a pool with replicas, where the pods are evicted and stay pending"
 		if im.cause == eligibility.PoolDeleted {
-			fate = "Their nodes are kept until another pool can take them, such as one that the same apply makes"
+			fate = "Their nodes keep running, and are billed, until another pool can take them. Add or widen a pool, unless this apply does"
 		}
 		add("%s would fit nowhere. %s.%s", phrase.Counted(len(im.Stranded), "pod"), fate, bulleted(im.strandedByReason()))
 	}
@@ -52,7 +57,7 @@ func (im *Impact) Describe(spell func(field string) string) string {
 		cost = fmt.Sprintf("Cost: at least $%.3f an hour for these nodes (%d without a known price)", im.Before, im.Unpriced)
 	}
 	if im.Unplanned != "" {
-		add("%s. What follows them is not known, because %s.", cost, im.Unplanned)
+		add("%s. The cost of their replacements is not known, because %s.", cost, im.Unplanned)
 	} else if im.NewNodes == 0 && len(im.Stranded) > 0 {
 		add("%s.", cost)
 	} else if im.NewNodes == 0 {

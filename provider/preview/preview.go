@@ -36,7 +36,9 @@ type Impact struct {
 	Pods int
 	// Blockers has, for each node that cannot go now, the reason.
 	Blockers []string
-	Paces    []Pace
+	// Overridden names the protected pods that their node's terminationGracePeriod lets the replacement kill.
+	Overridden []string
+	Paces      []Pace
 	// Stranded are the pods that would fit nowhere.
 	Stranded []model.Unschedulable
 	// Before is the hourly cost of Nodes, and After that of the NewNodes that their pods need.

@@ -146,7 +146,14 @@ func TestConsequences(t *testing.T) {
 		t.Errorf("6 pods need %d nodes of a planned class that takes one each (%s)", small.NewNodes, small.Unplanned)
 	}
 
-	requireText(t, f.RemovePool("web"), "Pods to move: 6", "6 pods would fit nowhere", "kept until another pool can take them", "an hour for these nodes.")
+	requireText(t, f.RemovePool("web"), "Pods to move: 6", "6 pods would fit nowhere", "keep running, and are billed, until another pool can take them", "an hour for these nodes.")
+	requireText(t, f.RemovePool("web"), "and 5 more: no other NodePool exists yet")
+	renamed, err := f.WithPools(t.Context(), []Edit{{After: f.object(poolText, `{metadata: {name: web2}, `+toNewClass+`}`)}},
+		[]Edit{{After: f.object(classText, `{metadata: {name: next}, spec: {kubelet: {maxPods: 1}}}`)}})
+	must(t, err)
+	if impact := renamed.RemovePool("web"); len(impact.Stranded) > 0 || impact.NewNodes != 6 || len(f.Pools) != 1 {
+		t.Errorf("after a rename %d pods are stranded and %d nodes launched, and the cluster has %d pools", len(impact.Stranded), impact.NewNodes, len(f.Pools))
+	}
 	other := f.Pools[0].DeepCopy()
 	other.Name = "other"
 	f.Pools = append(f.Pools, other)
@@ -159,6 +166,21 @@ func TestConsequences(t *testing.T) {
 	static := f.editPool(`spec: {replicas: 3, ` + requiring(corev1.LabelInstanceTypeStable, "m5.xlarge") + `}`)
 	if static.NewNodes != 3 || math.Abs(static.After-3*(0.192+20*0.08/730)) > 1e-9 || len(static.Stranded) > 0 {
 		t.Errorf("a static pool gets %d nodes for $%v, and strands %v", static.NewNodes, static.After, static.Stranded)
+	}
+}
+
+func TestAGracePeriodThatKillsProtectedPodsIsPointedOut(t *testing.T) {
+	f := newFixture(t, "m5.large", 2, 2)
+	f.Pods[0].Annotations = map[string]string{v1.AnnotationDoNotDisrupt: "true"}
+	if impact := f.editPool(`spec: {` + relabel + `}`); len(impact.Overridden) > 0 || len(impact.Blockers) != 1 {
+		t.Errorf("without a grace period, %v are killed and %v block", impact.Overridden, impact.Blockers)
+	}
+	for _, claim := range f.Claims {
+		claim.Spec.TerminationGracePeriod = "1h"
+	}
+	requireText(t, f.editPool(`spec: {`+relabel+`}`), "This may kill 1 protected pod, in spite of do-not-disrupt or a PodDisruptionBudget: default/web-0000-0.")
+	if impact := f.RemovePool("web"); len(impact.Overridden) > 0 {
+		t.Errorf("a retirement keeps every protection, but is said to kill %v", impact.Overridden)
 	}
 }
 
@@ -192,8 +214,8 @@ func TestPace(t *testing.T) {
 		"1 wave of up to 20 nodes.":                              {budgets: []v1.Budget{{Nodes: "0", Reasons: []v1.DisruptionReason{"Empty"}}}},
 		"3 waves of up to 7 nodes, starting Mon 7 Jan 17:00 UTC": {budgets: []v1.Budget{{Nodes: "7"}, freeze}},
 		"7 waves of up to 3 nodes, and at most 3 an hour":        {budgets: []v1.Budget{{Nodes: "7"}}, annotations: map[string]string{eligibility.AnnotationHourlyLimit: "3"}},
-		"allow no drift":                                         {budgets: []v1.Budget{{Nodes: "0"}}},
-		"will wait":                                              {budgets: []v1.Budget{{Nodes: "0"}}, retiring: true},
+		"allow no replacement":                                   {budgets: []v1.Budget{{Nodes: "0"}}},
+		"will keep running unchanged":                            {budgets: []v1.Budget{{Nodes: "0"}}, retiring: true},
 	} {
 		pool := &v1.NodePool{}
 		pool.Annotations, pool.Spec.Disruption.Budgets = test.annotations, test.budgets

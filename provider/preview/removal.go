@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"time"
@@ -26,6 +27,27 @@ func (c Cluster) RemovePool(name string) *Impact {
 	impact.foresee(c.Survey, &after)
 	impact.addUnclaimed(c.Survey, name)
 	return impact
+}
+
+// WithPools returns the cluster as it will be once the same apply has created pools, and the classes that they name.
+func (c Cluster) WithPools(ctx context.Context, pools, classes []Edit) (Cluster, error) {
+	c.Survey = new(*c.Survey)
+	for _, edit := range pools {
+		pool, err := applied[v1.NodePool](edit, nil)
+		if err != nil {
+			return c, err
+		}
+		c.Pools = with(c.Pools, pool)
+		name := pool.Spec.Template.Spec.NodeClassRef.Name
+		if i := slices.IndexFunc(classes, func(class Edit) bool { return class.After.GetName() == name }); i >= 0 {
+			class, err := c.resolved(ctx, classes[i])
+			if err != nil {
+				return c, err
+			}
+			c.Classes = with(c.Classes, class)
+		}
+	}
+	return c, nil
 }
 
 // addUnclaimed counts the pool's nodes that have lost their claims, since its removal takes them too.

@@ -52,7 +52,7 @@ func describeSaving(before, after solver.Rebuilt, caveats []string) string {
 	} else if saving < 0 {
 		verdict = fmt.Sprintf("No saving is predicted: the cost rises by $%.2f an hour, or %.0f%%.", -saving, 100*share)
 	}
-	return fmt.Sprintf("%s Placed from nothing, the cluster's %s would cost $%.2f an hour before the change and $%.2f after it. "+
+	return fmt.Sprintf("%s Placed on new nodes, the cluster's %s would cost $%.2f an hour before the change and $%.2f after it. "+
 		"That leaves out how rollouts and scale-downs empty nodes over a day, which joiner replay --scoring measures.\n\n%s",
 		verdict, phrase.Counted(before.Pods-before.Unplaced, "movable pod"), before.HourlyCost, after.HourlyCost, strings.Join(caveats, " "))
 }

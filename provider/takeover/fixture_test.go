@@ -43,7 +43,7 @@ const (
 	patience = 5 * time.Minute
 )
 
-// release is what sets one version's installation apart. Karpenter itself never runs here, so neither does its webhook.
+// release is what sets one version's installation apart. No release's webhook runs here.
 type release struct {
 	version, namespace string
 	// api is the version at which its objects are written.
@@ -91,12 +91,22 @@ func bareWorld(t *testing.T) *world {
 }
 
 func newWorld(t *testing.T, plane *controlplane.ControlPlane, sim *awssim.Sim, config aws.Config) *world {
+	w := worldWithoutNodeRole(t, plane, sim, config)
+	role := w.role(nodeRole)
+	w.instanceProfile(nodeRole)
+	must(w.aws.EKS.CreateAccessEntry(t.Context(), &eks.CreateAccessEntryInput{ClusterName: new(clusterName), PrincipalArn: &role, Type: new("EC2_LINUX")}))
+	return w
+}
+
+// instanceProfile makes the profile that launch gives its instances.
+func (w *world) instanceProfile(role string) {
+	must(w.aws.IAM.CreateInstanceProfile(w.t.Context(), &iam.CreateInstanceProfileInput{InstanceProfileName: new("sandbox_1")}))
+	must(w.aws.IAM.AddRoleToInstanceProfile(w.t.Context(), &iam.AddRoleToInstanceProfileInput{InstanceProfileName: new("sandbox_1"), RoleName: &role}))
+}
+
+func worldWithoutNodeRole(t *testing.T, plane *controlplane.ControlPlane, sim *awssim.Sim, config aws.Config) *world {
 	ctx := t.Context()
 	w := &world{t: t, plane: plane, kube: dynamic.NewForConfigOrDie(plane.Config), sim: sim, aws: infra.NewClients(config)}
-	role := w.role(nodeRole)
-	must(w.aws.IAM.CreateInstanceProfile(ctx, &iam.CreateInstanceProfileInput{InstanceProfileName: new("sandbox_1")}))
-	must(w.aws.IAM.AddRoleToInstanceProfile(ctx, &iam.AddRoleToInstanceProfileInput{InstanceProfileName: new("sandbox_1"), RoleName: new(nodeRole)}))
-	must(w.aws.EKS.CreateAccessEntry(ctx, &eks.CreateAccessEntryInput{ClusterName: new(clusterName), PrincipalArn: &role, Type: new("EC2_LINUX")}))
 	record, _ := sim.Cluster(clusterName)
 	w.image = *must(w.aws.SSM.GetParameter(ctx, &ssm.GetParameterInput{
 		Name: new("/aws/service/eks/optimized-ami/" + record.Version + "/amazon-linux-2023/x86_64/standard/recommended/image_id"),

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"joiner.dev/joiner/internal/settings"
 	"joiner.dev/joiner/provider/install"
 )
 
@@ -28,7 +29,7 @@ func leaseOf(deployment *appsv1.Deployment) types.NamespacedName {
 func leaseIn(namespace string, env map[string]string) types.NamespacedName {
 	return types.NamespacedName{
 		Namespace: cmp.Or(env["LEADER_ELECTION_NAMESPACE"], namespace),
-		Name:      cmp.Or(env["LEADER_ELECTION_NAME"], install.DefaultLease),
+		Name:      cmp.Or(env["LEADER_ELECTION_NAME"], settings.DefaultLease),
 	}
 }
 

@@ -401,14 +401,18 @@ func (c *running) importEverything() {
 	other.terraform("plan", "-detailed-exitcode")
 }
 
+func (c *running) applyKarpentersCRDs() {
+	for _, crd := range release114.strictestCRDs(c.t) {
+		c.box.Kubectl(c.t, string(must(crd.MarshalJSON())), "apply", "--server-side", "--force-conflicts", "-f", "-")
+	}
+}
+
 // goBack follows the guide to migrating, and checks what Karpenter 1.14 goes by when it meets nodes.
 func (c *running) goBack() {
 	c.patch(c.machines[0].node, `{spec: {taints: [{key: joiner.dev/retiring, effect: PreferNoSchedule}]}}`)
 	c.writeFile(c.dir, string(must(os.ReadFile(filepath.Join(sandboxtest.Root(c.t), "examples", "takeover", "back", "main.tf")))))
 	c.terraform("apply", "-auto-approve")
-	for _, crd := range release114.strictestCRDs(c.t) {
-		c.box.Kubectl(c.t, string(must(crd.MarshalJSON())), "apply", "--server-side", "--force-conflicts", "-f", "-")
-	}
+	c.applyKarpentersCRDs()
 
 	if left := slices.Concat(c.list(podKind, "app.kubernetes.io/name=joiner"), c.list(leaseKind, "joiner.dev/fence")); len(left) > 0 {
 		c.t.Errorf("%s is left", install.Title(&left[0]))

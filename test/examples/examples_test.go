@@ -19,8 +19,6 @@ import (
 // optInVariable is set by `make test-examples`. One example needs HashiCorp's AWS provider, which is over 1 GB.
 const optInVariable = "JOINER_TEST_EXAMPLES"
 
-const image = "registry.example.com/joiner"
-
 type example struct {
 	*sandboxtest.Sandbox
 	t   *testing.T
@@ -88,19 +86,19 @@ func TestNewCluster(t *testing.T) {
 	for _, subnet := range found.Subnets {
 		subnets = append(subnets, *subnet.SubnetId)
 	}
-	e.apply(map[string]any{"cluster_name": e.Name, "image_repository": image, "subnet_ids": subnets, "kubernetes_version": minor(e.Version)})
+	e.apply(map[string]any{"cluster_name": e.Name, "subnet_ids": subnets, "kubernetes_version": minor(e.Version)})
 	e.requirePool(e.run(e.Cluster, plainPod), "default")
 }
 
 func TestExistingCluster(t *testing.T) {
 	e := start(t, "existing-cluster", sandbox.Options{})
-	e.apply(map[string]any{"cluster_name": e.Name, "image_repository": image})
+	e.apply(map[string]any{"cluster_name": e.Name})
 	e.requirePool(e.run(e.Cluster, plainPod+`, "tolerations": [{"key": "batch", "operator": "Exists"}], "nodeSelector": {"kubernetes.io/arch": "arm64"}`), "batch")
 }
 
 func TestSpotWithGPUs(t *testing.T) {
 	e := start(t, "spot-gpu", sandbox.Options{})
-	e.apply(map[string]any{"cluster_name": e.Name, "image_repository": image})
+	e.apply(map[string]any{"cluster_name": e.Name})
 	e.requirePool(e.run(e.Cluster, `"containers": [{"name": "main", "image": "app", "resources": {"limits": {"nvidia.com/gpu": "1"}}}]`), "gpu")
 	if spot := e.Kubectl(t, "", "get", "nodes", "-l", "karpenter.sh/capacity-type=spot", "-o", "name"); spot == "" {
 		t.Error("the node is not spot")
@@ -113,7 +111,7 @@ func TestFleet(t *testing.T) {
 	for _, cluster := range e.Clusters {
 		clusters[cluster.Name] = map[string]string{"kubernetes_version": minor(cluster.Version)}
 	}
-	e.apply(map[string]any{"clusters": clusters, "image_repository": image})
+	e.apply(map[string]any{"clusters": clusters})
 	for _, cluster := range e.Clusters {
 		e.requirePool(e.run(cluster, plainPod), "default")
 	}

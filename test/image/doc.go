@@ -1,2 +1,2 @@
-// Package image tests the controller's released image under a real kubelet and containerd.
+// Package image tests the image that the provider pushes, under a real kubelet and containerd.
 package image

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/ecr"
 	"github.com/go-logr/logr"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -27,12 +28,12 @@ import (
 	"joiner.dev/joiner/sandbox/sandboxtest"
 )
 
-// imageVariable names the tarball that `make image` wrote. `make test-image` sets it.
-const imageVariable = "JOINER_TEST_IMAGE"
+// homeVariable names a home folder into which `make install` has put the provider. `make test-image` sets it.
+const homeVariable = "JOINER_TEST_HOME"
 
-func TestTheImageLaunchesANodeUnderARealKubelet(t *testing.T) {
-	image := os.Getenv(imageVariable)
-	if image == "" {
+func TestThePushedImageLaunchesANodeUnderARealKubelet(t *testing.T) {
+	home := os.Getenv(homeVariable)
+	if home == "" {
 		t.Skip("run `make test-image` as root")
 	}
 	log.SetLogger(logr.Discard())
@@ -41,7 +42,8 @@ func TestTheImageLaunchesANodeUnderARealKubelet(t *testing.T) {
 	must(t, err)
 	t.Cleanup(func() { process.ReleasePorts(ports) })
 	injectPodIdentity(t, s)
-	startNode(t, s, image, ports[0])
+	addPullSecret(t, s)
+	startNode(t, s, ports[0])
 	sandboxtest.Eventually(t, 2*time.Minute, "the kubelet's node", func() error {
 		node, err := s.Client.CoreV1().Nodes().Get(t.Context(), nodeName, metav1.GetOptions{})
 		if err == nil && len(node.Spec.Taints) > 1 {
@@ -56,12 +58,11 @@ func TestTheImageLaunchesANodeUnderARealKubelet(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, "main.tf"), fmt.Appendf(nil, `
 module "karpenter" {
-  source           = %q
-  cluster_name     = %q
-  image_repository = "localhost/joiner"
+  source       = %q
+  cluster_name = %q
   controller = {
     replicas                    = 1
-    image_pull_policy           = "Never"
+    image_pull_secrets          = ["ecr"]
     host_network                = true
     node_selector               = { "kubernetes.io/hostname" = %[3]q }
     topology_spread_constraints = jsonencode([])
@@ -77,8 +78,17 @@ module "karpenter" {
   }
 }
 `, filepath.Join(sandboxtest.Root(t), "modules", "karpenter"), s.Name, process.Loopback, ports[1].String(), ports[2].String(), server.Port(), s.AWSURL), 0o600))
-	s.Run(t, dir, "terraform", "init", "-no-color")
-	s.Run(t, dir, "terraform", "apply", "-no-color", "-auto-approve")
+	noSettings := filepath.Join(t.TempDir(), "terraformrc")
+	must(t, os.WriteFile(noSettings, nil, 0o600))
+	terraform := func(args ...string) {
+		cmd := s.Command(t, dir, "terraform", append(args, "-no-color")...)
+		cmd.Env = append(cmd.Env, "HOME="+home, "TF_CLI_CONFIG_FILE="+noSettings)
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("terraform %v: %v\n%s", args, err, out)
+		}
+	}
+	terraform("init")
+	terraform("apply", "-auto-approve")
 
 	s.Kubectl(t, "", "create", "deployment", "web", "--image=web")
 	sandboxtest.Eventually(t, 5*time.Minute, "the pod to run on a new instance", func() error {
@@ -93,10 +103,27 @@ module "karpenter" {
 		t.Errorf("the controller ran as %q, beside the sandbox's %v", id, s.Controllers.Processes())
 	}
 
-	s.Run(t, dir, "terraform", "destroy", "-no-color", "-auto-approve")
+	pulled := s.Kubectl(t, "", "get", "pods", "-n", "kube-system", "-l", "app.kubernetes.io/name=joiner", "-o", "jsonpath={..imageID}")
+	if !strings.Contains(pulled, "/joiner/"+s.Name+"@sha256:") || s.AWS.CallCounts()["ecr:GetDownloadUrlForLayer"] == 0 {
+		t.Errorf("containerd runs %q, after the calls %v", pulled, s.AWS.CallCounts())
+	}
+
+	terraform("destroy", "-auto-approve")
 	if left := s.AWS.Instances(); len(left) > 0 {
 		t.Errorf("the destroy left %v", left)
 	}
+}
+
+// addPullSecret stands in for the credential provider by which a node of EKS logs in to ECR.
+func addPullSecret(t *testing.T, s *sandboxtest.Sandbox) {
+	logins, err := ecr.NewFromConfig(s.AWSConfig()).GetAuthorizationToken(t.Context(), &ecr.GetAuthorizationTokenInput{})
+	must(t, err)
+	login := logins.AuthorizationData[0]
+	_, err = s.Client.CoreV1().Secrets(metav1.NamespaceSystem).Create(t.Context(), &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: "ecr"}, Type: corev1.SecretTypeDockerConfigJson,
+		StringData: map[string]string{corev1.DockerConfigJsonKey: fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, *login.ProxyEndpoint, *login.AuthorizationToken)},
+	}, metav1.CreateOptions{})
+	must(t, err)
 }
 
 // injectPodIdentity does to new pods of kube-system what EKS's webhook does to those that have a role.

@@ -25,7 +25,7 @@ const nodeName = process.Loopback
 
 // startNode joins a real kubelet to the sandbox until the test ends. Its taint keeps workloads, whose images
 // it would try to pull, away from it.
-func startNode(t *testing.T, s *sandboxtest.Sandbox, image string, port process.Port) {
+func startNode(t *testing.T, s *sandboxtest.Sandbox, port process.Port) {
 	installer, err := programs.NewInstaller(os.Stderr)
 	must(t, err)
 	kubernetes, err := installer.Kubernetes(t.Context(), "")
@@ -59,7 +59,7 @@ func startNode(t *testing.T, s *sandboxtest.Sandbox, image string, port process.
 	must(t, err)
 
 	var log bytes.Buffer
-	node := exec.Command("sh", script, pause, image)
+	node := exec.Command("sh", script, pause)
 	node.Dir, node.Stdout, node.Stderr = dir, &log, &log
 	node.Env = []string{"PATH=" + path, "KUBECONFIG=" + s.Kubeconfig}
 	// The pipe also closes if the test is killed.

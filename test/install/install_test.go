@@ -122,7 +122,7 @@ func (w workspace) autoscales() {
 	}
 }
 
-// The packages are development builds, since a release compiles everything again for two architectures.
+// The packages are development builds unless `make test-release` runs the test, since a release compiles everything again for two architectures.
 func TestOneApplyAfterInstallingFromGitAndFromAnArchive(t *testing.T) {
 	sandboxtest.SkipIfShort(t)
 	t.Parallel()
@@ -132,7 +132,11 @@ func TestOneApplyAfterInstallingFromGitAndFromAnArchive(t *testing.T) {
 	}
 	gitHome, archiveHome := t.TempDir(), t.TempDir()
 	run(t, "git", "clone", "--depth=1", url, clone)
-	run(t, "make", "-C", clone, "install", "dist", "DEV=1", "PLUGIN_DIR="+filepath.Join(gitHome, ".terraform.d", "plugins"))
+	build := "DEV=1"
+	if os.Getenv("JOINER_TEST_RELEASE") != "" {
+		build = "DIST_PLATFORMS=" + runtime.GOOS + "/" + runtime.GOARCH
+	}
+	run(t, "make", "-C", clone, "install", "dist", build, "PLUGIN_DIR="+filepath.Join(gitHome, ".terraform.d", "plugins"))
 	mirror := filepath.Join(archiveHome, ".terraform.d", "plugins", "terraform.local", "joiner", "joiner")
 	provider := fmt.Sprintf("terraform-provider-joiner_%s_%s_%s.zip", version.Release, runtime.GOOS, runtime.GOARCH)
 	module := "terraform-joiner-karpenter_" + version.Release + ".zip"
@@ -171,7 +175,7 @@ func TestThePublishedImageStaysWhileItRuns(t *testing.T) {
 	other := map[string]string{"amd64": "arm64", "arm64": "amd64"}[runtime.GOARCH]
 	w.refuses(fmt.Sprintf(`controller = { node_selector = { "kubernetes.io/arch" = %q } }`, other), "is only for "+runtime.GOARCH)
 	w.refuses(`controller_version = "0.0.9"`, "0.0.9 has no image in the repository, which holds "+version.Release)
-	w.refuses("image_repository = \"example.com/joiner\"\nimage = { name = \"ours\" }", "Remove one of the two")
+	w.refuses("image_repository = \"example.com/joiner\"\nimage = { name = \"ours\" }", "image and image_repository cannot both be set")
 
 	const address = "module.karpenter.joiner_controller_image.this[0]"
 	w.write("")

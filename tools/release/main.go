@@ -26,7 +26,7 @@ func main() {
 func run(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet("release", flag.ExitOnError)
 	root := flags.String("root", ".", "the checkout")
-	version := flags.String("version", "", "the release, such as 0.1.0")
+	version := flags.String("version", "", "the release, such as 0.2.0")
 	list := flags.String("platforms", "", "what to build for, such as 'linux/amd64 darwin/arm64'")
 	repository := flags.String("push", "", "push the image to this repository instead of writing a tarball")
 	plugins := flags.String("plugins", "", "the plugin folder to install into")

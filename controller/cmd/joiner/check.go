@@ -25,7 +25,18 @@ whatever is missing. Run it with the AWS credentials that run Terraform. It chan
 
 With --launch it also starts one small on-demand node, waits for it to join, and removes it.
 
-The report holds no secret, token or account id. The exit status is 1 if a check failed or could not be made.`,
+The report holds no secret, token or account id. The exit status is 1 if a check failed or could not be made.
+
+Permissions:
+  The checks    eks:DescribeCluster, eks:ListClusters, eks:DescribeAddon, eks:ListFargateProfiles,
+                eks:DescribeFargateProfile, eks:ListPodIdentityAssociations, ec2:Describe*, ssm:GetParameter,
+                iam:GetOpenIDConnectProvider, iam:ListInstanceProfiles, servicequotas:GetServiceQuota
+  The dry run   ec2:RunInstances, ec2:CreateTags, iam:PassRole
+  --launch      those of the dry run, and ec2:CreateFleet, ec2:CreateLaunchTemplate, ec2:DeleteLaunchTemplate,
+                ec2:TerminateInstances, ec2:DeleteNetworkInterface
+
+Before the install, --launch also makes a temporary role, instance profile and access entry. If you may not make
+those, give --instance-profile the profile of a node group.`,
 		Example: `  joiner check --cluster-name production
   joiner check --cluster-name production --launch`,
 		Args: cobra.NoArgs,

@@ -153,7 +153,7 @@ func rewriteFiles(converted *convert.Converted, total int, log io.Writer) error 
 	printNotes(log, converted.Notes)
 	for i, d := range drafts {
 		if err := os.Rename(d.path, d.target); err != nil {
-			return fmt.Errorf("%w; run the command again once that is mended", err)
+			return fmt.Errorf("%w; run the command again once that is fixed", err)
 		}
 		fmt.Fprintln(log, "Rewrote", changed[i].Name)
 	}

@@ -20,7 +20,16 @@ func newCostCommand() *cobra.Command {
 		Short: "Say what each namespace, workload, pool or label costs, and what is idle",
 		Long: `Divides the present price of the pools' nodes among their pods. A pod pays for the CPU, memory and accelerators that it
 requests, or uses if that is more. DaemonSets and idle capacity are shown apart, and all rows add up to the whole.
-It needs read access to the cluster, and changes nothing. With -n it shows only that namespace's pods.`,
+It needs read access to the cluster, and changes nothing. With -n it shows only that namespace's pods.
+To see what pods use, it must be allowed to list pods.metrics.k8s.io.
+
+Idle cost has these causes:
+  Unrequested        room that pods could have, unused GPUs included
+  SystemReserved     what the kubelet keeps back from pods
+  Starting, Leaving  nodes that are not yet in service, or are being drained
+  UnusedCommitment   the part of a Reserved Instance or Savings Plan that no node uses
+
+In JSON, hourlyCost is the sum of rows and idleHourlyCost, and complete is false if a node's price is not known.`,
 		Example: `  joiner cost
   joiner cost --by workload -n shop
   joiner cost --by label:team -o csv > teams.csv

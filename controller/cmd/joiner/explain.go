@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -11,8 +10,9 @@ import (
 )
 
 type explainFlags struct {
-	output, scoring string
-	source          *surveyFlags
+	output  string
+	scoring scoringFlag
+	source  *surveyFlags
 }
 
 func newExplainCommand() *cobra.Command {
@@ -29,7 +29,13 @@ cluster and no AWS credentials, and works whether Joiner or Karpenter runs the c
   node        every node's verdict
   pool NAME   the pool's use against its limits, and its budget through the week
 
-With -n, the answer keeps to that namespace's pods and the nodes that run them.`,
+With -n, the answer keeps to that namespace's pods and the nodes that run them.
+
+It lists nodes, pods, DaemonSets, namespaces, storage objects, PodDisruptionBudgets, pools, classes and claims. The Role
+joiner-history-reader in kube-system lets it read the controller's prices. The exit status is 0 for any answer.
+
+A snapshot from --save leaves out containers' environments, arguments and images, but has the classes' user data.
+Edit a pool in it, and pass it to -f, to try a change.`,
 		Example: `  joiner explain --context prod
   joiner explain pod web-5d9c7b-x2k4p -n shop
   joiner explain node ip-10-0-1-23.ec2.internal -o json
@@ -38,7 +44,7 @@ With -n, the answer keeps to that namespace's pods and the nodes that run them.`
 	}
 	set := command.Flags()
 	set.StringVarP(&flags.output, "output", "o", "table", "table or json")
-	set.StringVar(&flags.scoring, "scoring", "", "kube-scheduler's strategy: LeastAllocated or MostAllocated (default: what the controller has found, or LeastAllocated)")
+	flags.scoring.bind(set, "", " (default: what the controller has found, or LeastAllocated)")
 	flags.source = addSurveyFlags(command)
 	return command
 }
@@ -66,7 +72,7 @@ func explainedSubject(args []string) (kind, name string, err error) {
 		name = args[1]
 	}
 	if name == "" && kind != "node" {
-		return "", "", fmt.Errorf("name the %s; joiner explain alone lists the pools, and the pods that have no place", kind)
+		return "", "", fmt.Errorf("name the %s; joiner explain alone lists the pools, and the pods that cannot be scheduled", kind)
 	}
 	return kind, name, nil
 }
@@ -80,7 +86,7 @@ func (f *explainFlags) run(command *cobra.Command, args []string) error {
 	if err := checkChoice("output", f.output, "table", "json"); err != nil {
 		return err
 	}
-	if err := checkChoice("scoring", cmp.Or(f.scoring, "LeastAllocated"), "LeastAllocated", "MostAllocated"); err != nil {
+	if err := f.scoring.check(); err != nil {
 		return err
 	}
 	s, namespace, err := f.source.open(command, f.scoring)

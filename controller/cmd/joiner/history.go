@@ -19,7 +19,16 @@ func newHistoryCommand() *cobra.Command {
 		Use:   "history [NODE|CLAIM|INSTANCE-ID]",
 		Short: "Say when and why nodes were launched and removed",
 		Long: `Reads the history that the controller keeps in the cluster: every node's launch and end, with the cause, the pods
-moved, and the predicted and realized savings. It outlives events and restarts, and needs no AWS credentials.`,
+moved, and the predicted and realized savings. It outlives events and restarts, and needs no AWS credentials.
+
+The JSON has nodes, the total saving as consolidation, notes, and completeSince once old records have been dropped.
+Each node has these fields, where they apply:
+  nodeClaim, node, instanceID                          its names
+  nodePool, instanceType, zone, capacityType, imageID  the machine
+  hourlyCost                                           the last price recorded, or null
+  launch, end                                          each with at, cause, message and pods
+  end.move                                             the claims removed and launched, and hourlySaving
+  goneAt                                               when its termination finished`,
 		Example: `  joiner history --since 12h
   joiner history ip-10-0-1-23.ec2.internal
   joiner history i-0a1b2c3d4e5f67890 -o json`,

@@ -33,8 +33,13 @@ func newInstanceTypesCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "instance-types",
 		Short: "List the nodes that a node class can launch",
-		Long: "Lists the labels, capacity and allocatable resources of each instance type as a node class would boot it.\n" +
-			"Without -f, the class is AL2023 with every default. It needs no cluster and no credentials.",
+		Long: `Lists the labels, capacity and allocatable resources of each instance type as a node class would boot it.
+Without -f, the class is AL2023 with every default. It needs no cluster and no credentials.
+
+The file of --catalog has this form, where info is the type's whole record from EC2's DescribeInstanceTypes:
+
+  {"region": "us-east-1", "zones": [{"name": "us-east-1a", "id": "use1-az6"}],
+   "instanceTypes": [{"name": "m5.large", "onDemandPrice": 0.096, "zones": ["us-east-1a"], "info": {...}}]}`,
 		Example: "  joiner instance-types\n  kubectl get ec2nodeclass default -o yaml | joiner instance-types -f - -o json",
 		Args:    cobra.NoArgs,
 		RunE:    func(command *cobra.Command, _ []string) error { return c.run(command) },

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,6 +18,7 @@ import (
 	"joiner.dev/joiner/controller/kube"
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
+	"joiner.dev/joiner/internal/compat"
 	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/snapshot/survey"
 )
@@ -27,6 +29,7 @@ func newPauseCommand() *cobra.Command {
 		Short: "Stop all voluntary disruption in the cluster",
 		Long: `Stops consolidation, drift, expiry, repair and the retirement of pools, until joiner resume. Moves under way are undone.
 Pending pods still get nodes, and nodes that EC2 takes back are still drained. An apply does not lift the pause.
+Nodes that expire during the pause go afterwards, one a minute in each pool.
 
 It annotates every NodePool, and so needs permission to patch them.`,
 		Example: `  joiner pause --reason "checkout incident"`,
@@ -41,6 +44,13 @@ It annotates every NodePool, and so needs permission to patch them.`,
 		if len(pools) == 0 {
 			return fmt.Errorf("the cluster at %s has no NodePool, so there is nothing to pause", cluster.host)
 		}
+		// A user who may not read Deployments may still pause.
+		running, _ := survey.ReadController(command.Context(), cluster)
+		if release, err := compat.ParseVersion(running.Release); err == nil {
+			if findings := compat.CheckFeatures(release, compat.FeaturePause); len(findings) > 0 {
+				return fmt.Errorf("nothing is paused, because the controller is Joiner %s, which does not heed a pause; give each pool a budget of 0 nodes instead", release)
+			}
+		}
 		value := v1.PausedByHand(pools)
 		if value == "" || *reason != "" {
 			value = strings.TrimSuffix("since "+time.Now().UTC().Format(time.RFC3339)+": "+*reason, ": ")
@@ -48,9 +58,9 @@ It annotates every NodePool, and so needs permission to patch them.`,
 		if err := cluster.annotate(command.Context(), pools, v1.AnnotationPaused, &value); err != nil {
 			return err
 		}
-		fmt.Fprintf(command.OutOrStdout(), "Voluntary disruption is paused (%s). Run joiner resume to go on.\n", value)
-		if running, err := survey.ReadController(command.Context(), cluster); err == nil && running.Runner == survey.RunnerKarpenter {
-			return errors.New("the cluster is run by Karpenter, which does not heed the pause; give each pool a budget of 0 nodes instead")
+		fmt.Fprintf(command.OutOrStdout(), "Voluntary disruption is paused (%s). No node is consolidated, replaced or repaired until you run joiner resume. Pending pods still get nodes.\n", value)
+		if running.Runner == survey.RunnerKarpenter {
+			return errors.New("nodes are still being disrupted, because Karpenter runs the cluster and ignores the pause; give each pool a budget of 0 nodes instead")
 		}
 		return nil
 	}
@@ -74,7 +84,7 @@ func newResumeCommand() *cobra.Command {
 		case v1.PausedByHand(pools) == "":
 			fmt.Fprintln(command.OutOrStdout(), "Voluntary disruption was not paused.")
 		default:
-			fmt.Fprintln(command.OutOrStdout(), "Voluntary disruption goes on.")
+			fmt.Fprintln(command.OutOrStdout(), "Voluntary disruption has resumed. Nodes that waited may be drained now, as their budgets allow.")
 		}
 		return nil
 	}
@@ -122,7 +132,9 @@ func (f *clusterFlags) pools(command *cobra.Command) (connection, []*v1.NodePool
 		return cluster, nil, err
 	}
 	var pools v1.NodePoolList
-	if err := cluster.List(command.Context(), &pools); err != nil {
+	if err := cluster.List(command.Context(), &pools); meta.IsNoMatchError(err) {
+		return cluster, nil, fmt.Errorf("the cluster at %s has no NodePool API, so Joiner is not installed there; check your kubeconfig's context", cluster.host)
+	} else if err != nil {
 		return cluster, nil, fmt.Errorf("listing the NodePools of the cluster at %s: %w", cluster.host, err)
 	}
 	return cluster, kube.Pointers(pools.Items), nil
@@ -133,7 +145,7 @@ func (c connection) annotate(ctx context.Context, pools []*v1.NodePool, key stri
 	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": map[string]*string{key: value}}})
 	for _, pool := range pools {
 		if err := c.Patch(ctx, pool.DeepCopy(), client.RawPatch(types.MergePatchType, patch)); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("annotating pool %s: %w; run the command again once that is mended", pool.Name, err)
+			return fmt.Errorf("annotating pool %s: %w; run the command again once that is fixed", pool.Name, err)
 		}
 	}
 	return nil

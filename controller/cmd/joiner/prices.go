@@ -23,7 +23,13 @@ func newPricesCommand() *cobra.Command {
 		Use:   "prices [--region REGION]",
 		Short: "Write a region's present prices as a price table",
 		Long: `Reads a region's on-demand, spot and EBS prices from AWS, and writes them as JSON on standard output. The other commands
-take that file as --price-table. It needs AWS credentials that allow pricing:GetProducts and ec2:DescribeSpotPriceHistory.`,
+take that file as --price-table. It needs AWS credentials that allow pricing:GetProducts and ec2:DescribeSpotPriceHistory.
+
+A table that names its region must be complete, since a type that it lacks is taken not to be sold there. One without a
+region replaces only the prices that it has:
+
+  {"date": "2026-07-06", "onDemand": {"m5.large": 0.096}, "spot": {"m5.large": {"us-east-1a": 0.035}},
+   "volumes": {"gp3": {"gib": 0.08, "iops": 0.005, "throughput": 0.04}}}`,
 		Example: `  joiner prices --region eu-west-1 > prices.json
   joiner simulate -f cluster/ --price-table prices.json`,
 		Args: cobra.NoArgs,

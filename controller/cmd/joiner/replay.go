@@ -23,7 +23,8 @@ const (
 
 type replayFlags struct {
 	paths, settings []string
-	output, scoring string
+	output          string
+	scoring         scoringFlag
 	market          regionFlags
 	eksDaemonSets   bool
 	options         replay.Options
@@ -40,6 +41,31 @@ The timeline has one {"second": N, "apply": OBJECT} a line; "delete" in place of
 Further files are manifests. Each replaces the timeline's objects of its kind and name, to try another pool,
 or is there from the start if the timeline has none.
 
+It plays pools, classes, overlays, buffers, PodDisruptionBudgets and the workloads that simulate reads, but for CronJobs:
+write those as the Jobs that they start. The cluster starts empty, at midnight UTC on a Monday.
+
+A pod is ready as soon as it has a node and gone as soon as it is deleted, unless its template has these annotations:
+  sandbox.joiner.dev/start-seconds     the time that it takes to become ready
+  sandbox.joiner.dev/run-seconds       the time after which it succeeds; without it, a Job never ends
+  sandbox.joiner.dev/shutdown-seconds  the time that it takes to stop
+  sandbox.joiner.dev/never-ready       "true" keeps it from becoming ready
+
+The JSON has these keys, from samples that are five seconds apart:
+  hourlyCost, totalCost              the mean list price of the instances, and the dollars in all
+  billedHourlyCost, commitments      the mean bill, and how much of each commitment is used
+  estimated                          whether another price stood in for an unknown one
+  floor, overFloor                   the least that the ready pods could cost, and the cost divided by that
+  excess                             the cost above the floor by cause: booting and empty nodes, nodeType (small or
+                                     dear types), held (room beside protected pods), stranded (CPU without memory,
+                                     or the reverse) and free
+  nodes, pods, waitingPods           mean numbers, without the pods of DaemonSets
+  launches, removals, evictions      counts, with removals by reason
+  outages                            the times that a workload lost its last ready pod
+  waitingPodMinutes, p99WaitSeconds  the time until pods were ready, in sum and at the 99th percentile
+  unschedulable                      the workloads that had no node at the end
+  curve                              the means of up to 24 spans
+  fromSecond, toSecond, notes        the time that was measured, and what was assumed
+
 A timeline may span 31 days and have up to %d pods at once, in up to %d MiB.`, replay.MaxPods, manifest.MaxBytes>>20),
 		Example: `  joiner replay -f day.jsonl --skip 3m
   joiner replay -f day.jsonl -f calmer-pool.yaml --skip 3m -o json
@@ -55,7 +81,7 @@ A timeline may span 31 days and have up to %d pods at once, in up to %d MiB.`, r
 	set.DurationVar(&flags.options.BootTime, "boot-time", 40*time.Second, "time from an instance's launch until its node is ready")
 	set.DurationVar(&flags.options.Skip, "skip", 0, "time at the start that is played and not measured")
 	set.DurationVar(&flags.options.Duration, "duration", 0, "time to play; by default until the minute of the last event ends, or 1h if all are at second 0")
-	set.StringVar(&flags.scoring, "scoring", "LeastAllocated", "kube-scheduler's strategy: LeastAllocated or MostAllocated")
+	flags.scoring.bind(set, leastAllocated, "")
 	set.StringArrayVar(&flags.settings, "set", nil, "a setting of the controller, as NAME=VALUE")
 	set.BoolVar(&flags.eksDaemonSets, "eks-daemonsets", true, "assume aws-node and kube-proxy when the input has no DaemonSet")
 	flags.market.add(set)
@@ -64,7 +90,7 @@ A timeline may span 31 days and have up to %d pods at once, in up to %d MiB.`, r
 }
 
 func (f *replayFlags) check() error {
-	errs := []error{checkChoice("output", f.output, "table", "json"), checkChoice("scoring", f.scoring, "LeastAllocated", "MostAllocated")}
+	errs := []error{checkChoice("output", f.output, "table", "json"), f.scoring.check()}
 	if len(f.paths) == 0 {
 		errs = append(errs, errors.New("name the timeline with -f: a file, or - for standard input"))
 	}
@@ -82,7 +108,7 @@ func (f *replayFlags) run(command *cobra.Command) (err error) {
 		return err
 	}
 	options := f.options
-	options.MostAllocated = f.scoring == "MostAllocated"
+	options.MostAllocated = f.scoring == mostAllocated
 	if options.Settings, err = settings.ForReplay(f.settings); err != nil {
 		return fmt.Errorf("--set: %w", err)
 	}

@@ -14,11 +14,12 @@ import (
 )
 
 type simulateFlags struct {
-	reservations                                                map[string]int
-	eksDaemonSets                                               bool
-	paths                                                       []string
-	output, preferencePolicy, minValuesPolicy, scoring, profile string
-	market                                                      regionFlags
+	reservations                                       map[string]int
+	eksDaemonSets                                      bool
+	paths                                              []string
+	output, preferencePolicy, minValuesPolicy, profile string
+	scoring                                            scoringFlag
+	market                                             regionFlags
 }
 
 func newSimulateCommand() *cobra.Command {
@@ -31,7 +32,20 @@ It needs no cluster and no credentials, and exits 0 whenever it made a plan, eve
 
 It reads pools and classes, those of EKS Auto Mode included, overlays, buffers, Kubernetes' own workloads, those of
 Argo Rollouts, Ray, Spark, LeaderWorkerSet and Prometheus, autoscalers, LimitRanges, runtime, priority and storage
-classes, volumes and claims. A folder that has a kustomization is built.
+classes, volumes and claims. A folder that has a kustomization is built, from local files only.
+Other kinds are skipped and counted. A CronJob counts as one run, and an autoscaler keeps replicas within its bounds.
+
+The JSON has these keys:
+  nodes                                each node's pool, type, zone, price, requests and pods
+  unschedulable, leftovers             the pods without a node and the reason, by pod and by workload
+  hourlyCost, monthlyCost              the list price of the instances; a month is 730 hours
+  billedHourlyCost, billedMonthlyCost  the bill, with disks, addresses, fees, discounts and commitments
+  commitments                          how much of each commitment is used
+  prices                               known, upper-bound or estimated
+  hourlyFloor                          the least that the placed pods could cost, on fractions of nodes
+  solveSeconds                         the time that the plan took
+  skipped, notes                       the kinds that were skipped, and what was assumed
+
 The input may have up to %d pods and %d static nodes, in up to %d MiB.`, simulate.MaxPods, simulate.MaxStaticNodes, manifest.MaxBytes>>20),
 		Example: `  joiner simulate -f pools.yaml -f workloads/
   helm template shop ./chart | joiner simulate -f pools.yaml -f -
@@ -48,7 +62,7 @@ The input may have up to %d pods and %d static nodes, in up to %d MiB.`, simulat
 	set.StringVarP(&flags.output, "output", "o", "table", "table or json")
 	set.StringVar(&flags.preferencePolicy, "preference-policy", "Respect", "Respect or Ignore preferred affinities and ScheduleAnyway spreads")
 	set.StringVar(&flags.minValuesPolicy, "min-values-policy", "Strict", "Strict, or BestEffort to lower a minValues that cannot be met")
-	set.StringVar(&flags.scoring, "scoring", "LeastAllocated", "kube-scheduler's strategy: LeastAllocated or MostAllocated")
+	flags.scoring.bind(set, leastAllocated, "")
 	set.BoolVar(&flags.eksDaemonSets, "eks-daemonsets", true, "assume aws-node and kube-proxy when the input has no DaemonSet")
 	set.StringToIntVar(&flags.reservations, "reservation", nil, "the instances that a capacity reservation in a class's status has room for, as ID=COUNT (default 1)")
 	set.StringVar(&flags.profile, "cpu-profile", "", "write a pprof profile of the planning to this file")
@@ -64,10 +78,10 @@ func (f *simulateFlags) options() (simulate.Options, error) {
 		checkChoice("output", f.output, "table", "json"),
 		checkChoice("preference-policy", f.preferencePolicy, "Respect", "Ignore"),
 		checkChoice("min-values-policy", f.minValuesPolicy, "Strict", "BestEffort"),
-		checkChoice("scoring", f.scoring, "LeastAllocated", "MostAllocated"),
+		f.scoring.check(),
 	)
 	options.NoEKSDaemonSets = !f.eksDaemonSets
-	options.Scoring.MostAllocated = f.scoring == "MostAllocated"
+	options.Scoring.MostAllocated = f.scoring == mostAllocated
 	options.Settings.IgnorePreferences = f.preferencePolicy == "Ignore"
 	options.Settings.BestEffortMinValues = f.minValuesPolicy == "BestEffort"
 	return options, err

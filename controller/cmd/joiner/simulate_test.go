@@ -7,7 +7,7 @@ import (
 
 func TestSimulateTakesAScoring(t *testing.T) {
 	flags := simulateFlags{paths: []string{"-"}, output: "table", preferencePolicy: "Respect", minValuesPolicy: "Strict"}
-	for scoring, want := range map[string]bool{"LeastAllocated": false, "MostAllocated": true} {
+	for scoring, want := range map[scoringFlag]bool{"LeastAllocated": false, "MostAllocated": true} {
 		flags.scoring = scoring
 		if options, err := flags.options(); err != nil || options.Scoring.MostAllocated != want {
 			t.Errorf("%s gives %+v, %v", scoring, options.Scoring, err)

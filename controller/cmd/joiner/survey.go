@@ -38,7 +38,7 @@ func addSurveyFlags(command *cobra.Command) *surveyFlags {
 
 // open reads the survey and saves it if asked to. It also returns the namespace of a pod that is named without one.
 // The scoring may be empty.
-func (f *surveyFlags) open(command *cobra.Command, scoring string) (*survey.Survey, string, error) {
+func (f *surveyFlags) open(command *cobra.Command, scoring scoringFlag) (*survey.Survey, string, error) {
 	given, err := f.market.read()
 	if err != nil {
 		return nil, "", err
@@ -48,7 +48,7 @@ func (f *surveyFlags) open(command *cobra.Command, scoring string) (*survey.Surv
 		return nil, "", err
 	}
 	if scoring != "" {
-		s.Scoring.MostAllocated = scoring == "MostAllocated"
+		s.Scoring.MostAllocated = scoring == mostAllocated
 	}
 	if f.save != "" {
 		if err := saveSurvey(s, f.save); err != nil {

@@ -9,7 +9,7 @@ resource "joiner_controller_role" "this" {
 resource "joiner_controller" "this" {
   cluster_name     = "production"
   image_repository = "registry.example.com/joiner"
-  version          = "~> 0.1.0"
+  version          = "~> 0.2.0"
 
   # These references make the CRDs and the role move before the controller.
   crds_version = joiner_crds.this.version

@@ -1,8 +1,19 @@
+variable "node_role_arn" {
+  description = "The role that Karpenter's node classes give their nodes."
+  type        = string
+}
+
 module "karpenter" {
-  source = "git::URL//modules/karpenter"
+  source = "git::URL//modules/karpenter?ref=COMMIT"
 
   cluster_name = "prod"
   takeover     = true
+
+  node_role = {
+    existing_role_arn       = var.node_role_arn
+    create_instance_profile = false
+    create_access_entry     = false
+  }
 
   controller = {
     replicas = 3
@@ -19,6 +30,7 @@ module "karpenter" {
     image_pull_secrets = [
       "mirror",
     ]
+    identity = "irsa"
     service_monitor = {
       labels = {
         release = "monitoring"
@@ -68,9 +80,6 @@ module "karpenter" {
     feature_gates = {
       SpotToSpotConsolidation = true
     }
-  }
-
-  controller_role = {
-    identity = "irsa"
+    service_account = "joiner"
   }
 }

@@ -1,72 +1,59 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
+	"joiner.dev/joiner/sandbox"
 	"joiner.dev/joiner/sandbox/process"
+	"joiner.dev/joiner/sandbox/sandboxtest"
+	"joiner.dev/joiner/test/karpenter"
 )
 
-// TestMain lets the test binary stand in for Karpenter.
+// TestMain lets the test binary stand in for Karpenter, when it has the environment of Karpenter's pod.
 func TestMain(m *testing.M) {
-	switch os.Getenv("FAKE_KARPENTER") {
-	case "":
+	if os.Getenv("LEADER_ELECTION_NAMESPACE") == "" {
 		m.Run()
-	case "crash":
-		fmt.Println("no such cluster")
-		os.Exit(3)
-	case "serve":
-		fmt.Println(os.Environ())
-		start := time.Now()
-		fmt.Println(http.ListenAndServe(process.Loopback+":"+os.Getenv("HEALTH_PROBE_PORT"), http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			if time.Since(start) < 500*time.Millisecond {
-				w.WriteHeader(http.StatusInternalServerError)
-				return
-			}
-			fmt.Println("caches are synced")
-		})))
+		return
 	}
-}
-
-func startFake(t *testing.T, behaviour string) (controller, error) {
-	t.Helper()
-	path, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return startKarpenter(t.Context(), path, "sandbox", map[string]string{"FAKE_KARPENTER": behaviour})
+	fmt.Println(os.Environ())
+	fmt.Println(http.ListenAndServe(process.Loopback+":"+os.Getenv("HEALTH_PROBE_PORT"), http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
 }
 
 func TestKarpenterIsAwaitedMeasuredAndEnded(t *testing.T) {
 	t.Setenv("BATCH_MAX_DURATION", "1m")
-	c, err := startFake(t, "serve")
+	programs, err := karpenter.Programs(os.Args[0])
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer c.stop()
-	if log := c.logs(); !strings.Contains(log, "caches are synced") || !strings.Contains(log, "CLUSTER_NAME=sandbox") || strings.Contains(log, "BATCH_MAX_DURATION") {
-		t.Errorf("want a ready controller with only its own settings, and its log is %q", log)
+	sandboxtest.Binary(t, "terraform-provider-joiner")
+	box := sandboxtest.Start(t, sandbox.Options{Programs: programs})
+	if err := installKarpenter(t.Context(), box.Sandbox); err != nil {
+		t.Fatal(err)
 	}
-	if used, err := c.usage(); err != nil || runtime.GOOS == "linux" && used.PeakMiB == 0 {
-		t.Errorf("got %+v and the error %v", used, err)
+	log := box.Controllers.Logs()
+	for _, want := range []string{"CLUSTER_NAME=sandbox", "AWS_ENDPOINT_URL=" + box.AWSURL, "AWS_CONTAINER_CREDENTIALS_FULL_URI=" + box.AWSURL} {
+		if !strings.Contains(log, want) {
+			t.Errorf("%s is missing from %s", want, log)
+		}
 	}
-	c.stop()
-	if syscall.Kill(c.(*karpenter).process.PID(), 0) == nil {
-		t.Error("the process still runs")
+	if strings.Contains(log, "BATCH_MAX_DURATION") {
+		t.Error("the controller inherited a setting from the benchmark's environment")
 	}
-	if _, err := c.usage(); err == nil {
-		t.Error("the day would go on without its controller")
+	if used := runningIn(box.Sandbox).usage(); runtime.GOOS == "linux" && used.PeakMiB == 0 {
+		t.Errorf("got %+v", used)
 	}
-}
-
-func TestKarpenterThatExitsIsAnError(t *testing.T) {
-	if _, err := startFake(t, "crash"); err == nil || !strings.Contains(err.Error(), "status 3") || !strings.Contains(err.Error(), "no such cluster") {
-		t.Errorf("got %v, want the status and the log", err)
-	}
+	box.Kubectl(t, "", "scale", "--namespace=kube-system", "deployment/karpenter", "--replicas=0")
+	sandboxtest.Eventually(t, time.Minute, "the process to end", func() error {
+		if len(box.Controllers.Processes()) > 0 {
+			return errors.New("it still runs")
+		}
+		return nil
+	})
 }

@@ -8,13 +8,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/signal"
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
 	"joiner.dev/joiner/test/bench/scenario"
+	"joiner.dev/joiner/test/karpenter"
 )
 
 func main() {
@@ -47,10 +47,10 @@ func run(o options) error {
 		trials[0].name = ""
 	}
 	if o.karpenter != "" {
-		if _, err := exec.LookPath(o.karpenter); err != nil {
+		if o.sandbox.Programs, err = karpenter.Programs(o.karpenter); err != nil {
 			return fmt.Errorf("-karpenter: %w", err)
 		}
-		trials = append(trials, &trial{name: "Karpenter", install: o.installKarpenter, samplesFile: beside(o.samplesFile, "karpenter"), logFile: beside(o.logFile, "karpenter")})
+		trials = append(trials, &trial{name: "Karpenter", install: installKarpenter, samplesFile: beside(o.samplesFile, "karpenter"), logFile: beside(o.logFile, "karpenter")})
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

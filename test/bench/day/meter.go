@@ -56,7 +56,7 @@ type sample struct {
 	Started   int     `json:"started"`
 }
 
-// summary is explained key by key in the performance guide.
+// summary is explained key by key in contributing/benchmarks.md.
 type summary struct {
 	HourlyCost        float64 `json:"hourlyCost"`
 	Floor             float64 `json:"floor"`

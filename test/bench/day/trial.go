@@ -18,23 +18,15 @@ import (
 	"joiner.dev/joiner/test/bench/scenario"
 )
 
-// controller is an autoscaler that is up in a sandbox.
-type controller interface {
-	// usage counts from the controller's start. It fails if the day cannot go on.
-	usage() (rig.Usage, error)
-	logs() string
-	stop()
-}
-
 // trial is one autoscaler's day. On a sandbox that was given it has no name, sandbox or controller.
 type trial struct {
 	name                 string
-	install              func(context.Context, *sandbox.Sandbox) (controller, error)
+	install              func(context.Context, *sandbox.Sandbox) error
 	samplesFile, logFile string
 
 	config     *rest.Config
 	sandbox    *sandbox.Sandbox
-	controller controller
+	controller *controller
 	meter      *meter
 	used       rig.Usage
 }
@@ -65,8 +57,11 @@ func (t *trial) prepare(ctx context.Context, o options) (err error) {
 	}
 	fmt.Fprintf(os.Stderr, "Installing %s on Kubernetes %s, which scores nodes by %s\n", t.name, t.sandbox.Version, o.sandbox.Cluster.Scoring)
 	t.config = t.sandbox.Config
-	t.controller, err = t.install(ctx, t.sandbox)
-	return err
+	if err := t.install(ctx, t.sandbox); err != nil {
+		return err
+	}
+	t.controller = runningIn(t.sandbox)
+	return nil
 }
 
 func (t *trial) play(ctx context.Context, timeline scenario.Timeline, length time.Duration) error {
@@ -83,13 +78,13 @@ func (t *trial) play(ctx context.Context, timeline scenario.Timeline, length tim
 	if t.controller == nil {
 		return p.play(ctx, t.config)
 	}
-	p.check = func() (err error) {
-		t.used, err = t.controller.usage()
-		return errors.Join(err, t.sandbox.Err())
+	p.check = func() error {
+		t.used = t.controller.usage()
+		return t.sandbox.Err()
 	}
 	err := p.play(ctx, t.config)
 	if t.logFile != "" {
-		err = errors.Join(err, os.WriteFile(t.logFile, []byte(t.controller.logs()), 0o644))
+		err = errors.Join(err, os.WriteFile(t.logFile, []byte(t.sandbox.Controllers.Logs()), 0o644))
 	}
 	return err
 }
@@ -100,7 +95,7 @@ func (t *trial) result() result {
 
 func (t *trial) stop() {
 	if t.controller != nil {
-		t.controller.stop()
+		t.controller.warnOfRestarts()
 	}
 	if t.sandbox != nil {
 		t.sandbox.Stop()

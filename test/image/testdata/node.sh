@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs containerd and a kubelet, from the configuration in the current folder, in cgroups and mount and
-# process namespaces of their own, until standard input closes. The arguments are images to import.
+# process namespaces of their own, until standard input closes. The argument is the pause image to import.
 set -eu
 controllers="cpu cpuacct cpuset memory devices freezer blkio pids systemd"
 
@@ -52,9 +52,7 @@ version = 2
   path = "/run/opt"
 END
 containerd --config /run/containerd.toml --log-level warn &
-for image; do
-  ctr --connect-timeout 60s -n k8s.io images import "$image"
-done
+ctr --connect-timeout 60s -n k8s.io images import "$1"
 kubelet --config kubelet.json --kubeconfig "$KUBECONFIG" --hostname-override 127.0.0.1 &
 
 read -r _ || true
