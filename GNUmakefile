@@ -56,17 +56,39 @@ test-race: build
 		cat $(RACE_DIR)/reports/*; echo "The race detector wrote the reports in $(RACE_DIR)/reports."; exit 1; \
 	fi; exit $$status
 
-# The fault runs on many seeds. SEED=7 SEEDS=1 repeats one; a failed seed's logs go to bin/faults.
+# The fault runs on many seeds, with three sandboxes at a time. SEED=7 SEEDS=1 repeats one; a failed seed's logs go to bin/faults.
 SEED ?= 1
 SEEDS ?= 20
 test-faults: build
 	mkdir -p bin/faults
-	JOINER_BIN_DIR=$(CURDIR)/bin go test -v -count=1 -timeout 0 -parallel 5 -artifacts -outputdir $(CURDIR)/bin/faults \
+	JOINER_BIN_DIR=$(CURDIR)/bin go test -v -count=1 -timeout 0 -parallel 3 -artifacts -outputdir $(CURDIR)/bin/faults \
 		./test/faults -run Survives -seed $(SEED) -seeds $(SEEDS)
+
+# Random days with faults in the virtual cluster, with every write checked. SEED=7 DAYS=1 repeats one.
+DAYS ?= 1000
+.PHONY: test-days
+test-days:
+	go test -v -count=1 -timeout 0 ./internal/replay/virtual -run RandomDays -seed $(SEED) -seeds $(DAYS)
+
+# Runs each fuzz test whose name matches FUZZ for FUZZTIME. An input that fails is written to its package's testdata/fuzz.
+FUZZ ?= .
+FUZZTIME ?= 1m
+.PHONY: fuzz
+fuzz:
+	tools/fuzz '$(FUZZ)' $(FUZZTIME)
 
 # Judges random plans and moves with kube-scheduler's filter plugins, in a module of its own. ARGS='-seeds 5000' checks more.
 test-scheduler:
 	go test -C test/kubescheduler -vet=off -timeout 60m . $(ARGS)
+
+# Compares Joiner with nodeadm, AWS's tables of limits and IAM's reference, in a module of its own. Needs npm.
+# JOINER_TEST_NODEADM may name a nodeadm that has `config dump`, to judge merging too.
+.PHONY: test-judges
+test-judges: test/judges/node_modules/.package-lock.json
+	go test -C test/judges -vet=off -count=1 -timeout 30m . $(ARGS)
+
+test/judges/node_modules/.package-lock.json: test/judges/package-lock.json
+	cd test/judges && npm ci --ignore-scripts --no-audit --no-fund
 
 # Runs both AWS layers against moto, a second implementation of AWS. Needs a conda client.
 test-moto:
@@ -75,11 +97,26 @@ test-moto:
 # Applies and destroys each example in a sandbox of its own.
 test-examples: build
 	JOINER_BIN_DIR=$(CURDIR)/bin JOINER_TEST_EXAMPLES=1 go test -count=1 -timeout 30m ./test/examples
+	JOINER_BIN_DIR=$(CURDIR)/bin JOINER_TEST_EXAMPLES=1 go test -count=1 -timeout 30m -run TestEveryExample ./test/upgrade
+	JOINER_BIN_DIR=$(CURDIR)/bin JOINER_TEST_EXAMPLES=1 go test -count=1 -timeout 30m ./provider/takeover -run EKSModule
 
-# Runs the image under a real kubelet. Needs root, cgroup v1, containerd, runc and a conda client.
-test-image: IMAGE_PLATFORMS = linux/$(shell go env GOARCH)
-test-image: build image
-	JOINER_BIN_DIR=$(CURDIR)/bin JOINER_TEST_IMAGE=$(CURDIR)/dist/joiner_$(VERSION)_image.tar go test -count=1 -timeout 20m ./test/image
+# Hands a cluster from Karpenter's real controller to Joiner and back. KARPENTER names a binary of 1.14.1, built outside the
+# checkout. As released, it serves metrics and health on every interface.
+.PHONY: test-karpenter
+test-karpenter: build
+	@test -n "$(KARPENTER)" || { echo "Name a binary of Karpenter's AWS controller, as in: make test-karpenter KARPENTER=PATH"; exit 1; }
+	JOINER_BIN_DIR=$(CURDIR)/bin JOINER_TEST_KARPENTER=$(abspath $(KARPENTER)) JOINER_TEST_EXAMPLES=1 \
+		go test -count=1 -timeout 30m ./provider/takeover -run 'RealKarpenter|EKSModule' $(ARGS)
+
+# A real kubelet pulls and runs the image that an installed provider has pushed. Needs root, cgroup v1, containerd, runc and a conda client.
+test-image: build
+	$(MAKE) install PLUGIN_DIR=$(CURDIR)/bin/home/.terraform.d/plugins
+	JOINER_BIN_DIR=$(CURDIR)/bin JOINER_TEST_HOME=$(CURDIR)/bin/home go test -count=1 -timeout 20m ./test/image
+
+# Installs the last commit from git and from an archive as `make test` does, but as a release for both architectures.
+.PHONY: test-release
+test-release: build
+	JOINER_BIN_DIR=$(CURDIR)/bin JOINER_TEST_RELEASE=1 go test -count=1 -timeout 60m -run TestOneApply ./test/install
 
 # The first plan of each scenario, judged by an independent checker. ARGS=-h lists the options.
 bench: build
@@ -118,7 +155,9 @@ lint: lint-go lint-terraform
 lint-go: $(GOLANGCI_LINT)
 	go vet ./...
 	$(GOLANGCI_LINT) run ./...
-	cd tools/release && go vet ./... && $(abspath $(GOLANGCI_LINT)) run ./...
+	for module in tools/release test/judges test/kubescheduler; do \
+		(cd $$module && go vet ./... && $(abspath $(GOLANGCI_LINT)) run ./...) || exit; \
+	done
 
 lint-terraform: build
 	bin/joiner-sandbox tool -- tools/check-terraform

@@ -1,2 +1,2 @@
-// Package manual holds the tests that keep the README and docs/ true to the tree.
+// Package manual holds the tests that keep the README, docs/ and contributing/ true to the tree.
 package manual
