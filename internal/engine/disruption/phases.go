@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "joiner.dev/joiner/internal/api/v1"
@@ -15,10 +16,13 @@ import (
 	"joiner.dev/joiner/internal/engine/surge"
 )
 
-// begin taints the move's nodes and launches its replacements. It reports false if the pools' limits forbid that, or if a
-// successor would have no place.
+// begin taints the move's nodes and launches its replacements. It reports false if the pools' limits forbid that, if a
+// successor would have no place, or if the move must wait for another's taint.
 func (s *step) begin(move *Move) bool {
 	if move.Cause != eligibility.Unhealthy && !surge.Placeable(s.Cycle, move.Remove) {
+		return false
+	}
+	if !s.Settings.Immediate && s.launchesForUntainted(move) {
 		return false
 	}
 	mark := action.MarkDisrupted{Reason: string(move.Cause.Reason()), Message: string(move.Cause)}
@@ -54,6 +58,25 @@ func (s *step) begin(move *Move) bool {
 	s.memory.moves = append(s.memory.moves, move)
 	s.announceStart(move)
 	return true
+}
+
+// launchesForUntainted reports whether a new node of the move is meant for a pod of another move that began in this step.
+// That move's taint is yet to be written, and the pod stays where it is if the write fails.
+func (s *step) launchesForUntainted(move *Move) bool {
+	untainted := sets.New[string]()
+	for _, earlier := range s.memory.moves {
+		if !earlier.tainted.IsZero() {
+			continue
+		}
+		for _, node := range staying(s.Cycle, earlier) {
+			if node.Node != nil {
+				untainted.Insert(node.Node.Name)
+			}
+		}
+	}
+	return slices.ContainsFunc(move.Plan.NewNodes, func(node *model.NewNode) bool {
+		return slices.ContainsFunc(node.Pods, func(pod *corev1.Pod) bool { return untainted.Has(pod.Spec.NodeName) })
+	})
 }
 
 // noteFailure abandons a move that could not begin or has lost a replacement, before the provisioner can buy a node for its

@@ -201,9 +201,10 @@ func (d day) run() {
 	d.checkRest()
 }
 
-// These days offer a merge whose first node needs no new one, and a move that the scheduler undoes every time.
+// These days offer a merge whose first node needs no new one, a move that the scheduler undoes every time, and a move
+// that would launch for the pod of another whose taint fails to be written.
 func TestDaysWithMovesThatShouldNotBeMade(t *testing.T) {
-	for _, seed := range []uint64{311, 340, 391} {
+	for _, seed := range []uint64{311, 340, 391, 885} {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) { newDay(t, seed).run() })
 	}
 }
