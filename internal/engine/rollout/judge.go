@@ -49,7 +49,7 @@ type judge struct {
 }
 
 func (j *judge) run() {
-	j.relapse = ""
+	j.relapse, j.awaited, j.haltsAt = "", "", time.Time{}
 	if len(j.Moved) > 0 {
 		j.excused = unhealthyRevisions(j.Cycle, func(node *model.Node) bool { return !isTarget(node, j.pool) })
 	}
@@ -109,7 +109,8 @@ func (j *judge) judgeNode(node *model.Node, joinTimeout time.Duration) (stable b
 	case !node.Is(v1.ConditionLaunched) || j.Shifted(node):
 		return false
 	case !node.Is(v1.ConditionInitialized):
-		if j.Due(condition.Get(node.Claim, v1.ConditionLaunched).LastTransitionTime.Add(joinTimeout)) {
+		deadline := condition.Get(node.Claim, v1.ConditionLaunched).LastTransitionTime.Add(joinTimeout)
+		if j.await("new node "+node.Name, deadline); j.Due(deadline) {
 			j.fail(j.Cycle, j.pool, node, fmt.Sprintf("new node %s was not Ready within %s: %s", node.Name, joinTimeout.Round(time.Second), eligibility.Awaited(node)))
 		}
 	case j.Due(since.Add(notReadyTimeout)):
@@ -149,9 +150,19 @@ func (j *judge) judgePod(node *model.Node, pod *corev1.Pod) (stable bool) {
 		return false // The new nodes are not to blame.
 	case onTarget && !ready && created.Before(j.PassedAt) && since.After(j.PassedAt):
 		j.relapse = "pod " + model.PodName(pod).String()
+	case onTarget && !ready:
+		j.await(fmt.Sprintf("pod %s on new node %s", model.PodName(pod), node.Name), model.Earliest(since, unstable.Add(j.Settings.RolloutWindow)).Add(timeout))
 	}
 	j.unsettled = model.Earliest(j.unsettled, created)
 	return false
+}
+
+// await notes a node or pod that fails at the deadline. Only a canary's is named: its failure is sure to halt the rollout,
+// and those of a wave would change the pool's status in every step.
+func (j *judge) await(name string, deadline time.Time) {
+	if j.Passed == 0 && (j.awaited == "" || deadline.Before(j.haltsAt)) {
+		j.awaited, j.haltsAt = name, deadline.UTC()
+	}
 }
 
 // follow drops the nodes of a move that was abandoned, and notes when the others have been drained.

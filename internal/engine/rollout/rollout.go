@@ -52,6 +52,9 @@ type Rollout struct {
 	version int64
 	// relapse names a new node or a moved pod that was ready and is not ready now.
 	relapse string
+	// awaited is the canary's node or pod that will halt the rollout first, at haltsAt, unless it becomes ready.
+	awaited string
+	haltsAt time.Time
 }
 
 // Trial is a move whose outcome is not known yet.

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"fmt"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -24,11 +25,24 @@ func (m *Memory) Condition(pool string, class *awsv1.EC2NodeClass) *metav1.Condi
 	case len(r.Trials) == 0:
 		c.Status, c.Reason, c.Message = metav1.ConditionTrue, v1.ReasonProgressing, r.progress()
 	case r.Passed == 0:
-		c.Status, c.Reason, c.Message = metav1.ConditionTrue, v1.ReasonCanary, r.progress()+"; trying a canary"
+		c.Status, c.Reason, c.Message = metav1.ConditionTrue, v1.ReasonCanary, r.progress()+"; trying a canary"+r.outlook()
 	default:
-		c.Status, c.Reason, c.Message = metav1.ConditionTrue, v1.ReasonWave, r.progress()
+		c.Status, c.Reason, c.Message = metav1.ConditionTrue, v1.ReasonWave, r.progress()+r.outlook()
 	}
 	return c
+}
+
+// outlook says what a rollout with open trials waits for, where its progress does not.
+func (r *Rollout) outlook() string {
+	switch {
+	case r.awaited != "":
+		return fmt.Sprintf("; halts at %s unless %s becomes ready", r.haltsAt.Format(time.RFC3339), r.awaited)
+	case r.relapse != "":
+		return "; waiting, because " + r.relapse + " is no longer ready"
+	case r.Left == 0:
+		return "; ends once the new nodes and their pods have stayed ready"
+	}
+	return ""
 }
 
 func (r *Rollout) progress() string {

@@ -59,7 +59,7 @@ import (
 //	expect MEASURE =|<=|>= N     see measures
 //	expect kept|gone NODE...
 //	expect image IMAGE           of new nodes, and of every node
-//	expect rollout POOL REASON|none
+//	expect rollout POOL REASON|none [TEXT]
 //	expect event OBJECT|* REASON [TEXT]
 func TestScenarios(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
@@ -226,7 +226,7 @@ func (w *world) expect(words []string) error {
 		}
 	case "rollout":
 		got, _ := w.autoscaler.memory.Rollout(words[1], w.classes["default"].EC2NodeClass)
-		if got = cmp.Or(got, &metav1.Condition{Reason: "none"}); got.Reason != words[2] {
+		if got = cmp.Or(got, &metav1.Condition{Reason: "none"}); got.Reason != words[2] || !strings.Contains(got.Message, strings.Join(words[3:], " ")) {
 			return fmt.Errorf("got %s: %s", got.Reason, got.Message)
 		}
 	case "event":
