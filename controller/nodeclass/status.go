@@ -137,7 +137,7 @@ func (r *reconciler) resolve(ctx context.Context, class *awsv1.EC2NodeClass, rea
 	}
 	policy := [2]string{class.Annotations[image.AnnotationSoak], class.Annotations[image.AnnotationRejection]}
 	if policy != read.imagePolicy && !read.images.IsZero() {
-		cloud.Images.ForgetAliases() // Whoever edits a soak expects the newest release.
+		cloud.Images.ForgetParameters() // Whoever edits a soak expects the newest release.
 	}
 	if policy != read.imagePolicy || due(awsv1.ConditionAMIsReady, read.images, settings.AMIRefreshInterval) {
 		err := fill(ctx, class, &status.AMIs, r.selectImages)

@@ -72,8 +72,8 @@ func (im *Images) Resolve(ctx context.Context, class *awsv1.EC2NodeClass) ([]aws
 	return found.Images, err
 }
 
-// ForgetAliases has the next Find ask SSM again.
-func (im *Images) ForgetAliases() {
+// ForgetParameters has the next Find ask SSM again.
+func (im *Images) ForgetParameters() {
 	for parameter := range im.parameters.All() {
 		im.parameters.Delete(parameter)
 	}
