@@ -113,8 +113,8 @@ func (r *objectResource) watchRetirement(ctx context.Context, cluster *install.C
 	if len(fleet.Users) > 0 {
 		// A pool that is leaving has spoken for itself.
 		if users := slices.DeleteFunc(fleet.Users, func(pool *install.Object) bool { return v1.IsLeaving(pool) }); len(users) > 0 {
-			diags.AddWarning(install.Title(object)+" stays until nothing uses it", fmt.Sprintf("It goes on launching nodes for %s: %s. When they name another class, "+
-				"their nodes are replaced as their budgets allow, and the controller then deletes this one. If this apply changes those pools, there is nothing more to do.",
+			diags.AddWarning(install.Title(object)+" stays until nothing uses it", fmt.Sprintf("At this point of the apply it is still the class of %s: %s. A pool launches nodes from it until "+
+				"the pool names another class. If this apply changes those pools, there is nothing more to do: their nodes are replaced as their budgets allow, and the controller then deletes this class.",
 				phrase.Counted(len(users), "pool"), phrase.Some(namesOf(users))))
 		}
 		return nil
