@@ -26,7 +26,14 @@ func (r *reconciler) selectImages(ctx context.Context, class *awsv1.EC2NodeClass
 			return claim.Status.ImageID == id && eligibility.Ready(r.svc.Cluster.NodeOf(claim))
 		})
 	}
-	record := image.Select(class, found, runs, r.svc.Clock.Now())
+	inherited := image.Inherit(class, r.svc.Cluster.Classes())
+	if rejection := inherited.Annotations[image.AnnotationRejection]; rejection != class.Annotations[image.AnnotationRejection] {
+		// A class that has a record inherits nothing more, so the rejection is stored first.
+		if err := kube.Annotate(ctx, r.svc, class, image.AnnotationRejection, rejection); err != nil {
+			return nil, err
+		}
+	}
+	record := image.Select(inherited, found, runs, r.svc.Clock.Now())
 	if !image.Same(record.Current, found.Images) {
 		// An image that is held on to may be deregistered, and then any other is better.
 		exist, err := r.svc.Cloud.Images.Exist(ctx, record.Current)
@@ -38,7 +45,7 @@ func (r *reconciler) selectImages(ctx context.Context, class *awsv1.EC2NodeClass
 		}
 	}
 	value := image.Encode(record)
-	if image.Pinned(class) {
+	if _, _, aliased := class.Spec.Alias(); image.Pinned(class) && !aliased {
 		value = ""
 	}
 	if value != class.Annotations[image.AnnotationRecord] {

@@ -17,6 +17,7 @@ import (
 	"joiner.dev/joiner/internal/api/awsv1"
 	"joiner.dev/joiner/internal/api/condition"
 	"joiner.dev/joiner/internal/ec2"
+	"joiner.dev/joiner/internal/engine/image"
 )
 
 // Edit is an object as it was last applied and as it will be. Before is nil for a new one.
@@ -79,7 +80,7 @@ func (c Cluster) resolved(ctx context.Context, edit Edit) (*awsv1.EC2NodeClass, 
 	}
 	spec, status := &class.Spec, &class.Status
 	err = errors.Join(
-		reselect(ctx, class, old.AMISelectorTerms, spec.AMISelectorTerms, &status.AMIs, c.AWS.Images.Resolve),
+		reselect(ctx, class, old.AMISelectorTerms, spec.AMISelectorTerms, &status.AMIs, c.selectImages),
 		reselect(ctx, class, old.SubnetSelectorTerms, spec.SubnetSelectorTerms, &status.Subnets, c.AWS.Subnets.Resolve),
 		reselect(ctx, class, old.SecurityGroupSelectorTerms, spec.SecurityGroupSelectorTerms, &status.SecurityGroups, c.AWS.SecurityGroups.Resolve),
 	)
@@ -91,6 +92,17 @@ func (c Cluster) resolved(ctx context.Context, edit Edit) (*awsv1.EC2NodeClass, 
 		condition.SetTrue(class, dependency, c.Now)
 	}
 	return class, err
+}
+
+// selectImages returns the images that the controller would give a class whose terms have been edited.
+func (c Cluster) selectImages(ctx context.Context, class *awsv1.EC2NodeClass) ([]awsv1.AMI, error) {
+	found, err := c.AWS.Images.Find(ctx, class)
+	if err != nil {
+		return nil, err
+	}
+	edited := new(*class)
+	edited.Generation++
+	return image.Select(image.Inherit(edited, c.Classes), found, func(string) bool { return true }, c.Now).Current, nil
 }
 
 // Unusable returns an error if AWS answers that a class, as edited, selects nothing that it could launch with.

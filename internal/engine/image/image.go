@@ -1,8 +1,9 @@
 // Package image decides which images a class launches, given those that its amiSelectorTerms find.
 //
 // A class that is not pinned does not simply follow its terms. It takes a new release of an @latest alias only after a
-// soak, remembers the images that it had before, and returns to them when a rollout rejects their successor. A change of
-// the terms or of the cluster's Kubernetes version is the user's own act, and takes effect at once.
+// soak, remembers the images that it had before, and returns to them when a rollout rejects their successor. A class that
+// is unpinned goes on from its pinned release, and one that is given the terms of another class goes on from that one's
+// record. Any other change of the terms, or of the cluster's Kubernetes version, takes effect at once.
 package image
 
 import (
@@ -10,7 +11,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"joiner.dev/joiner/internal/api/awsv1"
 	"joiner.dev/joiner/internal/api/condition"
@@ -122,15 +126,64 @@ func Same(a, b []awsv1.AMI) bool {
 
 // Follow returns the record of a class that takes what its terms find, and remembers nothing.
 func Follow(class *awsv1.EC2NodeClass, found Found) Record {
-	terms, _ := json.Marshal(class.Spec.AMISelectorTerms)
-	return Record{Terms: model.Checksum(string(terms)), Kubernetes: found.Kubernetes, Current: found.Images}
+	return Record{Terms: termsOf(class), Kubernetes: found.Kubernetes, Current: found.Images}
+}
+
+// termsOf is the same for every release of an alias, so that a record outlasts a pin.
+func termsOf(class *awsv1.EC2NodeClass) uint32 {
+	terms := slices.Clone(class.Spec.AMISelectorTerms)
+	for i := range terms {
+		if family, _, aliased := strings.Cut(terms[i].Alias, "@"); aliased {
+			terms[i].Alias = family + "@latest"
+		}
+	}
+	text, _ := json.Marshal(terms)
+	return model.Checksum(string(text))
+}
+
+// resolvedElsewhere reports whether the status of a class with no record was filled by Karpenter or an earlier release.
+func resolvedElsewhere(class *awsv1.EC2NodeClass) bool {
+	return RecordOf(class).Current == nil && condition.IsTrue(class, awsv1.ConditionAMIsReady) && condition.IsCurrent(class, awsv1.ConditionAMIsReady)
+}
+
+// Inherit returns a class that has no record for its terms with the record and the rejection of another that has, so that
+// a rename neither skips a soak nor takes a rejected image. It prefers the other class that holds the most back.
+func Inherit(class *awsv1.EC2NodeClass, others []*awsv1.EC2NodeClass) *awsv1.EC2NodeClass {
+	terms := termsOf(class)
+	if Pinned(class) || RecordOf(class).Terms == terms || resolvedElsewhere(class) {
+		return class
+	}
+	others = slices.DeleteFunc(slices.Clone(others), func(other *awsv1.EC2NodeClass) bool {
+		return other.Name == class.Name || Pinned(other) || RecordOf(other).Terms != terms
+	})
+	if len(others) == 0 {
+		return class
+	}
+	caution := func(other *awsv1.EC2NodeClass) int {
+		switch r := RecordOf(other); {
+		case r.Skipping, Has(r.Current, RejectionOf(other).Image):
+			return 2
+		case r.Soaking != nil:
+			return 1
+		}
+		return 0
+	}
+	from := slices.MaxFunc(others, func(a, b *awsv1.EC2NodeClass) int {
+		return cmp.Or(cmp.Compare(caution(a), caution(b)), cmp.Compare(b.Name, a.Name))
+	})
+	class = class.DeepCopy()
+	for _, key := range []string{AnnotationRecord, AnnotationRejection} {
+		if value := from.Annotations[key]; value != "" {
+			metav1.SetMetaDataAnnotation(&class.ObjectMeta, key, value)
+		}
+	}
+	return class
 }
 
 // Select returns the class's next record. runs reports whether a Ready node of the class runs the image.
 func Select(class *awsv1.EC2NodeClass, found Found, runs func(id string) bool, now time.Time) Record {
 	r, fresh := RecordOf(class), Follow(class, found)
-	if r.Current == nil && condition.IsTrue(class, awsv1.ConditionAMIsReady) && condition.IsCurrent(class, awsv1.ConditionAMIsReady) {
-		// Karpenter or an earlier release resolved the class.
+	if resolvedElsewhere(class) {
 		r = Record{Terms: fresh.Terms, Kubernetes: found.Kubernetes, Current: class.Status.AMIs}
 	}
 	if Pinned(class) || r.Terms != fresh.Terms || len(r.Current) == 0 {

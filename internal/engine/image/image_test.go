@@ -26,6 +26,8 @@ func TestSelect(t *testing.T) {
 		"an image that ran no node is not the last good":     {"0 a@0 a", "100 b@10 b", "idle", "200 c@110 c", "reject c", "201 c@110 a"},
 		"a Kubernetes upgrade takes effect at once":          {"0 a@0 a", "1.35", "10 b@10 b", "reject b", "11 b@10 a"},
 		"an edit takes effect at once, with no way back":     {"0 a@0 a", "bottlerocket@latest", "10 b@10 b", "reject b", "11 b@10 b"},
+		"an unpinned class soaks, and has a way back":        {"al2023@v20260101", "0 a@0 a", "al2023@latest", "11 b@10 a", "82 b@10 b", "reject b", "83 b@10 a"},
+		"a pin does not make a rejection forgotten":          {"0 a@0 a", "100 b@10 b", "reject b", "al2023@v20260101", "101 a@0 a", "al2023@latest", "102 b@10 a"},
 		"a pinned image is never given up":                   {"0 a@0 a", "al2023@v20260101", "10 b@10 b", "reject b", "11 b@10 b"},
 	} {
 		t.Run(name, func(t *testing.T) {
