@@ -46,9 +46,9 @@ func (r *objectResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 	case planned.IsNull():
 		return
 	case isTrue(planned, handOver):
-		if isTrue(prior, handOver) && !reflect.DeepEqual(r.object(prior), r.object(planned)) {
+		if stays && !reflect.DeepEqual(r.object(prior), r.object(planned)) {
 			diags.AddWarning(install.Title(r.kind.object(prior))+" is handed over, so this change does not reach the cluster",
-				"Make it in the tool that now manages the object, or unset hand_over to take the object back.")
+				"The object stays exactly as it is, whatever this plan shows for its fields. To change it, use the tool that manages it, or unset hand_over to take the object back.")
 		}
 		return
 	case !stays || isTrue(prior, handOver):

@@ -156,7 +156,7 @@ func liveRemoval(ctx context.Context, cluster *install.Cluster, object *install.
 	if err != nil {
 		return nil, err
 	}
-	return removalOf(preview.Cluster{Survey: live}, object), nil
+	return retirementOf(preview.Cluster{Survey: live}, object), nil
 }
 
 func removalOf(cluster preview.Cluster, object *install.Object) *preview.Impact {
@@ -164,6 +164,13 @@ func removalOf(cluster preview.Cluster, object *install.Object) *preview.Impact 
 		return cluster.RemovePool(object.GetName())
 	}
 	return cluster.RemoveClass(object.GetName())
+}
+
+func retirementOf(cluster preview.Cluster, object *install.Object) *preview.Impact {
+	if object.GroupVersionKind() == install.NodePool {
+		return cluster.RemovePool(object.GetName())
+	}
+	return cluster.RetiringClass(object.GetName())
 }
 
 func warnOfRetirement(object *install.Object, left *preview.Impact, unattended bool, drainTimeout, advice string, diags *diag.Diagnostics) {
@@ -198,7 +205,7 @@ func (d *providerData) warnOfRetirements(ctx context.Context, cluster *install.C
 		if err != nil {
 			return
 		}
-		if left := removalOf(live, object); len(left.Nodes) > 0 {
+		if left := retirementOf(live, object); len(left.Nodes) > 0 {
 			unattended := live.Runner != survey.RunnerJoiner || install.IgnoredRetirement(object)
 			warnOfRetirement(object, left, unattended, object.GetAnnotations()[v1.AnnotationDrainTimeout], "To keep it instead, put it back in the configuration.", diags)
 		}

@@ -65,8 +65,8 @@ func (r *objectResource) planRemoval(ctx context.Context, req resource.ModifyPla
 		setPrivate(ctx, resp.Private, destroyedKey, getPrivate[bool](ctx, req.Private, besideJoinerKey), diags)
 		if r.kind == nodePoolKind && err == nil {
 			diags.AddWarning(fmt.Sprintf("%s drains %s and %s", action, phrase.Counted(fleet.Size(), "node"), phrase.Counted(len(fleet.Pods), "pod")),
-				"If Joiner is destroyed too, the pods are evicted and the nodes terminated with it. "+
-					"Otherwise each node keeps running, and is billed, until another pool can take its pods and the budgets allow its drain. "+plannedForcing(prior))
+				"If this plan destroys Joiner too, its own warning says how the nodes end, and the rest of this one does not apply.\n\n"+
+					"While Joiner stays, each node keeps running, and is billed, until another pool can take its pods and the budgets allow its drain. "+plannedForcing(prior))
 		}
 		return
 	}
@@ -84,7 +84,7 @@ func (r *objectResource) planRemoval(ctx context.Context, req resource.ModifyPla
 		return
 	}
 	if !r.refuseOverLimit(action, prior, planned, impact, err, diags) {
-		r.warnOfRemoval(action, prior, impact, err, diags)
+		r.warnOfRemoval(action, prior, fleet.Users, impact, err, diags)
 	}
 }
 
@@ -130,13 +130,16 @@ func (r *objectResource) refuseOverLimit(action string, prior, planned tftypes.V
 	return true
 }
 
-func (r *objectResource) warnOfRemoval(action string, prior tftypes.Value, impact *preview.Impact, err error, diags *diag.Diagnostics) {
+func (r *objectResource) warnOfRemoval(action string, prior tftypes.Value, users []*install.Object, impact *preview.Impact, err error, diags *diag.Diagnostics) {
 	force := plannedForcing(prior)
 	switch {
 	case err != nil:
 		diags.AddWarning(action+" may replace nodes", "They could not be counted. "+explained(err))
 	case len(impact.Nodes) == 0:
 	case r.kind == nodeClassKind:
+		if len(users) > 0 {
+			force = fmt.Sprintf("It is now the class of %s: %s. %s", phrase.Counted(len(users), "pool"), phrase.Some(namesOf(users)), force)
+		}
 		diags.AddWarning(fmt.Sprintf("%s affects %s", action, phrase.Counted(len(impact.Nodes), "node")),
 			"The nodes are drained and terminated, as their pools' budgets allow, once those pools name another class or are removed. "+
 				"Until then the class keeps working. "+force)

@@ -50,7 +50,7 @@ func TestRenamesKeepToBudgetsAndProtections(t *testing.T) {
 	w.write(twoPools("new", "web", "jobs", "max_replaced_nodes = 2"))
 	w.fail("plan").says("Removing EC2NodeClass old replaces 4 nodes", "more than max_replaced_nodes, which is 2")
 	w.write(twoPools("new", "web", "jobs", "max_replaced_nodes = 4"))
-	w.run("apply").says("Changing NodePool web replaces 3 nodes", "EC2NodeClass old stays until nothing uses it")
+	w.run("apply").says("Changing NodePool web replaces 3 nodes", "It is now the class of 2 pools: jobs, web", "EC2NodeClass old stays until nothing uses it")
 	env.awaitInstances(t, infra.Scope{NodePool: "web", NodeClass: "old"}, 0)
 	web.kept(2, "the rename of the class")
 	// A claim outlives its instance by a moment.
@@ -171,7 +171,7 @@ func TestOnlyOneStateManagesAnInstallation(t *testing.T) {
 	}
 
 	w.write(onePool("hand_over = true", limit+"\nhand_over = true", ""))
-	w.run("apply").says("0 destroyed")
+	w.run("apply").says("0 destroyed", "NodePool web is handed over, so this change does not reach the cluster")
 	sandbox.Kubectl(t, `{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: web, annotations: {joiner.dev/deletion-protection: "false"}}, spec: {limits: {cpu: 50},
 		template: {spec: {requirements: `+strings.TrimSpace(sandbox.Kubectl(t, "", "get", "nodepool", "web", "-o", "jsonpath={.spec.template.spec.requirements}"))+`,
 		nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}}}}}`, "apply", "--server-side", "--field-manager=gitops", "-f", "-")

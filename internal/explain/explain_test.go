@@ -228,6 +228,15 @@ func TestADeletedPoolsNodeGoesToAnotherPool(t *testing.T) {
 	}
 }
 
+func TestAPoolSaysWhyItsLimitsCountFewerNodesThanItHas(t *testing.T) {
+	s := surveyOf(t, pool("main", "m5.large", "", "", ""), node("a"), node("b"))
+	s.Claims[0].DeletionTimestamp = &metav1.Time{Time: s.Now}
+	report, err := New(s).Pool("main")
+	if got := tableOf(t, report, err); !strings.Contains(got, "Nodes that are being removed do not count against the limits.") {
+		t.Error(got)
+	}
+}
+
 func TestADaemonSetPodWithNoRoomIsInTheSummary(t *testing.T) {
 	tied := func(name, node string) string {
 		return strings.Replace(pod(name, "cpu: 1", ofDaemonSet, `affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {

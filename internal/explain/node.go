@@ -36,7 +36,7 @@ type NodeSummary struct {
 	Machine
 	Load
 	Verdict string `json:"verdict"`
-	// Method is the ground on which the node goes, or would: Empty, Underutilized, Drifted, Expiring, PoolDeleted or Unhealthy.
+	// Method is the ground on which the node goes, or would: Empty, Underutilized, Drifted, Expiring, PoolRemoved or Unhealthy.
 	Method string `json:"method,omitempty"`
 	// Forced says why a node is deleted whatever the budgets say. Its Method is then a model.CauseCode.
 	Forced   string    `json:"forced,omitempty"`

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/eligibility"
 	"joiner.dev/joiner/internal/engine/model"
 )
@@ -57,7 +58,7 @@ var grounds = map[eligibility.Cause]string{
 	eligibility.Empty:         "it is empty",
 	eligibility.Underutilized: "its pods can run for less",
 	eligibility.Drifted:       "it has drifted",
-	eligibility.PoolDeleted:   "its pool is being removed",
+	eligibility.PoolRemoved:   "its pool is being removed",
 	eligibility.Undersized:    "a DaemonSet's pod has no room on it",
 	eligibility.Expiring:      "it is about to expire",
 	eligibility.Unhealthy:     "it is unhealthy",
@@ -206,6 +207,9 @@ func (r *Pool) WriteTable(w io.Writer) error {
 		} else {
 			p.row(l.Resource, used, l.Limit, Share{l.Used.AsApproximateFloat64(), l.Limit.AsApproximateFloat64()})
 		}
+	}
+	if i := slices.IndexFunc(r.Limits, func(l Limit) bool { return l.Resource == v1.ResourceNodes }); i >= 0 && r.Limits[i].Used.Value() < int64(r.Nodes) {
+		p.line("Nodes that are being removed do not count against the limits.")
 	}
 	writeVerdicts(p, r.Verdicts)
 	r.writeBudgets(p)

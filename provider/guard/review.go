@@ -50,7 +50,7 @@ func (s Situation) reviewUpgrade() []compat.Finding {
 			ID: SkipsMinor, Severity: compat.Error,
 			Summary: fmt.Sprintf("The upgrade from Kubernetes %s to %s skips a minor version", s.Live, target),
 			Detail:  fmt.Sprintf("The cluster %s runs %s, and EKS upgrades one minor version at a time.", s.Cluster, s.Live),
-			Remedy:  fmt.Sprintf("Set the version to %s, apply, wait until the nodes have been replaced, and repeat until the cluster is at %s.", next, target),
+			Remedy:  fmt.Sprintf("Set the version to %s, here and on the resource that manages the cluster. Apply, wait until the nodes have been replaced, and repeat until the cluster is at %s.", next, target),
 		})
 	}
 	findings = append(findings, s.reviewMove()...)

@@ -141,7 +141,7 @@ var reviews = []struct {
 	{"no pin", calm(func(s *Situation) { s.Pin = nil }), "", ""},
 
 	{"one version up", calm(pin(34)), "upgrade-pending", "does not upgrade the cluster itself"},
-	{"two versions up", calm(pin(35)), "!upgrade-skips-minor", "Set the version to 1.34, apply"},
+	{"two versions up", calm(pin(35)), "!upgrade-skips-minor", "Set the version to 1.34, here and on"},
 	{"not released", calm(pin(34), func(s *Situation) { delete(s.Lifecycle.Calendar, "1.34") }), "!kubernetes-version-unavailable", "EKS offers 1.30 to 1.36"},
 	{"past the controller", calm(pin(34), running(33)), "!upgrade-breaks-controller", "lowest release that runs on 1.34 is Karpenter 34.0.0. In this order:\n\n  1. Upgrade the controller.\n  2. Move to 1.34."},
 	{"controller and cluster in one plan", calm(pin(34), running(33), planning(36)), "!upgrade-breaks-controller", "an apply of its own"},

@@ -30,7 +30,7 @@ func (im *Impact) foresee(before, after *survey.Survey) {
 		im.Blockers = append(im.Blockers, "Every node: "+paused)
 	}
 	for _, pool := range after.Pools {
-		if halt := condition.Get(pool, v1.ConditionRolloutHealthy); v1.IsRetiring(pool) && halt != nil && halt.Reason == v1.ReasonRolloutHalted && im.cause == eligibility.PoolDeleted {
+		if halt := condition.Get(pool, v1.ConditionRolloutHealthy); v1.IsRetiring(pool) && halt != nil && halt.Reason == v1.ReasonRolloutHalted && im.cause == eligibility.PoolRemoved {
 			im.Blockers = append(im.Blockers, "Pool "+pool.Name+": "+halt.Message)
 		}
 	}
@@ -60,7 +60,7 @@ func (im *Impact) foresee(before, after *survey.Survey) {
 			continue
 		}
 		im.Paces = append(im.Paces, paceOf(pool.NodePool, byPool[name], rules.Usage(name).Nodes, after.Now))
-		if im.cause != eligibility.PoolDeleted && pool.Unusable != "" && im.Unplanned == "" {
+		if im.cause != eligibility.PoolRemoved && pool.Unusable != "" && im.Unplanned == "" {
 			im.Unplanned = fmt.Sprintf("pool %s cannot launch, and replaces nothing until it can: %s", name, pool.Unusable)
 		}
 	}
@@ -93,7 +93,7 @@ func (im *Impact) replace(snapshot *model.Snapshot, settings engine.Settings, go
 		node := &snapshot.Nodes[i]
 		if _, goes := slices.BinarySearch(going, node.Name); goes {
 			node.Removing, snapshot.Pending = true, append(snapshot.Pending, node.MovablePods()...)
-			if pool := snapshot.Pool(eligibility.PoolName(node)); pool != nil && pool.NodePool.IsStatic() && im.cause != eligibility.PoolDeleted {
+			if pool := snapshot.Pool(eligibility.PoolName(node)); pool != nil && pool.NodePool.IsStatic() && im.cause != eligibility.PoolRemoved {
 				static[pool.NodePool.Name] = append(static[pool.NodePool.Name], node)
 			}
 		}
@@ -103,7 +103,7 @@ func (im *Impact) replace(snapshot *model.Snapshot, settings engine.Settings, go
 		successors = append(successors, im.swap(snapshot, snapshot.Pool(name), static[name], settings.Solver)...)
 	}
 	snapshot.Nodes = append(snapshot.Nodes, successors...)
-	if im.cause == eligibility.PoolDeleted {
+	if im.cause == eligibility.PoolRemoved {
 		// The reason for a pod that fits nowhere should be about the pools that stay.
 		snapshot.Pools = slices.DeleteFunc(snapshot.Pools, func(pool model.Pool) bool { return v1.IsLeaving(pool.NodePool) })
 	}
@@ -111,8 +111,12 @@ func (im *Impact) replace(snapshot *model.Snapshot, settings engine.Settings, go
 	plan.NewNodes = append(plan.NewNodes, launched...)
 	im.Stranded = plan.Unschedulable
 	for i := range im.Stranded {
-		// The solver's advice, to create a pool, is for a cluster that has none.
-		if reason := &im.Stranded[i].Reason; reason.Code == model.ReasonNoPool && len(snapshot.Pools) == 0 {
+		reason := &im.Stranded[i].Reason
+		switch selected := im.Stranded[i].Pod.Spec.NodeSelector[v1.LabelNodePool]; {
+		case selected != "" && snapshot.Pool(selected) == nil:
+			reason.Message = fmt.Sprintf("its node selector names pool %s, so no other pool may take it; change %s in its workload", selected, v1.LabelNodePool)
+		case reason.Code == model.ReasonNoPool && len(snapshot.Pools) == 0:
+			// The solver's advice, to create a pool, is for a cluster that has none.
 			reason.Message = "no other NodePool exists yet"
 		}
 	}

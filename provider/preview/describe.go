@@ -41,12 +41,12 @@ func (im *Impact) Describe(spell func(field string) string) string {
 		add("%s", strings.Join(paces, "\n"))
 	}
 	if len(im.Blockers) > 0 {
-		add("Blocked now: %s.%s", phrase.Counted(len(im.Blockers), "node"), bulleted(im.Blockers))
+		add("What blocks this now:%s", bulleted(im.Blockers))
 	}
 	if len(im.Stranded) > 0 {
 		fate := "Their nodes are not replaced until they fit, except in a pool with replicas, where the pods are evicted and stay pending"
-		if im.cause == eligibility.PoolDeleted {
-			fate = "Their nodes keep running, and are billed, until another pool can take them. Add or widen a pool, unless this apply does"
+		if im.cause == eligibility.PoolRemoved {
+			fate = "Their nodes keep running, and are billed, until another pool can take them. Unless this apply does so, add or widen a pool, or change the pods"
 		}
 		add("%s would fit nowhere. %s.%s", phrase.Counted(len(im.Stranded), "pod"), fate, bulleted(im.strandedByReason()))
 	}

@@ -34,7 +34,7 @@ type Impact struct {
 	Causes map[string]int
 	// Pods counts those that must move.
 	Pods int
-	// Blockers has, for each node that cannot go now, the reason.
+	// Blockers says what keeps every node, a pool's nodes or one node from going now.
 	Blockers []string
 	// Overridden names the protected pods that their node's terminationGracePeriod lets the replacement kill.
 	Overridden []string

@@ -15,6 +15,7 @@ import (
 	"joiner.dev/joiner/internal/api/condition"
 	v1 "joiner.dev/joiner/internal/api/v1"
 	"joiner.dev/joiner/internal/engine/eligibility"
+	"joiner.dev/joiner/internal/engine/image"
 	"joiner.dev/joiner/internal/settings"
 )
 
@@ -133,7 +134,7 @@ func TestConsequences(t *testing.T) {
 	f.Pods[5].Spec.NodeSelector = map[string]string{corev1.LabelArchStable: "amd64"}
 
 	impact := f.editPool(`spec: {` + requiring(corev1.LabelInstanceTypeStable, "m6g.xlarge") + `}`)
-	requireText(t, impact, "Pods to move: 6", "3 waves of up to 1 node", "Blocked now: 1 node", "pod default/web-0000-0 is annotated",
+	requireText(t, impact, "Pods to move: 6", "3 waves of up to 1 node", "What blocks this now", "pod default/web-0000-0 is annotated",
 		"1 pod would fit nowhere", "default/web-0002-1: NodePool web offers only", "$0.295 an hour", "$0.156 for the 1 new node")
 	f.Market = nil
 	requireText(t, f.editPool(`spec: {`+requiring(corev1.LabelInstanceTypeStable, "m6g.xlarge")+`}`), "1 new node, whose price is not known", "spot prices are not known")
@@ -160,6 +161,9 @@ func TestConsequences(t *testing.T) {
 	if impact := f.RemovePool("web"); len(impact.Stranded) > 0 || impact.NewNodes == 0 {
 		t.Errorf("beside another pool %d pods are stranded and %d nodes launched", len(impact.Stranded), impact.NewNodes)
 	}
+	f.Pods[0].Spec.NodeSelector = map[string]string{v1.LabelNodePool: "web"}
+	requireText(t, f.RemovePool("web"), "default/web-0000-0: its node selector names pool web, so no other pool may take it")
+	f.Pods[0].Spec.NodeSelector = nil
 
 	f.Pools = f.Pools[:1]
 	f.Pods[1].Spec.NodeSelector = map[string]string{corev1.LabelTopologyZone: "us-east-1c"}
@@ -259,5 +263,33 @@ func TestMismatch(t *testing.T) {
 	f.Pools[0].Spec.Template.Spec.Requirements = []v1.Requirement{{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{"us-east-1a"}}}
 	if got := f.editClass(`spec: {subnetSelectorTerms: [{id: ` + f.subnet("us-east-1b") + `}]}`).Mismatches; got["web"] == "" {
 		t.Errorf("a class that leaves the pool's only zone gave %v", got)
+	}
+}
+
+func TestARetiringClassNamesThePoolsThatHoldIt(t *testing.T) {
+	f := newFixture(t, "m5.large", 2, 1)
+	if left := f.RetiringClass("default"); len(left.Nodes) != 2 || !strings.Contains(strings.Join(left.Holds(), " "), "Pool web still names this class") {
+		t.Errorf("%v are left, held by %q", left.Nodes, left.Holds())
+	}
+	f.Pools[0].Annotations = map[string]string{v1.AnnotationRetiring: "2026-01-01T00:00:00Z"}
+	if left := f.RetiringClass("default"); len(left.Nodes) > 0 {
+		t.Errorf("%v go with their pool, and are counted for the class too", left.Nodes)
+	}
+}
+
+func TestARenamedClassIsPlannedWithTheImagesOfItsPredecessor(t *testing.T) {
+	f := newFixture(t, "m5.large", 1, 1)
+	old := f.Classes[0]
+	found, err := f.AWS.Images.Find(t.Context(), old)
+	must(t, err)
+	found.Images = []awsv1.AMI{{ID: "ami-last-good"}}
+	newest := old.Status.AMIs[0].ID
+	old.Annotations = map[string]string{
+		image.AnnotationRecord: image.Encode(image.Follow(old, found)), image.AnnotationRejection: image.Encode(image.Rejection{Image: newest}),
+	}
+	renamed, err := f.resolved(t.Context(), Edit{After: f.object(classText, `metadata: {name: next}`)})
+	must(t, err)
+	if !image.Same(renamed.Status.AMIs, found.Images) {
+		t.Errorf("the class would launch %v, though %s was rejected", renamed.Status.AMIs, newest)
 	}
 }

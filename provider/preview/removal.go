@@ -16,7 +16,7 @@ import (
 
 // RemovePool previews the retirement of a pool.
 func (c Cluster) RemovePool(name string) *Impact {
-	impact := &Impact{cause: eligibility.PoolDeleted, Nodes: c.claims(func(claim *v1.NodeClaim) bool { return claim.Labels[v1.LabelNodePool] == name })}
+	impact := &Impact{cause: eligibility.PoolRemoved, Nodes: c.claims(func(claim *v1.NodeClaim) bool { return claim.Labels[v1.LabelNodePool] == name })}
 	after := *c.Survey
 	if live := named(c.Pools, name); live != nil {
 		pool := new(*live)
@@ -74,6 +74,22 @@ func (im *Impact) addUnclaimed(s *survey.Survey, pool string) {
 // RemoveClass previews the replacement of all the nodes of a class.
 func (c Cluster) RemoveClass(name string) *Impact {
 	impact := &Impact{cause: eligibility.Drifted, Nodes: c.claims(func(claim *v1.NodeClaim) bool { return claim.Spec.NodeClassRef.Name == name })}
+	impact.foresee(c.Survey, c.Survey)
+	return impact
+}
+
+// RetiringClass previews what is left of a class's retirement. It leaves out the nodes of pools that are leaving too, since
+// those go with their pool, and names the other pools that still use the class.
+func (c Cluster) RetiringClass(class string) *Impact {
+	impact := &Impact{cause: eligibility.Drifted, Nodes: c.claims(func(claim *v1.NodeClaim) bool {
+		pool := named(c.Pools, claim.Labels[v1.LabelNodePool])
+		return claim.Spec.NodeClassRef.Name == class && (pool == nil || !v1.IsLeaving(pool))
+	})}
+	for _, pool := range c.Pools {
+		if pool.Spec.Template.Spec.NodeClassRef.Name == class && !v1.IsLeaving(pool) {
+			impact.Blockers = append(impact.Blockers, "Pool "+pool.Name+" still names this class. Give it another, or remove it.")
+		}
+	}
 	impact.foresee(c.Survey, c.Survey)
 	return impact
 }

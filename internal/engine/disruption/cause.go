@@ -25,7 +25,7 @@ func removalCause(c *cycle.Cycle, move *Move, node *model.Node) model.Cause {
 		return model.Because(model.CauseExpired, "the node was replaced ahead of its expireAfter of %s", node.Claim.Spec.ExpireAfter)
 	case eligibility.Undersized:
 		return model.Because(model.CauseUndersized, "a DaemonSet's pod had no room on the node")
-	case eligibility.PoolDeleted:
+	case eligibility.PoolRemoved:
 		return poolRemoval(c, node)
 	case eligibility.Unhealthy:
 		return model.Because(model.CauseUnhealthy, "%s", c.Unhealthy[node.Name])

@@ -34,6 +34,6 @@ func (c *chooser) abandonPods(pool *model.Pool, snapshot *model.Snapshot, node s
 		return false
 	}
 	plan.Unschedulable = nil
-	c.moves = append(c.moves, &Move{Cause: eligibility.PoolDeleted, regardless: true, Move: model.Move{Remove: []string{node.Name}, Plan: plan, Evictions: len(alone.Pending)}})
+	c.moves = append(c.moves, &Move{Cause: eligibility.PoolRemoved, regardless: true, Move: model.Move{Remove: []string{node.Name}, Plan: plan, Evictions: len(alone.Pending)}})
 	return true
 }

@@ -217,7 +217,7 @@ func (f *Forecast) Glance(name string) Prospect {
 	}
 	p := Prospect{Cause: savingCause(node)}
 	if c.rules.GoesWithPool(node) {
-		p.Cause = eligibility.PoolDeleted
+		p.Cause = eligibility.PoolRemoved
 	}
 	if blocker := cmp.Or(awaitsSuccessor(node), c.rules.Node(node, p.Cause)); outOfReach(blocker) {
 		p.Blockers = []*eligibility.Blocker{blocker}
@@ -361,7 +361,7 @@ func (f *Forecast) planReplacement(node *model.Node, p *Prospect) {
 	switch {
 	case reason != "":
 		p.Blockers = append(p.Blockers, block(reasonNoReplacement, time.Time{}, reason))
-	case p.Cause == eligibility.PoolDeleted:
+	case p.Cause == eligibility.PoolRemoved:
 		p.Blockers = append(p.Blockers, block(reasonNoReplacement, c.Wake, "its pods have no other place, and a pool for them may still appear"))
 	default:
 		p.Blockers = append(p.Blockers, block(reasonNoReplacement, time.Time{}, "the pool must first reach its number of replicas"))

@@ -116,7 +116,7 @@ func RemovalReason(cause eligibility.Cause) string {
 	switch cause {
 	case eligibility.Expiring:
 		return "expired"
-	case eligibility.PoolDeleted:
+	case eligibility.PoolRemoved:
 		return "nodepool_deleted"
 	}
 	return strings.ToLower(string(cause))

@@ -104,7 +104,7 @@ func (c *chooser) staleNodes() map[string][]stale {
 		}
 		pool := eligibility.PoolName(s.Node)
 		blocker := c.blocker(s.Node, s.cause)
-		if open[pool] && passing(blocker) || s.cause == eligibility.PoolDeleted && !c.memory.Rollouts.Halted(pool) {
+		if open[pool] && passing(blocker) || s.cause == eligibility.PoolRemoved && !c.memory.Rollouts.Halted(pool) {
 			c.retiring.Insert(s.Name)
 		}
 		if blocker == nil {
@@ -148,7 +148,7 @@ func (c *chooser) staleness(node *model.Node) (stale, bool) {
 	if c.Unhealthy[node.Name] != "" {
 		s.cause = eligibility.Unhealthy
 	} else if c.rules.GoesWithPool(node) {
-		s.cause, s.held = eligibility.PoolDeleted, c.rules.Protection(node, eligibility.PoolDeleted) != nil
+		s.cause, s.held = eligibility.PoolRemoved, c.rules.Protection(node, eligibility.PoolRemoved) != nil
 	} else if marked := condition.Get(node.Claim, v1.ConditionDrifted); node.Is(v1.ConditionDrifted) {
 		pool, changed := eligibility.PoolName(node), marked.LastTransitionTime.Time
 		if r := c.memory.Rollouts.Of(pool); r != nil && r.Started.After(changed) {
@@ -225,7 +225,7 @@ func (c *chooser) repack(pool *model.Pool, nodes []stale, allowance, size int) {
 			return
 		case len(names) > 1:
 			size = len(names) / 2
-		case nodes[0].cause == eligibility.PoolDeleted && pool.NodePool.DeletionTimestamp != nil && c.abandonPods(pool, snapshot, nodes[0]):
+		case nodes[0].cause == eligibility.PoolRemoved && pool.NodePool.DeletionTimestamp != nil && c.abandonPods(pool, snapshot, nodes[0]):
 			return
 		case c.terminateReserved(pool, snapshot, nodes[0]):
 			return
@@ -243,7 +243,7 @@ func (c *chooser) repack(pool *model.Pool, nodes []stale, allowance, size int) {
 func (c *chooser) cannotReplace(node stale, why string) {
 	why = "the node cannot be replaced: " + why
 	policy := backoff.NoSuccessorPool
-	if node.cause != eligibility.PoolDeleted {
+	if node.cause != eligibility.PoolRemoved {
 		policy = backoff.NoReplacement
 		c.retiring.Delete(node.Name)
 	}

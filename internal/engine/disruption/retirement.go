@@ -57,7 +57,7 @@ func discardUnready(c *cycle.Cycle, pool *v1.NodePool) {
 		node := &c.Nodes[i]
 		if eligibility.PoolName(node) == pool.Name && node.Claim.DeletionTimestamp == nil && eligibility.GoesWith(node.Claim, pool) &&
 			!eligibility.Serving(node) && c.LocalVolume(node) == nil {
-			c.Delete(node, RemovalReason(eligibility.PoolDeleted), poolRemoval(c, node))
+			c.Delete(node, RemovalReason(eligibility.PoolRemoved), poolRemoval(c, node))
 		}
 	}
 }

@@ -33,15 +33,15 @@ const (
 	Expiring Cause = "Expiring"
 	// Undersized replaces a node on which a DaemonSet's pod has no room.
 	Undersized Cause = "Undersized"
-	// PoolDeleted moves the pods of a deleted or retiring pool's node to other pools.
-	PoolDeleted Cause = "PoolDeleted"
+	// PoolRemoved moves the pods of a deleted or retiring pool's node to other pools.
+	PoolRemoved Cause = "PoolRemoved"
 	// Unhealthy repairs a node. Nothing that protects pods holds against it.
 	Unhealthy Cause = "Unhealthy"
 )
 
 // Reason is the budget reason that the cause counts under.
 func (c Cause) Reason() v1.DisruptionReason {
-	if c == Expiring || c == Undersized || c == PoolDeleted {
+	if c == Expiring || c == Undersized || c == PoolRemoved {
 		return v1.DisruptionReasonDrifted
 	}
 	return v1.DisruptionReason(c)
@@ -154,9 +154,9 @@ func (r *Rules) Node(node *model.Node, cause Cause) *Blocker {
 	switch {
 	case policy == nil:
 		return block(ReasonUnmanaged, time.Time{}, "the node belongs to no pool")
-	case cause == PoolDeleted && !r.GoesWithPool(node):
+	case cause == PoolRemoved && !r.GoesWithPool(node):
 		return block(ReasonUnmanaged, time.Time{}, "the node is not being removed with its pool")
-	case cause != PoolDeleted && cause != Unhealthy && v1.IsLeaving(policy.pool) || leaving(node):
+	case cause != PoolRemoved && cause != Unhealthy && v1.IsLeaving(policy.pool) || leaving(node):
 		return block(ReasonRemoving, time.Time{}, "the node is already being removed")
 	case !initialized(node):
 		return block(ReasonNotInitialized, time.Time{}, "the node is not initialized yet; its claim's conditions say what it waits for")
@@ -229,7 +229,7 @@ func (r *Rules) overridesPods(node *model.Node, cause Cause) bool {
 // mustGo is true for a deleted pool's node. That of a retiring pool keeps every protection.
 func (r *Rules) mustGo(node *model.Node, cause Cause) bool {
 	policy := r.policies[PoolName(node)]
-	return cause == PoolDeleted && policy != nil && policy.pool.DeletionTimestamp != nil
+	return cause == PoolRemoved && policy != nil && policy.pool.DeletionTimestamp != nil
 }
 
 // GoesWithPool reports whether the node goes with its deleted or retiring pool.

@@ -58,7 +58,7 @@ func TestWhichVolumesKeepANode(t *testing.T) {
 	} {
 		f := newFixture()
 		test.edit(f)
-		for _, cause := range []Cause{Empty, Underutilized, Drifted, Expiring, PoolDeleted} {
+		for _, cause := range []Cause{Empty, Underutilized, Drifted, Expiring, PoolRemoved} {
 			blocker := f.rules().Protection(&f.node, cause)
 			if held := blocker != nil && blocker.Code == ReasonLocalVolume && strings.Contains(blocker.Message, "shop/cart-1-data"); held != test.held {
 				t.Errorf("%s, %s: got %+v", name, cause, blocker)
@@ -75,11 +75,11 @@ func TestALocalVolumeKeepsTheNodeOfAPoolThatIsRemoved(t *testing.T) {
 		f := newFixture()
 		f.node.Claim.OwnerReferences = []metav1.OwnerReference{{UID: f.pool.UID}}
 		remove(f.pool)
-		if blocker := f.rules().Node(&f.node, PoolDeleted); blocker != nil {
+		if blocker := f.rules().Node(&f.node, PoolRemoved); blocker != nil {
 			t.Errorf("%s, with no volume: got %+v", name, blocker)
 		}
 		f.volume(corev1.LabelHostname, "host-1")
-		if blocker := f.rules().Node(&f.node, PoolDeleted); blocker == nil || blocker.Code != ReasonLocalVolume {
+		if blocker := f.rules().Node(&f.node, PoolRemoved); blocker == nil || blocker.Code != ReasonLocalVolume {
 			t.Errorf("%s: got %+v", name, blocker)
 		}
 	}

@@ -36,7 +36,11 @@ func (r *Rollout) fail(c *cycle.Cycle, pool *v1.NodePool, node *model.Node, reas
 		return
 	}
 	r.Halt, r.Trials = &Halt{At: c.Now.UTC(), Reason: reason[:min(len(reason), maxReason)], Image: node.Claim.Status.ImageID}, nil
-	c.Warn(pool, v1.ReasonRolloutHalted, "No more nodes are replaced: %s. Fix the pool or its class, or run joiner retry %s", reason, pool.Name)
+	advice := "Fix the pool or its class, or run joiner retry " + pool.Name
+	if class := c.Class(pool.Spec.Template.Spec.NodeClassRef.Name); r.Image && class != nil && image.CanReject(class, r.Halt.Image) {
+		advice = "You need do nothing: class " + class.Name + " returns to its last good image"
+	}
+	c.Warn(pool, v1.ReasonRolloutHalted, "No more nodes are replaced: %s. %s", reason, advice)
 }
 
 // NoteSuccessor takes in a successor that was not ready in time, for a pod of the node.
