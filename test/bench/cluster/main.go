@@ -31,8 +31,8 @@ type options struct {
 	// still, if set, ends a phase once nothing has moved for that long.
 	still time.Duration
 	// nodes, if set, chooses the scale run.
-	nodes int
-	churn time.Duration
+	nodes, podsPerNode int
+	churn              time.Duration
 }
 
 func main() {
@@ -43,7 +43,8 @@ func main() {
 	flag.StringVar(&o.logFile, "log", "", "write the controllers' log to this file")
 	flag.BoolVar(&o.firstPhaseOnly, "first-phase", false, "stop once the full load has settled")
 	flag.DurationVar(&o.still, "still", 0, "end each phase early once nothing has moved for this long, such as 45s")
-	flag.IntVar(&o.nodes, "nodes", 0, "measure the controller at about this many nodes, of 20 pods each, instead of a scenario's cost")
+	flag.IntVar(&o.nodes, "nodes", 0, "measure the controller at about this many nodes, instead of a scenario's cost")
+	flag.IntVar(&o.podsPerNode, "pods-per-node", defaultPodsPerNode, "with -nodes, how many pods fill a node: 1, 2, 4, 5, 10 or 20")
 	flag.DurationVar(&o.churn, "churn", 0, "with -nodes, end with this much churn, such as 1h")
 	flag.Var(o.settings, "set", "a controller setting as NAME=VALUE; may be repeated")
 	flag.Parse()
@@ -57,10 +58,12 @@ func start(o options) (err error) {
 	switch {
 	case flag.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q; name a scenario with -scenario", flag.Arg(0))
-	case o.nodes < 0 || o.nodes%nodesPerService != 0:
-		return fmt.Errorf("-nodes must be a positive multiple of %d", nodesPerService)
-	case o.nodes == 0 && o.churn != 0:
-		return errors.New("-churn needs -nodes")
+	case o.podsPerNode < 1 || defaultPodsPerNode%o.podsPerNode != 0:
+		return errors.New("-pods-per-node must be 1, 2, 4, 5, 10 or 20")
+	case o.nodes < 0 || o.nodes*o.podsPerNode%replicasPerService != 0:
+		return fmt.Errorf("-nodes must be a positive multiple of %d", replicasPerService/o.podsPerNode)
+	case o.nodes == 0 && (o.churn != 0 || o.podsPerNode != defaultPodsPerNode):
+		return errors.New("-churn and -pods-per-node need -nodes")
 	case o.nodes > 0 && (o.scenario != targetScenario || o.firstPhaseOnly || o.still != 0):
 		return errors.New("-nodes brings its own workloads and phases; drop -scenario, -first-phase and -still")
 	}

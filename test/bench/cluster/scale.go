@@ -21,8 +21,10 @@ import (
 )
 
 const (
-	nodesPerService    = 5
-	replicasPerService = 20 * nodesPerService
+	replicasPerService = 100
+	defaultPodsPerNode = 20
+	// nodeMilliCPU is what the pods on a full node request together.
+	nodeMilliCPU = 7600
 	// The cluster grows in steps, since kube-scheduler tries every waiting pod again for each new node.
 	servicesPerStep = 5
 
@@ -36,8 +38,8 @@ const (
 var scaleTemplate string
 
 type service struct {
-	Name      string
-	MemoryMiB int
+	Name                string
+	MilliCPU, MemoryMiB int
 	// Spread gives it a zone spread and a PDB.
 	Spread bool
 }
@@ -46,9 +48,9 @@ func serviceName(i int) string { return fmt.Sprint("svc", i) }
 
 // scalePhases measures the controller while the cluster grows, at rest, across a crash, and under churn.
 func (b *bench) scalePhases(ctx context.Context) error {
-	services := make([]service, b.nodes/nodesPerService)
+	services := make([]service, b.nodes*b.podsPerNode/replicasPerService)
 	for i := range services {
-		services[i] = service{serviceName(i), 256 + 64*(i%7), i%3 == 0}
+		services[i] = service{serviceName(i), nodeMilliCPU / b.podsPerNode, 256 + 64*(i%7), i%3 == 0}
 	}
 	var manifests bytes.Buffer
 	if err := template.Must(template.New("").Parse(scaleTemplate)).Execute(&manifests, services); err != nil {
@@ -181,7 +183,7 @@ func (b *bench) crash(ctx context.Context) error {
 		return err
 	}
 	before, killed := b.sample().instances, time.Now()
-	extra := max(replicasPerService, 20*(before-b.nodes+1))
+	extra := max(replicasPerService, b.podsPerNode*(before-b.nodes+1))
 	if err := errors.Join(b.sandbox.Controllers.Kill(leader.Pod), b.edit(ctx, 1, replicasPerService+extra, 0)); err != nil {
 		return err
 	}
