@@ -104,7 +104,7 @@ func (d *providerData) refuseBrokenClasses(ctx context.Context, action, name str
 // protectedUsers names the protected pools that would be left with a class that is removed. A pool of this state is planned
 // after its class, and refuses for itself unless it moves to another; in a destroy it is planned first.
 func (r *objectResource) protectedUsers(ctx context.Context, cluster string, users []*install.Object) []string {
-	return namesOf(slices.DeleteFunc(users, func(pool *install.Object) bool {
+	return namesOf(slices.DeleteFunc(slices.Clone(users), func(pool *install.Object) bool {
 		return !v1.HasDeletionProtection(pool) || r.provider.noted(factRemoved, cluster, install.Title(pool)) ||
 			install.AppliedFields(pool) != nil && !r.provider.onlyDestroys(ctx)
 	}))
