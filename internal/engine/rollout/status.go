@@ -19,7 +19,7 @@ func (m *Memory) Condition(pool string, class *awsv1.EC2NodeClass) *metav1.Condi
 		c.Reason, c.Message = v1.ReasonRolloutHalted, fmt.Sprintf("Halted with %s: %s", r.progress(), r.Halt.Reason)
 	case class != nil && class.Annotations[image.AnnotationRejection] != "" && image.RecordOf(class).Skipping:
 		rejection := image.RejectionOf(class)
-		c.Reason, c.Message = v1.ReasonImageRejected, fmt.Sprintf("Class %s rejected image %s, and launches the last good one: %s", class.Name, rejection.Image, rejection.Reason)
+		c.Reason, c.Message = v1.ReasonImageRejected, fmt.Sprintf("Halted, and class %s has gone back from image %s to the last good one: %s", class.Name, rejection.Image, rejection.Reason)
 	case r == nil:
 		return nil
 	case len(r.Trials) == 0:
