@@ -89,6 +89,8 @@ func (c *conversion) placeKubelets() {
 				users[class] = append(users[class], o)
 			}
 		case o.refused:
+		case classNameOf(o) == "":
+			c.refuse(o, o.kubelet.Value, "these settings belong on the class in v1, but no class is named; set nodeClassRef.name")
 		case len(classes) > 1:
 			c.refuse(o, o.kubelet.Value, "these settings belong on the class in v1, and both %s and %s define %s; convert one cluster's files at a time", classes[0].file, classes[1].file, classNameOf(o))
 		case c.live:

@@ -12,6 +12,9 @@ func classNameOf(o *object) string { return o.nodeSpec().Get("nodeClassRef", "na
 // nearest returns the objects that a name refers to. A repository for several clusters has many of one name, so those
 // in the same file come first, and then those whose folder shares the most with the referrer's.
 func (c *conversion) nearest(from *object, kind, name string) []*object {
+	if name == "" {
+		return nil // A missing reference does not name an object that lacks a name.
+	}
 	var found []*object
 	best := -1
 	for _, candidate := range c.named[[2]string{kind, name}] {
