@@ -63,6 +63,9 @@ func (s *step) begin(move *Move) bool {
 // launchesForUntainted reports whether a new node of the move is meant for a pod of another move that began in this step.
 // That move's taint is yet to be written, and the pod stays where it is if the write fails.
 func (s *step) launchesForUntainted(move *Move) bool {
+	if len(move.Plan.NewNodes) == 0 {
+		return false
+	}
 	untainted := sets.New[string]()
 	for _, earlier := range s.memory.moves {
 		if !earlier.tainted.IsZero() {
